@@ -1,0 +1,100 @@
+"""Writes webhook/schema/kinds.json from the kubeflow-trainer-api models and schema_limits.yaml.
+
+The models give names, types and required fields. Their defaults and enums are left out: most belong to built-in kinds,
+and a CRD that embeds those types does not have them. With --check, fails if the file is stale.
+"""
+
+import datetime
+import json
+import re
+import sys
+import typing
+from pathlib import Path
+
+import pydantic
+import yaml
+from kubeflow_trainer_api import models
+
+HERE = Path(__file__).parent
+TARGET = HERE.parent / "webhook" / "schema" / "kinds.json"
+KINDS = {
+    "JobSet": models.JobsetV1alpha2JobSetSpec,
+    "TrainJob": models.TrainerV1alpha1TrainJobSpec,
+    "TrainingRuntime": models.TrainerV1alpha1TrainingRuntimeSpec,
+    "ClusterTrainingRuntime": models.TrainerV1alpha1TrainingRuntimeSpec,
+}
+SCALARS = {str: "string", int: "integer", bool: "boolean", float: "number", datetime.datetime: "string"}
+
+
+def short_name(model):
+    return re.sub(r"^.*?V1(alpha\d|beta\d)?|^IoK8sApimachineryPkg(ApiResource|UtilIntstr)", "", model.__name__, count=1)
+
+
+def schema_of(annotation, definitions, limits):
+    origin, arguments = typing.get_origin(annotation), typing.get_args(annotation)
+    if origin in (typing.Union, typing.Annotated):
+        return schema_of(arguments[0], definitions, limits)
+    if origin is list:
+        return {"type": "array", "items": schema_of(arguments[0], definitions, limits)}
+    if origin is dict:
+        return {"type": "object", "additionalProperties": schema_of(arguments[1], definitions, limits)}
+    if annotation in SCALARS:
+        return {"type": SCALARS[annotation]}
+    assert issubclass(annotation, pydantic.BaseModel), annotation
+    name = short_name(annotation)
+    if name in limits["replace"]:
+        definitions[name] = limits["replace"][name]
+    elif name not in definitions:
+        definitions[name] = {}
+        definitions[name] = define(name, annotation, definitions, limits)
+    return {"$ref": name}
+
+
+def define(name, model, definitions, limits):
+    fields = {field.alias or key: field for key, field in model.model_fields.items()}
+    properties = {key: schema_of(field.annotation, definitions, limits) for key, field in fields.items()}
+    schema = {"type": "object", "properties": properties}
+    if required := sorted(key for key, field in fields.items() if field.is_required()):
+        schema["required"] = required
+    for key, field in properties.items():
+        if field.get("type") == "integer":
+            field["format"] = "int64" if key in limits["int64"] else "int32"
+        if field.get("type") == "array" and key in limits["listKeys"] and "$ref" in field["items"]:
+            field |= {"x-kubernetes-list-type": "map", "x-kubernetes-list-map-keys": limits["listKeys"][key]}
+    return overlay(schema, limits["overlay"].pop(name, {}))
+
+
+def overlay(schema, extra):
+    """A JSON merge patch, in which a key that starts with a dot stands for a property."""
+    for key, value in extra.items():
+        holder, key = (schema["properties"], key[1:]) if key.startswith(".") else (schema, key)
+        if value is None:
+            del holder[key]
+        elif isinstance(value, dict):
+            overlay(holder.setdefault(key, {}), value)
+        else:
+            holder[key] = value
+    return schema
+
+
+def generate():
+    limits = yaml.safe_load((HERE / "schema_limits.yaml").read_text())
+    definitions = {}
+    for kind, spec in KINDS.items():
+        properties = {
+            "apiVersion": {"type": "string"},
+            "kind": {"type": "string"},
+            "metadata": {"type": "object"},
+            "spec": schema_of(spec, definitions, limits),
+        }
+        definitions[kind] = overlay({"type": "object", "properties": properties}, limits["overlay"].pop(kind, {}))
+    assert not limits["overlay"], f"no such models: {list(limits['overlay'])}"
+    lines = [f"{json.dumps(name)}:{json.dumps(definitions[name], separators=(',', ':'))}" for name in sorted(definitions)]
+    return "{\n" + ",\n".join(lines) + "\n}\n"
+
+
+if __name__ == "__main__":
+    if "--check" not in sys.argv:
+        TARGET.write_text(generate())
+    elif TARGET.read_text() != generate():
+        sys.exit(f"{TARGET.name} is stale; run: make generate")

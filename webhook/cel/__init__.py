@@ -1,0 +1,12 @@
+"""Kubernetes' CEL, compiled to Python functions over plain dicts and lists. Knows nothing of policies."""
+
+import sys
+
+from webhook.cel.errors import BudgetExceeded, CompileError, EvalError
+from webhook.cel.program import Program, Shape, compile_expression
+from webhook.cel.values import Meter, Record
+
+__all__ = ["BudgetExceeded", "CompileError", "EvalError", "Meter", "Program", "Record", "Shape", "compile_expression"]
+
+# Expressions may nest 250 deep and JSON 1,024 deep, and a level costs up to ten frames.
+sys.setrecursionlimit(max(sys.getrecursionlimit(), 6000))

@@ -1,0 +1,74 @@
+"""Regular expressions. RE2 has Go's syntax, and takes linear time whatever the pattern."""
+
+from typing import Any
+
+from webhook.cel.errors import EvalError
+from webhook.cel.functions import LITERAL_CHECKS, function, method
+from webhook.cel.values import Meter
+
+_MAX_CACHED = 128
+_COST_OF_A_MATCH = 60
+
+_compiled: dict[str, Any] = {}
+
+
+def compile_pattern(pattern: str, meter: Meter | None = None) -> Any:
+    """An RE2 program for UTF-8 bytes, which spares the wrapper from translating offsets."""
+    if (program := _compiled.get(pattern)) is not None:
+        return program
+    import re2
+
+    options = re2.Options()
+    options.log_errors = False
+    try:
+        program = re2.compile(pattern.encode(), options)
+    except re2.error as error:
+        reason = error.args[0].decode(errors="replace") if isinstance(error.args[0], bytes) else error.args[0]
+        if meter is not None:
+            meter.charge(100_000 if "too large" in reason else 200)
+        raise EvalError(f"invalid regular expression: {reason[:200]}") from None
+    if len(_compiled) >= _MAX_CACHED:
+        _compiled.clear()
+    _compiled[pattern] = program
+    if meter is not None:
+        meter.charge(300 + 4 * program.programsize)
+    return program
+
+
+def _prepare(meter: Meter, text: str, pattern: str) -> Any:
+    meter.charge(len(text) * len(pattern) >> 6)
+    return compile_pattern(pattern, meter)
+
+
+LITERAL_CHECKS.update(dict.fromkeys(("matches", "find", "findAll"), (1, compile_pattern)))
+
+
+@function("matches", cost=_COST_OF_A_MATCH)
+@method("matches", cost=_COST_OF_A_MATCH)
+def matches(meter: Meter, text: str, pattern: str) -> bool:
+    return _prepare(meter, text, pattern).search(text.encode()) is not None
+
+
+@method("find", cost=_COST_OF_A_MATCH)
+def find(meter: Meter, text: str, pattern: str) -> str:
+    return "".join(find_all(meter, text, pattern, 1))
+
+
+@method("findAll", cost=_COST_OF_A_MATCH)
+def find_all(meter: Meter, text: str, pattern: str, limit: int = -1) -> list[str]:
+    program, data = _prepare(meter, text, pattern), text.encode()
+    found: list[str] = []
+    position, previous_end = 0, -1
+    while len(found) != limit and position <= len(data) and (match := program.search(data, position)):
+        # Each search may scan all that is left.
+        meter.charge(_COST_OF_A_MATCH + ((len(data) - position) >> 8))
+        start, end = match.span()
+        # As in Go, an empty match that touches the previous match does not count.
+        if end > start or start != previous_end:
+            found.append(data[start:end].decode(errors="replace"))
+        position = previous_end = end
+        if end == start:
+            position += 1
+            while position < len(data) and data[position] & 0xC0 == 0x80:
+                position += 1
+    return found

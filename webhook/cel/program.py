@@ -1,0 +1,88 @@
+"""A compiled expression, and the only names that its code can reach."""
+
+import functools
+import marshal
+import re
+import types
+from collections.abc import Callable, Collection, Mapping
+from typing import Any, TypeAlias
+
+from webhook.cel import functions, libraries, operators, values  # noqa: F401 (importing libraries registers them)
+from webhook.cel.errors import EvalError
+from webhook.cel.values import Meter, from_key
+
+# What is known at load of a value's fields: a dict for a record, a one-element list for a list, None for anything.
+Shape: TypeAlias = "dict[str, Shape] | list[Shape] | None"
+
+FILENAME = "<cel>"
+# A field is read with a bare Python subscript, so these two stand for "no such key" and "not a map".
+ERRORS = (EvalError, KeyError, TypeError)
+
+
+@functools.cache
+def _runtime() -> dict[str, Any]:
+    names: dict[str, Any] = {"__builtins__": {}, "ERRORS": ERRORS, "SIZED": frozenset({str, list, dict, bytes})}
+    names |= {kind.__name__: kind for kind in (bool, dict, int, list, str, type, len)}
+    names |= {name: getattr(values, name) for name in ("Maybe", "NOTHING", "Type", "UInt", "select_optional", "to_key")}
+    names |= {
+        name: member
+        for name, member in vars(operators).items()
+        if isinstance(member, types.FunctionType) and member.__module__ == operators.__name__
+    }
+    return names | {signature.symbol: functions.dispatcher(signature) for signature in functions.OVERLOADS}
+
+
+class Program:
+    """Holds no state, so threads share it.
+
+    `reads` names what the expression looks at: each variable, each `variable.field`, and `.field` for any other field.
+    `returns` is CEL's name for the result's type, if that is known before it runs.
+    """
+
+    __slots__ = ("function", "reads", "returns", "shape", "source")
+
+    def __init__(self, source: str, code: bytes, reads: frozenset[str], returns: str | None, shape: Shape) -> None:
+        self.source = source
+        self.function: Callable[[Mapping[str, Any], Meter], Any] = types.FunctionType(marshal.loads(code), _runtime())
+        self.reads = reads
+        self.returns = returns
+        self.shape = shape
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Program, (self.source, marshal.dumps(self.function.__code__), self.reads, self.returns, self.shape)
+
+    def evaluate(self, variables: Mapping[str, Any], meter: Meter | None = None) -> Any:
+        """The value. Raises EvalError or BudgetExceeded."""
+        try:
+            return self.function(variables, meter or Meter())
+        except KeyError as error:
+            raise EvalError(f"no such key: {_key_text(from_key(error.args[0]))}") from None
+        except TypeError as error:
+            raise self._not_a_map(error) from None
+        except RecursionError:
+            raise EvalError("a value is nested too deeply") from None
+
+    def _not_a_map(self, error: TypeError) -> Exception:
+        frame = error.__traceback__
+        while frame is not None and frame.tb_next is not None:
+            frame = frame.tb_next
+        if frame is None or frame.tb_frame.f_code.co_filename != FILENAME:
+            return error
+        # The line numbers of generated code are offsets into the expression.
+        field = re.match(r"['\"]?([\w./-]*)" if self.source[frame.tb_lineno - 1] in "'\"" else r"(\w*)",
+                         self.source[frame.tb_lineno - 1 :])
+        holder = "null" if "NoneType" in str(error) else "a value that is not a map"
+        return EvalError(f"no such key: {field[1] if field else ''} (it is read from {holder})")
+
+
+def _key_text(key: Any) -> str:
+    return str(key)[:200] if type(key) in (str, int, float, values.UInt) else f"a {values.type_name(key)}"
+
+
+def compile_expression(source: str, variables: Mapping[str, Shape], documents: Collection[str] = ()) -> Program:
+    """Compile `source`, which may read `variables`. Those in `documents` always hold plain JSON. Raises CompileError."""
+    # A run that finds its policies in the cache never needs the parser, which is slow to import.
+    from webhook.cel.compiler import Compiler
+    from webhook.cel.parser import parse
+
+    return Compiler(variables, documents).compile(source, parse(source))

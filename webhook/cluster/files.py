@@ -1,0 +1,53 @@
+"""A cluster made of manifests."""
+
+from collections.abc import Iterable
+
+from webhook.cluster.interface import CLUSTER_RUNTIMES, RUNTIMES, Cluster, Resource, Unknown
+from webhook.paths import Json, lookup
+
+
+class FileCluster:
+    """Holds objects as they would be stored, each with its namespace.
+
+    An object that is not here may well exist, so asking for it raises Unknown, unless there is a `fallback` to ask.
+    """
+
+    def __init__(self, objects: Iterable[Json] = (), fallback: Cluster | None = None) -> None:
+        self._objects: dict[tuple[str, str], dict[tuple[str, str], Json]] = {}
+        self._fallback = fallback
+        for item in objects:
+            self.add(item)
+        # Whoever lists a cluster's runtimes as context means that those are all there are.
+        self._knows_all_runtimes = bool(self._of(RUNTIMES) or self._of(CLUSTER_RUNTIMES))
+
+    def add(self, item: Json) -> None:
+        namespace, name = lookup(item, ("metadata", "namespace")), lookup(item, ("metadata", "name"))
+        group = item["apiVersion"].rpartition("/")[0]
+        self._objects.setdefault((group, item["kind"]), {})[str(namespace or ""), str(name)] = item
+
+    def _of(self, resource: Resource) -> dict[tuple[str, str], Json]:
+        return self._objects.get((resource.group, resource.kind), {})
+
+    def get(self, resource: Resource, namespace: str, name: str, deadline: float) -> Json | None:
+        found = self._of(resource).get((namespace if resource.namespaced else "", name))
+        if found is not None:
+            return found
+        if self._fallback is not None:
+            return self._fallback.get(resource, namespace, name, deadline)
+        if self._knows_all_runtimes and resource in (RUNTIMES, CLUSTER_RUNTIMES):
+            return None
+        raise Unknown(f"{resource.kind} '{name}' is not available (give it with --context, or use a cluster)")
+
+    def find(self, resource: Resource, namespace: str, deadline: float, labels: Json | None = None) -> list[Json]:
+        found = {key: item for key, item in self._of(resource).items() if namespace in ("", key[0])}
+        if self._fallback is not None:
+            for item in self._fallback.find(resource, namespace, deadline, labels):
+                found.setdefault((item["metadata"].get("namespace", ""), item["metadata"]["name"]), item)
+        elif not self._of(resource):
+            raise Unknown(f"no {resource.kind}s are available (give them with --context, or use a cluster)")
+        return list(found.values())
+
+    def authorize(self, spec: Json, deadline: float) -> Json:
+        if self._fallback is None:
+            raise Unknown("permissions can only be checked against a cluster")
+        return self._fallback.authorize(spec, deadline)

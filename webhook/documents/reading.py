@@ -1,0 +1,146 @@
+"""Files to documents: finding them, decoding them, and splitting them where kubectl does."""
+
+import codecs
+import json
+import os
+import re
+import sys
+from collections.abc import Iterator
+
+from webhook.documents.document import Document, InputError, Remark, Source
+from webhook.documents.json_reader import read_json
+from webhook.documents.yaml_reader import YamlReader
+
+MAX_FILE_SIZE = 128 * 2**20
+EXTENSIONS = (".yaml", ".yml", ".json")
+STDIN = "<stdin>"
+
+_SEPARATOR = re.compile(r"^---(.*)\n", re.MULTILINE)
+
+
+def find_files(path: str) -> list[str]:
+    """`path` itself, or the YAML and JSON files under it, in a stable order and without hidden ones."""
+    if not os.path.isdir(path):
+        return [path]
+    return list(_walk(path, set()))
+
+
+def _walk(folder: str, seen: set[str]) -> Iterator[str]:
+    # Links are followed, because a mounted ConfigMap is made of them; `seen` ends a cycle.
+    if (real := os.path.realpath(folder)) in seen:
+        return
+    seen.add(real)
+    try:
+        entries = sorted(os.scandir(folder), key=lambda entry: entry.name)
+    except OSError as error:
+        raise InputError(f"cannot be read: {error.strerror}", folder) from None
+    for entry in entries:
+        if entry.name.startswith("."):
+            continue
+        if entry.is_dir():
+            yield from _walk(entry.path, seen)
+        elif entry.name.lower().endswith(EXTENSIONS):
+            yield entry.path.removeprefix("./")
+
+
+def read_bytes(path: str) -> bytes:
+    """The content of a file, or of standard input for `-`."""
+    name = STDIN if path == "-" else path
+    too_large = InputError(f"larger than {MAX_FILE_SIZE >> 20} MiB; split it into several files", name)
+    content = bytearray()
+    try:
+        with open(sys.stdin.fileno() if path == "-" else path, "rb", closefd=path != "-") as file:
+            if os.fstat(file.fileno()).st_size > MAX_FILE_SIZE:
+                raise too_large
+            while chunk := file.read(1 << 16):
+                content += chunk
+                if len(content) > MAX_FILE_SIZE:
+                    raise too_large
+    except OSError as error:
+        raise InputError(f"cannot be read: {error.strerror}", name) from None
+    return bytes(content)
+
+
+def read_file(path: str) -> list[Document]:
+    return read_documents(STDIN if path == "-" else path, read_bytes(path))
+
+
+def read_documents(file: str, content: bytes) -> list[Document]:
+    """The documents that are not empty. Raises InputError."""
+    text, remark = _decode(file, content)
+    documents = [document for document in _parse(file, text) if document.value is not None]
+    if remark and documents:
+        documents[0] = documents[0]._replace(remarks=(remark, *documents[0].remarks))
+    return documents
+
+
+def _decode(file: str, content: bytes) -> tuple[str, Remark | None]:
+    encoding = "utf-16" if content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)) else "utf-8-sig"
+    remark = None
+    try:
+        text = content.decode(encoding)
+    except UnicodeDecodeError:
+        text = content.decode(encoding, errors="replace")
+        line = text.count("\n", 0, text.index("\ufffd")) + 1
+        remark = Remark(line, "this is not UTF-8, and kubectl will replace the odd bytes; save the file as UTF-8")
+    if "\0" in text[:4]:
+        raise InputError("this looks like UTF-16 or UTF-32 that kubectl cannot read; save the file as UTF-8", file, 1)
+    text = text.replace("\r\n", "\n")
+    return text if text.endswith("\n") else text + "\n", remark
+
+
+def _parse(file: str, text: str) -> list[Document]:
+    if re.match(r"\s*\{", text):
+        try:
+            return read_json(file, text)
+        except json.JSONDecodeError as error:
+            # kubectl gives YAML a try, which takes trailing commas and unquoted keys.
+            try:
+                return _parse_yaml(file, text)
+            except InputError:
+                if not re.match(r'\s*\{\s*"', text):
+                    raise
+                line = min(error.lineno, text.count("\n"))
+                raise InputError(f"not valid JSON: {error.msg}", file, line) from None
+    return _parse_yaml(file, text)
+
+
+def _parse_yaml(file: str, text: str) -> list[Document]:
+    reader, documents, line = YamlReader(), [], 1
+    pieces = _SEPARATOR.split(text)
+    for chunk, after_dashes in zip(pieces[::2], [*pieces[1::2], ""], strict=True):
+        if directive := re.match(r"(?:[ \t]*(?:#.*)?\n)*+(?=%)", chunk):
+            problem = "kubectl does not read % directives; remove this line"
+            raise InputError(problem, file, line + directive[0].count("\n"))
+        documents.append(reader.read(Source(file, chunk, line)))
+        line += chunk.count("\n") + 1
+        if after_dashes.strip()[:1] not in ("", "#"):
+            raise InputError("kubectl allows only a comment after ---; move the rest to the next line", file, line - 1)
+    return documents
+
+
+def unwrap(document: Document) -> Iterator[Document]:
+    """The Kubernetes objects in a document: itself, or the items of a List. Raises InputError."""
+    value = document.value
+    if type(value) is not dict:
+        raise document.error((), "this is not a Kubernetes object; expected a map with apiVersion and kind")
+    kind = value.get("kind")
+    if type(kind) is str and kind.endswith("List") and ("items" in value or kind == "List"):
+        if type(items := value.get("items") or []) is not list:
+            raise document.error(("items",), "items must be a list of objects")
+        for index, item in enumerate(items):
+            # The API server leaves these two out of a typed list's items.
+            if type(item) is dict and kind != "List" and "kind" not in item:
+                item = {"apiVersion": value.get("apiVersion"), "kind": kind.removesuffix("List")} | item
+            remarks = document.remarks if index == 0 else ()
+            yield from unwrap(Document(item, document.source, (*document.root, "items", index), remarks))
+        return
+    for field in ("apiVersion", "kind"):
+        if not value.get(field) or type(value[field]) is not str:
+            raise document.error((field,), f"this is not a Kubernetes object: {field} is not set")
+    yield document
+
+
+def read_objects(path: str) -> list[Document]:
+    """All objects in a file or folder. Raises InputError at the first problem."""
+    return [item for file in find_files(path) for document in read_file(file) for item in unwrap(document)]

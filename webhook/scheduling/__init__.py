@@ -1,0 +1,1 @@
+"""Spot scheduling as algebra on pod specs."""

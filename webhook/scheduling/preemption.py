@@ -1,0 +1,199 @@
+"""Patching a pod spec to a preemption mode, and telling whether one meets it."""
+
+from typing import NamedTuple
+
+from webhook.paths import Json, lookup, with_value
+from webhook.scheduling import terms, tolerations
+from webhook.scheduling.markers import Markers
+from webhook.scheduling.terms import REQUIRED, TERMS
+
+
+class Patched(NamedTuple):
+    pod: Json
+    # Requests for spot that `prevent` took out, and tolerations that it had to leave, in words.
+    removed: tuple[str, ...] = ()
+    kept: tuple[str, ...] = ()
+
+
+class Shortfall(NamedTuple):
+    """Why a pod does not meet its mode, and the field of its spec that shows it."""
+
+    field: str
+    reason: str
+
+
+def apply_mode(pod: Json, mode: str, markers: Markers) -> Patched:
+    """Returns the same pod if it has nothing to change, so a second pass is free of effect."""
+    if mode == "prevent" and markers.labels:
+        return _prevent(pod, markers)
+    if mode in ("allow", "constrain"):
+        pod = with_spot_tolerations(pod, markers)
+    return Patched(_constrain(pod, markers) if mode == "constrain" and markers.labels else pod)
+
+
+def with_spot_tolerations(pod: Json, markers: Markers) -> Json:
+    lacking = tolerations.missing(pod, markers)
+    return pod | {"tolerations": [*(pod.get("tolerations") or []), *lacking]} if lacking else pod
+
+
+def _extended(term: Json, more: list[Json]) -> Json:
+    return term | {"matchExpressions": terms.expressions_of(term) + more} if more else term
+
+
+def _with_terms(pod: Json, wanted: list[Json]) -> Json:
+    patched: Json = pod if wanted == terms.required_terms(pod) else with_value(pod, TERMS, wanted)
+    return patched
+
+
+def _live_terms(pod: Json) -> list[Json]:
+    """The terms to build on. A pod without any gets one to fill."""
+    own = terms.required_terms(pod)
+    return [{}] if own is None else [term for term in own if not terms.is_empty(term)]
+
+
+def _constrain(pod: Json, markers: Markers) -> Json:
+    selector = terms.selector_requirements(pod)
+    if not any(terms.allows_on_demand(way, markers) for way in terms.alternatives(pod)):
+        return pod
+    crossed = []
+    for term in _live_terms(pod):
+        own = selector + terms.expressions_of(term)
+        if terms.allows_on_demand(own, markers):
+            spots = terms.spot_requirements(markers)
+            crossed += [_extended(term, [spot]) for spot in spots if terms.satisfiable([*own, spot])]
+        else:
+            crossed.append(term)
+    # With no spot node to be had, the pod stays as written and validation says why.
+    return _with_terms(pod, crossed) if crossed else pod
+
+
+def _prevent(pod: Json, markers: Markers) -> Patched:
+    removed: list[str] = []
+    selector = pod.get("nodeSelector") or {}
+    if spot_keys := [key for key, value in selector.items() if markers.is_spot(key, value)]:
+        removed += [f"nodeSelector {key}={selector[key]}" for key in spot_keys]
+        pod = with_value(pod, ("nodeSelector",), {k: v for k, v in selector.items() if k not in spot_keys} or None)
+
+    own = pod.get("tolerations") or []
+    if for_spot := [toleration for toleration in own if tolerations.is_only_for_spot(toleration, markers)]:
+        removed += [f"toleration {tolerations.describe(toleration)}" for toleration in for_spot]
+        own = [toleration for toleration in own if toleration not in for_spot]
+        pod = with_value(pod, ("tolerations",), own or None)
+    kept = tuple(tolerations.describe(t) for t in own if tolerations.tolerates_spot(t, markers))
+
+    if live := _live_terms(pod):
+        wanted = [_excluding_spot(term, markers) for term in _without_spot_requests(pod, live, markers, removed)]
+        pod = _with_terms(pod, wanted)
+    return Patched(pod, tuple(dict.fromkeys(removed)), kept)
+
+
+def _without_spot_requests(pod: Json, live: list[Json], markers: Markers, removed: list[str]) -> list[Json]:
+    """Terms that only spot nodes meet are dropped: taking `spot` out of `spot and zone a` would open all of zone a.
+
+    Only if no term would be left is the request taken out of each, since the pod could otherwise run nowhere.
+    """
+    selector = terms.selector_requirements(pod)
+
+    def asks_for_spot(expression: Json) -> bool:
+        if expression.get("operator") == "Exists":
+            return markers.only_on_spot(expression.get("key", ""))
+        return terms.satisfiable([expression]) and not terms.allows_on_demand([expression], markers)
+
+    def narrowed(term: Json) -> Json:
+        """Without spot values in lists that have others too."""
+        expressions = []
+        for expression in terms.expressions_of(term):
+            key, values = expression.get("key", ""), expression.get("values") or []
+            spot = [value for value in values if markers.is_spot(key, value)]
+            if expression.get("operator") == "In" and 0 < len(spot) < len(values):
+                removed.append(f"affinity {key} In [{', '.join(spot)}]")
+                expression = expression | {"values": [value for value in values if value not in spot]}
+            expressions.append(expression)
+        return term | {"matchExpressions": expressions} if expressions else term
+
+    def usable(term: Json) -> bool:
+        return terms.allows_on_demand(selector + terms.expressions_of(term), markers)
+
+    requests = [[e for e in terms.expressions_of(term) if asks_for_spot(e)] for term in live]
+    survives = any(usable(term) and not asked for term, asked in zip(live, requests, strict=True))
+    remaining = []
+    for term, asked in zip(live, requests, strict=True):
+        if asked and not (survives and usable(term)):
+            removed += map(_describe, asked)
+            if survives:
+                continue
+            term = term | {"matchExpressions": [e for e in terms.expressions_of(term) if e not in asked]}
+        remaining.append(narrowed(term))
+    return remaining
+
+
+def _describe(expression: Json) -> str:
+    values = f" [{', '.join(expression['values'])}]" if expression.get("values") else ""
+    return f"affinity {expression.get('key')} {expression.get('operator')}{values}"
+
+
+def _excluding_spot(term: Json, markers: Markers) -> Json:
+    """The nodeSelector is not relied on: it can be edited later, and affinity cannot."""
+    own = terms.expressions_of(term)
+    pairs = zip(terms.spot_requirements(markers), terms.on_demand_requirements(markers), strict=True)
+    return _extended(term, [exclusion for spot, exclusion in pairs if terms.satisfiable([*own, spot])])
+
+
+def shortfall(pod: Json, mode: str, markers: Markers) -> Shortfall | None:
+    if mode in ("constrain", "prevent") and markers.labels and (problem := _placement_shortfall(pod, mode, markers)):
+        return problem
+    if mode in ("allow", "constrain") and (lacking := tolerations.missing(pod, markers)):
+        listed = ", ".join(map(tolerations.describe, lacking))
+        return Shortfall("tolerations", f"it lacks the spot toleration {listed}; add that")
+    return None
+
+
+def _placement_shortfall(pod: Json, mode: str, markers: Markers) -> Shortfall | None:
+    if pod.get("nodeName"):
+        return Shortfall("nodeName", "nodeName bypasses the scheduler; remove it")
+    wanted, unwanted, kind = terms.allows_spot, terms.allows_on_demand, "spot"
+    if mode == "prevent":
+        wanted, unwanted, kind = unwanted, wanted, "on-demand"
+    ways = terms.alternatives(pod)
+    if not any(wanted(way, markers) for way in ways):
+        selector = pod.get("nodeSelector") or {}
+        affinity_alone = terms.alternatives(with_value(pod, ("nodeSelector",), None))
+        field = "nodeSelector" if selector and any(wanted(way, markers) for way in affinity_alone) else "affinity"
+        return Shortfall(field, f"no {kind} node can satisfy its {field}; change that, or choose another mode")
+    if any(unwanted(way, markers) for way in ways):
+        return Shortfall("affinity", f"its nodeSelector and affinity do not keep it to {kind} nodes; restore what did")
+    return None
+
+
+def without_patch(pod: Json, before: Json, after: Json) -> Json:
+    """`pod` less what turned `before` into `after`, so that a new mode does not pile onto the last one."""
+    for field in (("nodeSelector",), ("tolerations",), REQUIRED):
+        was, became, now = (lookup(spec, field) for spec in (before, after, pod))
+        if was == became:
+            continue
+        if now == became:
+            pod = with_value(pod, field, was)
+        elif field == ("tolerations",):
+            pod = with_value(pod, field, [t for t in now or [] if t in (was or []) or t not in (became or [])] or None)
+        elif field == REQUIRED and now is not None:
+            pod = with_value(pod, field, _without_added_expressions(pod, before, after))
+    for parent in (REQUIRED[:2], REQUIRED[:1]):
+        if lookup(pod, parent) == {} and lookup(before, parent) is None:
+            pod = with_value(pod, parent, None)
+    return pod
+
+
+def _without_added_expressions(pod: Json, before: Json, after: Json) -> Json | None:
+    def expressions(spec: Json) -> list[Json]:
+        return [expression for term in terms.required_terms(spec) or [] for expression in terms.expressions_of(term)]
+
+    own = expressions(before)
+    added = [expression for expression in expressions(after) if expression not in own]
+    remaining: list[Json] = []
+    for term in _live_terms(pod):
+        term = with_value(term, ("matchExpressions",), [e for e in terms.expressions_of(term) if e not in added] or None)
+        if terms.is_empty(term):
+            return None
+        if term not in remaining:
+            remaining.append(term)
+    return {"nodeSelectorTerms": remaining}

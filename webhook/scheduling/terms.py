@@ -1,0 +1,102 @@
+"""What a node selector term allows. Terms are ORed; a term's expressions and the pod's nodeSelector are ANDed."""
+
+import re
+
+from webhook.paths import Json, lookup
+from webhook.scheduling.markers import Markers
+
+REQUIRED = ("affinity", "nodeAffinity", "requiredDuringSchedulingIgnoredDuringExecution")
+TERMS = (*REQUIRED, "nodeSelectorTerms")
+
+_INTEGER = re.compile(r"[+-]?[0-9]{1,18}")
+# Stands for any value that no expression names. Not a valid label value, so it cannot be one of them.
+_OTHER = "\0"
+
+
+def requirement(key: str, operator: str, values: tuple[str, ...]) -> Json:
+    return {"key": key, "operator": operator, "values": list(values)}
+
+
+def expressions_of(term: Json) -> list[Json]:
+    return term.get("matchExpressions") or []
+
+
+def is_empty(term: Json) -> bool:
+    """Such a term matches no node, so adding to it would widen it."""
+    return not term.get("matchExpressions") and not term.get("matchFields")
+
+
+def required_terms(pod: Json) -> list[Json] | None:
+    """None if the pod has no required node affinity."""
+    required = lookup(pod, REQUIRED)
+    return None if required is None else required.get("nodeSelectorTerms") or []
+
+
+def selector_requirements(pod: Json) -> list[Json]:
+    return [requirement(key, "In", (value,)) for key, value in (pod.get("nodeSelector") or {}).items()]
+
+
+def alternatives(pod: Json) -> list[list[Json]]:
+    """For each way in which a node can qualify, the requirements on its labels."""
+    selector, terms = selector_requirements(pod), required_terms(pod)
+    return [selector] if terms is None else [selector + expressions_of(term) for term in terms if not is_empty(term)]
+
+
+def accepts(expression: Json, value: str | None) -> bool:
+    """Whether a node whose label has `value`, or lacks it if that is None, meets the expression."""
+    operator, values = expression.get("operator"), expression.get("values") or []
+    if operator in ("In", "NotIn"):
+        return (value is not None and value in values) == (operator == "In")
+    if operator in ("Exists", "DoesNotExist"):
+        return (value is not None) == (operator == "Exists")
+    if operator not in ("Gt", "Lt") or value is None or len(values) != 1:
+        return False
+    if not _INTEGER.fullmatch(value) or not _INTEGER.fullmatch(values[0]):
+        return False
+    return int(value) > int(values[0]) if operator == "Gt" else int(value) < int(values[0])
+
+
+def satisfiable(requirements: list[Json]) -> bool:
+    """Whether some node could meet them all."""
+    by_key: dict[object, list[Json]] = {}
+    for expression in requirements:
+        by_key.setdefault(expression.get("key"), []).append(expression)
+    return all(map(_has_value, by_key.values()))
+
+
+def _has_value(expressions: list[Json]) -> bool:
+    """Whether one label can meet all of its expressions."""
+    allowed: set[str | None] | None = None
+    refused: set[str | None] = set()
+    others = []
+    for expression in expressions:
+        values = expression.get("values") or []
+        if expression.get("operator") == "In":
+            allowed = set(values) if allowed is None else allowed & set(values)
+        elif expression.get("operator") == "NotIn":
+            refused.update(values)
+        else:
+            others.append(expression)
+    if allowed is None:
+        # If an integer lies between the bounds, one next to a bound does; leading zeros keep it from being refused.
+        bounds = [value for other in others for value in other.get("values") or [] if _INTEGER.fullmatch(value)]
+        allowed = {None, _OTHER, *(f"{int(bound) + step:+018d}" for bound in bounds for step in (-1, 1))}
+    return any(all(accepts(other, value) for other in others) for value in allowed - refused)
+
+
+def spot_requirements(markers: Markers) -> list[Json]:
+    """A node that meets any one of these is spot."""
+    return [requirement(key, "In", values) for key, values in markers.labels.items()]
+
+
+def on_demand_requirements(markers: Markers) -> list[Json]:
+    """A node that meets all of these is not spot."""
+    return [requirement(key, "NotIn", values) for key, values in markers.labels.items()]
+
+
+def allows_spot(requirements: list[Json], markers: Markers) -> bool:
+    return any(satisfiable([*requirements, spot]) for spot in spot_requirements(markers))
+
+
+def allows_on_demand(requirements: list[Json], markers: Markers) -> bool:
+    return satisfiable(requirements + on_demand_requirements(markers))
