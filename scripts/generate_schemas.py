@@ -27,6 +27,8 @@ SCALARS = {str: "string", int: "integer", bool: "boolean", float: "number", date
 
 
 def short_name(model):
+    if model is models.IoK8sApiBatchV1SuccessPolicy:
+        return "JobSuccessPolicy"
     return re.sub(r"^.*?V1(alpha\d|beta\d)?|^IoK8sApimachineryPkg(ApiResource|UtilIntstr)", "", model.__name__, count=1)
 
 
@@ -37,7 +39,10 @@ def schema_of(annotation, definitions, limits):
     if origin is list:
         return {"type": "array", "items": schema_of(arguments[0], definitions, limits)}
     if origin is dict:
-        return {"type": "object", "additionalProperties": schema_of(arguments[1], definitions, limits)}
+        values = schema_of(arguments[1], definitions, limits)
+        return {"type": "object", "additionalProperties": values} if values else {"type": "object"}
+    if annotation is typing.Any:
+        return {}
     if annotation in SCALARS:
         return {"type": SCALARS[annotation]}
     assert issubclass(annotation, pydantic.BaseModel), annotation

@@ -18,8 +18,8 @@ replace:
       namespace: {type: string}
 
 # Every other integer has 32 bits.
-int64: [activeDeadlineSeconds, expirationSeconds, fsGroup, runAsGroup, runAsUser, terminationGracePeriodSeconds,
-        tolerationSeconds]
+int64: [activeDeadlineSeconds, expirationSeconds, fsGroup, runAsGroup, runAsUser, seconds,
+        terminationGracePeriodSeconds, tolerationSeconds]
 
 # Lists whose items must differ in these fields.
 listKeys:
@@ -47,6 +47,7 @@ shared:
   - &frozen {x-kubernetes-validations: [&unchanged {rule: self == oldSelf, message: cannot change once set}]}
   - &name {minLength: 1, maxLength: 253}
   - &unnamed {.name: {default: ""}}
+  - &exitCodes {.values: {x-kubernetes-list-type: set, items: {format: int32}}}
   - &anyStatus {.status: {type: object, x-kubernetes-preserve-unknown-fields: true}}
   - &initializer
     .env: {maxItems: 128}
@@ -74,12 +75,14 @@ overlay:
     .dependsOn: {<<: *frozen, maxItems: 5}
     .groupName: {default: default}
     .replicas: {default: 1}
+  Coordinator: {.jobIndex: {format: null}, .podIndex: {format: null}}
   DependsOn: {.status: {enum: [Ready, Complete]}}
   FailurePolicy: {.restartStrategy: {default: Recreate, enum: [Recreate, BlockingRecreate, InPlaceRestart]}}
   FailurePolicyRule:
     .action:
       enum: [FailJobSet, RestartJobSet, RestartJobSetAndIgnoreMaxRestarts, RestartJob, RestartJobAndIgnoreMaxRestarts]
   StartupPolicy: {.startupPolicyOrder: {enum: [AnyOrder, InOrder]}}
+  SuccessPolicy: {.operator: {enum: [All, Any]}}
   VolumeClaimPolicy:
     x-kubernetes-validations:
       - rule: self.templates.all(claim, !has(claim.metadata.namespace) || claim.metadata.namespace == '')
@@ -93,7 +96,15 @@ overlay:
       - rule: >-
           [has(self.torch), has(self.mpi), has(self.jax), has(self.xgboost), has(self.flux)].filter(set, set).size() < 2
         message: set only one of torch, mpi, jax, xgboost and flux
-  FluxMLPolicySource: {.numProcPerNode: {default: 1, minimum: 1}}
+  EnvInjection: {.targets: {maxItems: 16}}
+  EnvInjectionTarget:
+    .jobName: *name
+    .containerNames:
+      {minItems: 1, maxItems: 8, items: {maxLength: 63}, x-kubernetes-list-type: set,
+       x-kubernetes-validations: [{rule: "!('node' in self)", message: container node cannot be a target}]}
+  FluxMLPolicySource:
+    .numProcPerNode: {default: 1, x-kubernetes-validations: [{rule: self >= 1, message: must be at least 1}]}
+  NetworkTopologySpec: {.highestTierAllowed: {default: 1, format: null}, .mode: {default: hard, enum: [hard, soft]}}
   MPIMLPolicySource:
     .mpiImplementation: {default: OpenMPI, enum: [OpenMPI, ""]}
     .numProcPerNode: {default: 1}
@@ -144,8 +155,19 @@ overlay:
     .terminationGracePeriodSeconds: {<<: *frozen, minimum: 0}
     .tolerations: {maxItems: 128}
     .volumes: {<<: *frozen, maxItems: 128}
-  ContainerPatch: {.name: *name, .env: {maxItems: 128}, .volumeMounts: {maxItems: 128}}
+  ContainerPatch:
+    .name: *name
+    .env: {maxItems: 128}
+    .volumeMounts: {maxItems: 128, x-kubernetes-list-map-keys: [name]}
 
+  AzureDiskVolumeSource: {.fsType: {default: ext4}, .readOnly: {default: false}}
+  ISCSIVolumeSource: {.iscsiInterface: {default: default}}
+  RBDVolumeSource: {.keyring: {default: /etc/ceph/keyring}, .pool: {default: rbd}, .user: {default: admin}}
+  ScaleIOVolumeSource: {.fsType: {default: xfs}, .storageMode: {default: ThinProvisioned}}
+  ContainerRestartRuleOnExitCodes: *exitCodes
+  PodFailurePolicyOnExitCodesRequirement: *exitCodes
+  PersistentVolumeClaimCondition: {.lastProbeTime: {format: date-time}, .lastTransitionTime: {format: date-time}}
+  PodSecurityContext: {.supplementalGroups: {items: {format: int64}}}
   ContainerPort: {.protocol: {default: TCP}}
   FileKeySelector: {.optional: {default: false}}
   GRPCAction: {.service: {default: ""}}

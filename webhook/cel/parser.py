@@ -12,10 +12,9 @@ import lark
 
 from webhook import cache
 from webhook.cel.errors import CompileError
-from webhook.cel.syntax import MAX_DEPTH, MAX_LENGTH, Node, decode_integer, decode_string, too_deep
+from webhook.cel.syntax import MAX_DEPTH, MAX_LENGTH, RESERVED, Node, decode_integer, decode_string, too_deep
 
 _KEYWORDS = {"true": True, "false": False, "null": None}
-_RESERVED = re.compile("as|break|const|continue|else|for|function|if|import|in|let|loop|package|namespace|return|var|void|while")
 _OPERATOR_RULES = {
     "relation_lt": "<",
     "relation_le": "<=",
@@ -95,7 +94,7 @@ def _at(token: lark.Token) -> int:
 
 
 def _name(token: lark.Token) -> str:
-    if _RESERVED.fullmatch(token) or token in _KEYWORDS:
+    if RESERVED.fullmatch(token) or token in _KEYWORDS:
         raise CompileError(f"'{token}' is a reserved word; choose another name", _at(token))
     return str(token)
 

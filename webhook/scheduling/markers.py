@@ -25,6 +25,14 @@ class Markers(NamedTuple):
         return key == _AKS_PRIORITY or self.labels.get(key) == ("true",)
 
 
+class Preemption(NamedTuple):
+    """The configuration in force for one namespace."""
+
+    default_mode: str = "none"
+    allowed_modes: tuple[str, ...] = MODES
+    markers: Markers = Markers()
+
+
 def _toleration(key: str, value: str) -> Json:
     return {"key": key, "operator": "Equal", "value": value, "effect": "NoSchedule"}
 

@@ -1,0 +1,60 @@
+"""One review's questions to a cluster. Each is asked once, so all rules see one state and a failure costs one wait."""
+
+from collections.abc import Callable
+from typing import Any
+
+import orjson
+
+from webhook.cluster.interface import NAMESPACES, Cluster, ReadFailed, Resource, Unknown
+from webhook.paths import Json
+
+
+class Reads:
+    __slots__ = ("_answers", "_cluster", "_deadline", "assumptions")
+
+    def __init__(self, cluster: Cluster, deadline: float) -> None:
+        self._cluster = cluster
+        self._deadline = deadline
+        self._answers: dict[object, Any] = {}
+        # What had to be made up, for the verdict's list of unchecked things.
+        self.assumptions: list[str] = []
+
+    def _once(self, question: object, ask: Callable[[], Any]) -> Any:
+        if question not in self._answers:
+            try:
+                self._answers[question] = ask()
+            except (Unknown, ReadFailed) as error:
+                self._answers[question] = error
+        if isinstance(answer := self._answers[question], Exception):
+            raise answer
+        return answer
+
+    def get(self, resource: Resource, namespace: str, name: str) -> Json | None:
+        namespace = namespace if resource.namespaced else ""
+        question = resource.plural, namespace, name
+        found: Json | None = self._once(question, lambda: self._cluster.get(resource, namespace, name, self._deadline))
+        return found
+
+    def find(self, resource: Resource, namespace: str, labels: Json | None = None) -> list[Json]:
+        question = "find", resource.plural, namespace, str(labels)
+        found: list[Json] = self._once(question, lambda: self._cluster.find(resource, namespace, self._deadline, labels))
+        return found
+
+    def authorize(self, spec: Json) -> Json:
+        status: Json = self._once(orjson.dumps(spec), lambda: self._cluster.authorize(spec, self._deadline))
+        return status
+
+    def namespace(self, name: str) -> Json:
+        """The Namespace, with the label that the API server gives each. One that is not known is taken to be bare."""
+        try:
+            found = self.get(NAMESPACES, "", name)
+        except Unknown:
+            found = None
+        if found is None:
+            note = f"Namespace '{name}' is not available and was taken to have no labels (give it with --context)"
+            if note not in self.assumptions:
+                self.assumptions.append(note)
+        namespace = {"spec": {"finalizers": ["kubernetes"]}, "status": {"phase": "Active"}} | (found or {})
+        metadata = namespace.get("metadata") or {"name": name}
+        labels = (metadata.get("labels") or {}) | {"kubernetes.io/metadata.name": name}
+        return namespace | {"metadata": metadata | {"labels": labels}}

@@ -1,0 +1,114 @@
+"""The schemas in use: the built-in ones for the four kinds, and the user's CRDs over them."""
+
+import functools
+import os
+from collections.abc import Iterable
+from typing import Any, NamedTuple
+
+import orjson
+
+from webhook import cache
+from webhook.cel import CompileError, Program, compile_expression
+from webhook.cluster.interface import TRAINING_KINDS, Resource
+from webhook.documents.document import Document, InputError
+from webhook.paths import Json, lookup
+
+RULES = "x-kubernetes-validations"
+
+_HERE = os.path.dirname(__file__)
+
+
+class Schema(NamedTuple):
+    resource: Resource
+    root: Json
+    # The compiled form of each expression in `root`.
+    programs: dict[str, Program]
+    is_builtin: bool
+
+
+def builtin_definitions() -> Json:
+    """kinds.json with each `$ref` replaced by what it names."""
+    with open(os.path.join(_HERE, "kinds.json"), "rb") as file:
+        definitions: Json = orjson.loads(file.read())
+
+    def link(schema: Json) -> Json:
+        linked = dict(linked_definition(schema["$ref"])) if "$ref" in schema else {}
+        for key, value in schema.items():
+            if key == "properties":
+                linked[key] = {name: link(field) for name, field in value.items()}
+            elif key != "$ref":
+                linked[key] = link(value) if key in ("items", "additionalProperties") else value
+        return linked
+
+    @functools.cache
+    def linked_definition(name: str) -> Json:
+        return link(definitions[name])
+
+    return {kind: linked_definition(kind) for kind in TRAINING_KINDS}
+
+
+def _compile_rules(schema: Any, programs: dict[str, Program]) -> dict[str, Program]:
+    """Compile each rule under `schema`. One that we cannot compile is left out, and is reported as unchecked."""
+    if type(schema) is dict:
+        for rule in schema.get(RULES) or []:
+            for source in (rule["rule"], rule.get("messageExpression")):
+                if source and source not in programs:
+                    try:
+                        programs[source] = compile_expression(source, {"self": None, "oldSelf": None})
+                    except CompileError:
+                        continue
+        children = [schema.get("items"), schema.get("additionalProperties"), *(schema.get("properties") or {}).values()]
+        for child in children:
+            _compile_rules(child, programs)
+    return programs
+
+
+def _build_builtin() -> dict[tuple[str, str], Schema]:
+    programs: dict[str, Program] = {}
+    return {
+        (resource.api_version, kind): Schema(resource, root, _compile_rules(root, programs), True)
+        for kind, root in builtin_definitions().items()
+        for resource in [TRAINING_KINDS[kind]]
+    }
+
+
+def _from_crd(crd: Document) -> Iterable[Schema]:
+    try:
+        spec = crd.value["spec"]
+        for version in spec["versions"]:
+            if version.get("served", True):
+                names, root = spec["names"], version["schema"]["openAPIV3Schema"]
+                namespaced = spec.get("scope") != "Cluster"
+                resource = Resource(spec["group"], (version["name"],), names["plural"], names["kind"], namespaced)
+                yield Schema(resource, root, _compile_rules(root, {}), False)
+    except (KeyError, TypeError, AttributeError):
+        problem = "this CRD needs spec.group, spec.names and spec.versions, each version with a name and a schema"
+        raise crd.error(("spec",), problem) from None
+
+
+class Catalog:
+    def __init__(self, crds: Iterable[Document] = ()) -> None:
+        fingerprint = cache.stamp(_HERE, os.path.join(os.path.dirname(_HERE), "cel"))
+        own = [schema for crd in crds for schema in _from_crd(crd)]
+        replaced = {(schema.resource.group, schema.resource.kind) for schema in own}
+        builtin = cache.remember("schemas", fingerprint, _build_builtin).values()
+        kept = [schema for schema in builtin if (schema.resource.group, schema.resource.kind) not in replaced]
+        self._schemas = {(schema.resource.api_version, schema.resource.kind): schema for schema in kept + own}
+
+    def find(self, manifest: Json) -> Schema | None:
+        return self._schemas.get((manifest["apiVersion"], manifest["kind"]))
+
+    def namesakes(self, manifest: Json) -> list[Resource]:
+        """What was probably meant by a manifest that has no schema: the same kind, in a group that we know."""
+        group, kind = manifest["apiVersion"].rpartition("/")[0], manifest["kind"].lower()
+        resources = [schema.resource for schema in self._schemas.values()]
+        groups = {"", *(resource.group for resource in resources)}
+        return [r for r in resources if r.kind.lower() == kind and (group in groups or r.kind in TRAINING_KINDS)]
+
+
+def only_crds(documents: list[Document], path: str) -> list[Document]:
+    """An install bundle holds more than its CRDs, so other kinds are passed over."""
+    crds = [document for document in documents if lookup(document.value, ("kind",)) == "CustomResourceDefinition"]
+    if not crds:
+        raise InputError("holds no CustomResourceDefinition; --crds takes files or folders of CRDs", path)
+    return crds

@@ -1,0 +1,118 @@
+"""The types that traingate's own code relies on.
+
+The API server checks an object against its schema only after mutation, and a review may come from anywhere. This is
+much smaller than a schema, so that no change to a CRD elsewhere can cause a wrong denial.
+"""
+
+from typing import Any
+
+from webhook.paths import Json, Path, format_path
+
+
+class Malformed(Exception):
+    """Not an EvalError: no rule may absorb it."""
+
+    def __init__(self, problem: str, path: Path = ()) -> None:
+        super().__init__(problem)
+        self.path = path
+
+
+# A dict lists the fields that matter, with ANY standing for all of them; a list gives the shape of its items.
+_ANY = "*"
+_STRINGS = {_ANY: str}
+_METADATA = {"labels": _STRINGS, "annotations": _STRINGS, "name": str, "generateName": str, "namespace": str}
+_NAMED = {"name": str}
+_ENV = [{"name": str, "valueFrom": {"secretKeyRef": _NAMED}}]
+_RESOURCES = {"limits": {}, "requests": {}, "claims": [_NAMED]}
+_CONTAINERS = [
+    {
+        "name": str,
+        "image": str,
+        "env": _ENV,
+        "envFrom": [{"secretRef": _NAMED}],
+        "resources": _RESOURCES,
+        "volumeMounts": [{"name": str, "mountPath": str}],
+    }
+]
+_REQUIREMENTS = [{"key": str, "operator": str, "values": [str]}]
+_TERMS = {"nodeSelectorTerms": [{"matchExpressions": _REQUIREMENTS, "matchFields": _REQUIREMENTS}]}
+_VOLUME = (
+    {"name": str, "projected": {"sources": [{"secret": _NAMED}]}, "csi": {"nodePublishSecretRef": _NAMED}}
+    | {source: {"secretName": str} for source in ("secret", "azureFile")}
+    | {source: {"secretRef": _NAMED} for source in ("cephfs", "cinder", "flexVolume", "iscsi", "rbd", "scaleIO", "storageos")}
+)
+_POD = {
+    "containers": _CONTAINERS,
+    "initContainers": _CONTAINERS,
+    "ephemeralContainers": _CONTAINERS,
+    "volumes": [_VOLUME],
+    "imagePullSecrets": [_NAMED],
+    "schedulingGates": [_NAMED],
+    "nodeSelector": _STRINGS,
+    "tolerations": [{"key": str, "operator": str, "value": str, "effect": str}],
+    "affinity": {"nodeAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": _TERMS}},
+}
+_TEMPLATE = {"metadata": _METADATA, "spec": _POD}
+_JOB = {"metadata": _METADATA, "spec": {"parallelism": int, "completions": int, "template": _TEMPLATE}}
+_JOBSET_SPEC = {
+    "replicatedJobs": [{"name": str, "replicas": int, "template": _JOB}],
+    "suspend": bool,
+    "network": {},
+    "successPolicy": {},
+    "startupPolicy": {},
+    "failurePolicy": {"rules": [_NAMED]},
+    "volumeClaimPolicies": [{"retentionPolicy": {}}],
+}
+_RUNTIME_SPEC = {
+    "template": {"metadata": _METADATA, "spec": _JOBSET_SPEC},
+    "mlPolicy": {"numNodes": int, "mpi": {}},
+}
+_INITIALIZER = {"env": _ENV, "secretRef": _NAMED, "storageUri": str}
+_TRAINJOB_SPEC = {
+    "runtimeRef": {"name": str, "kind": str, "apiGroup": str},
+    "suspend": bool,
+    "labels": _STRINGS,
+    "annotations": _STRINGS,
+    "trainer": {"env": _ENV, "image": str, "numNodes": int, "resourcesPerNode": _RESOURCES},
+    "initializer": {"dataset": _INITIALIZER, "model": _INITIALIZER},
+    "runtimePatches": [{"manager": str, "trainingRuntimeSpec": _RUNTIME_SPEC}],
+    "podTemplateOverrides": [_TEMPLATE | {"targetJobs": [_NAMED]}],
+    "podSpecOverrides": [_POD | {"targetJobs": [_NAMED]}],
+}
+_OBJECT_METADATA = _METADATA | {"finalizers": [str], "ownerReferences": [_NAMED], "uid": str}
+_SPECS = {"JobSet": _JOBSET_SPEC, "TrainJob": _TRAINJOB_SPEC}
+_NOUNS = {dict: "a map", list: "a list", str: "a string", int: "a whole number", bool: "true or false"}
+
+
+def check_shape(kind: str, manifest: Json) -> None:
+    """Raises Malformed. A null field counts as absent."""
+    _check(manifest, {"metadata": _OBJECT_METADATA, "spec": _SPECS.get(kind, _RUNTIME_SPEC)})
+
+
+def check_metadata(manifest: Json) -> None:
+    """For objects of any kind."""
+    _check(manifest, {"metadata": _OBJECT_METADATA})
+
+
+def describe(error: Malformed) -> str:
+    return f"{format_path(error.path)} {error}"
+
+
+def _check(value: Any, shape: Any) -> None:
+    expected = shape if type(shape) is type else type(shape)
+    if type(value) is not expected:
+        raise Malformed(f"must be {_NOUNS[expected]}")
+    step: str | int = ""
+    try:
+        if expected is dict:
+            others = shape.get(_ANY)
+            for step, item in value.items():
+                field = shape.get(step, others)
+                if field is not None and field is not type(item) and item is not None:
+                    _check(item, field)
+        elif expected is list:
+            for step, item in enumerate(value):  # noqa: B007 (read when a check fails)
+                _check(item, shape[0])
+    except Malformed as error:
+        error.path = (step, *error.path)
+        raise
