@@ -134,9 +134,29 @@ def _aligned(before: list[Any], after: list[Any]) -> bool:
     return names is not None and names == item_names(after)
 
 
-def json_patch(before: Any, after: Any) -> list[Json]:
-    operations = []
-    for path, old, new in edits(before, after):
-        operation = {"op": "remove" if new is None else "add" if old is None else "replace", "path": format_pointer(path)}
-        operations.append(operation if new is None else operation | {"value": new})
+def json_patch(before: Any, after: Any, path: Path = ()) -> list[Json]:
+    """The fewest operations that turn one into the other, so that all else is left exactly as it came."""
+    operations: list[Json] = []
+    for place, old, new in edits(before, after, path):
+        if type(old) is list and type(new) is list:
+            operations += _list_patch(old, new, place)
+        elif new is None:
+            operations.append({"op": "remove", "path": format_pointer(place)})
+        else:
+            operations.append({"op": "add" if old is None else "replace", "path": format_pointer(place), "value": new})
     return operations
+
+
+def _list_patch(old: list[Any], new: list[Any], path: Path) -> list[Json]:
+    start, shortest = 0, min(len(old), len(new))
+    while start < shortest and old[start] == new[start]:
+        start += 1
+    end = 0
+    while end < shortest - start and old[-1 - end] == new[-1 - end]:
+        end += 1
+    gone, come = old[start : len(old) - end], new[start : len(new) - end]
+    if len(gone) == len(come) and None not in gone + come:
+        pairs = enumerate(zip(gone, come, strict=True), start)
+        return [operation for index, pair in pairs for operation in json_patch(*pair, (*path, index))]
+    removals: list[Json] = [{"op": "remove", "path": format_pointer((*path, start))} for _ in gone]
+    return removals + [{"op": "add", "path": format_pointer((*path, i)), "value": v} for i, v in enumerate(come, start)]

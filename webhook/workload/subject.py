@@ -24,6 +24,14 @@ _ROOTS: dict[str, Path] = {"JobSet": ("spec",), "TrainJob": (*FUTURE, "spec")}
 _USERS_METADATA = ("labels", "annotations", "finalizers", "ownerReferences")
 
 
+def name_of(manifest: Json) -> str:
+    """The name, or one as long as the API server will generate."""
+    name, prefix = lookup(manifest, ("metadata", "name")), lookup(manifest, ("metadata", "generateName"))
+    if name or not prefix:
+        return name if type(name) is str else ""
+    return f"{prefix}"[:58] + "xxxxx"
+
+
 class lazy(Generic[T]):
     """functools.cached_property without its lock, which on Python 3.11 all reviews would share."""
 

@@ -8,7 +8,7 @@ from webhook.paths import Json, Path, format_path, format_pointer, item_name
 from webhook.scheduling import preemption
 from webhook.workload import jobsets, relations, secrets
 from webhook.workload.changes import Change
-from webhook.workload.subject import FUTURE, Subject
+from webhook.workload.subject import FUTURE, Subject, name_of
 
 
 def _record(*names: str, **nested: Shape) -> dict[str, Shape]:
@@ -17,6 +17,8 @@ def _record(*names: str, **nested: Shape) -> dict[str, Shape]:
 
 _POD = _record("job", "count", "metadata", "spec", "path", "pointer", preemption=_record("mode", "met", "reason", "path"))
 SHAPE = _record(
+    "kind",
+    "name",
     "jobSet",
     "path",
     "suspended",
@@ -37,7 +39,7 @@ SHAPE = _record(
 # The fields that, for a TrainJob, are incomplete without its runtime.
 NEEDS_RUNTIME = frozenset(
     f"{view}.{field}"
-    for view in ("workload", "oldWorkload")
+    for view in ("workload", "oldWorkload", "")
     for field in ("jobSet", "jobs", "pods", "containers", "secretRefs", "unknownTargets")
 )
 
@@ -161,6 +163,8 @@ class _Pod(Record):
 
 
 _FIELDS: dict[str, Callable[[WorkloadView], Any]] = {
+    "kind": lambda view: view.subject.kind,
+    "name": lambda view: name_of(view.subject.object),
     "jobSet": lambda view: view.subject.spec,
     "path": lambda view: ".".join(map(str, view._root)),
     "suspended": lambda view: view.subject.suspended,

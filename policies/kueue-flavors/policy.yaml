@@ -1,0 +1,36 @@
+apiVersion: traingate.dev/v1alpha1
+kind: Policy
+metadata:
+  name: kueue-flavors
+spec:
+  description: >-
+    Denies a user's edit that gives an admitted workload a nodeSelector at odds with the flavor that Kueue assigned,
+    which would fail it for good. The same conflict only warns on a controller's write or a running object, as does a
+    flavor that contradicts the preemption mode. A Workload that is gone, evicted or unreadable denies nothing.
+  kinds: [JobSet, TrainJob]
+  operations: [UPDATE]
+  variables:
+    - name: isUsersEdit
+      expression: workload.controller == '' && (workload.suspended || oldWorkload.suspended)
+  validations:
+    - name: selector
+      forEach: workload.flavorConflicts
+      expression: "!(variables.isUsersEdit && item.isNew)"
+      messageExpression: &conflict >-
+        'job "%s" selects %s=%s, but Kueue assigned flavor "%s", which has %s=%s; remove the key, or match the flavor'
+          .format([item.job, item.name, item.value, item.flavor, item.name, item.flavorValue])
+    - name: standing-conflict
+      forEach: workload.flavorConflicts
+      expression: variables.isUsersEdit && item.isNew
+      action: Warn
+      messageExpression: *conflict
+    - name: mode
+      forEach: "size(workload.kueue) == 0 ? [] : workload.pods.filter(pod, pod.job in workload.kueue)"
+      expression: >-
+        !workload.preemption.hasLabels || (workload.kueue[item.job].exists(flavor, flavor.spot) ?
+          item.preemption.mode != 'prevent' :
+          item.preemption.mode != 'constrain' || workload.kueue[item.job].all(flavor, size(flavor.nodeLabels) == 0))
+      action: Warn
+      messageExpression: >-
+        'job "%s" has mode %s, but Kueue assigned flavor %s, so its pods may stay Pending; use a queue that fits'.format(
+          [item.job, item.preemption.mode, workload.kueue[item.job].map(flavor, strings.quote(flavor.name)).join(', ')])

@@ -1,0 +1,1 @@
+"""Policy and configuration documents: load, check, compile, match."""

@@ -1,0 +1,62 @@
+"""Our own documents against their JSON Schemas, with errors that name the line and the remedy."""
+
+import functools
+import os
+from collections.abc import Iterator
+from typing import Any
+
+import orjson
+
+from webhook.documents.document import Document, InputError, InputErrors
+from webhook.paths import format_path
+from webhook.text import suggestion
+
+_TYPES = {"object": "a map", "array": "a list", "string": "a string", "boolean": "true or false", "integer": "a number"}
+
+
+@functools.cache
+def _validator(schema: str) -> Any:
+    import jsonschema
+
+    with open(os.path.join(os.path.dirname(__file__), "schemas", f"{schema}.json"), "rb") as file:
+        return jsonschema.Draft7Validator(orjson.loads(file.read()))
+
+
+def without_nulls(value: Any, keep: tuple[str, ...] = ("params",)) -> Any:
+    """An empty key means the same as no key, as in Kubernetes. Under the keys in `keep`, null is a value."""
+    if type(value) is dict:
+        return {key: item if key in keep else without_nulls(item, keep) for key, item in value.items() if item is not None}
+    return [without_nulls(item, keep) for item in value] if type(value) is list else value
+
+
+def checked(document: Document, schema: str, keep: tuple[str, ...] = ("params",)) -> Document:
+    """The document without its nulls. Raises InputErrors."""
+    document = document._replace(value=without_nulls(document.value, keep))
+    errors = [error for failure in _validator(schema).iter_errors(document.value) for error in _explain(failure, document)]
+    if errors:
+        raise InputErrors(sorted({str(error): error for error in errors}.values(), key=lambda error: error.line or 0))
+    return document
+
+
+def _explain(failure: Any, document: Document) -> Iterator[InputError]:
+    path, value, wanted = tuple(failure.absolute_path), failure.instance, failure.validator_value
+    place = format_path(path) or "the document"
+    if failure.validator == "additionalProperties":
+        known = failure.schema["properties"]
+        for key in value:
+            if key not in known:
+                yield document.error((*path, key), f"unknown key '{key}' in {place}{suggestion(key, known)}")
+    elif failure.validator == "required":
+        yield from (document.error(path, f"{place} needs '{key}'") for key in wanted if key not in value)
+    elif failure.validator == "enum":
+        yield document.error(path, f"{place} cannot be '{value}'{suggestion(str(value), wanted)}")
+    elif failure.validator == "type":
+        kinds = wanted if isinstance(wanted, list) else [wanted]
+        remedy = "; put it in quotes" if "string" in kinds and type(value) in (bool, int, float) else ""
+        yield document.error(path, f"{place} must be {' or '.join(_TYPES.get(kind, kind) for kind in kinds)}{remedy}")
+    elif failure.validator in ("minItems", "minLength"):
+        yield document.error(path, f"{place} cannot be empty")
+    elif failure.validator == "maxItems":
+        yield document.error(path, f"{place} may have at most {wanted} entries")
+    else:
+        yield document.error(path, f"{place}: {failure.message[-200:]}")

@@ -1,0 +1,158 @@
+"""The `Config` kind."""
+
+import datetime
+from collections.abc import Callable, Iterator, Mapping
+from fnmatch import fnmatchcase
+from typing import Any, NamedTuple
+
+from webhook.cel.libraries import formats
+from webhook.documents.document import Document, InputError, InputErrors
+from webhook.paths import Json, Path, format_path
+from webhook.policy import matching
+from webhook.policy.checking import checked
+from webhook.scheduling.markers import MODES, PROVIDERS, Markers, Preemption, combine
+from webhook.text import suggestion
+
+_CONTROLLERS: dict[str, list[str]] = {
+    "trainer": ["system:serviceaccount:kubeflow-system:kubeflow-trainer-controller-manager"],
+    "kueue": ["system:serviceaccount:kueue-system:kueue-controller-manager"],
+    "multikueue": [],
+}
+_KINDS: dict[type, str] = {
+    bool: "true or false",
+    int: "a number",
+    float: "a number",
+    str: "a string",
+    list: "a list",
+    dict: "a map",
+}
+
+
+class Waiver(NamedTuple):
+    """An entry of `exceptions`."""
+
+    policy: str
+    namespace: str
+    reason: str
+    name: str = "*"
+    users: tuple[str, ...] = ()
+    expires: datetime.date | None = None
+
+    def has_expired(self) -> bool:
+        return self.expires is not None and datetime.datetime.now(datetime.UTC).date() > self.expires
+
+    def covers(self, namespace: str, name: str, user: str) -> bool:
+        named = fnmatchcase(namespace, self.namespace) and fnmatchcase(name, self.name)
+        return named and (not self.users or user in self.users) and not self.has_expired()
+
+
+class Config:
+    def __init__(self, value: Json | None = None) -> None:
+        self._base = value = value or {}
+        self._overrides: list[Json] = value.get("overrides", [])
+        self.waivers = [
+            Waiver(**entry | {"users": tuple(entry.get("users", ())), "expires": _date(entry.get("expires"))})
+            for entry in value.get("exceptions", ())
+        ]
+        self.controllers: dict[str, list[str]] = _CONTROLLERS | value.get("controllers", {})
+        self.roles = {user: role for role, users in self.controllers.items() for user in users}
+
+    def overrides_for(self, namespace: str, labels: Callable[[], Json]) -> tuple[int, ...]:
+        """Which overrides apply. A cluster-scoped object has none."""
+        if not namespace or not self._overrides:
+            return ()
+        return tuple(
+            index
+            for index, override in enumerate(self._overrides)
+            if any(fnmatchcase(namespace, glob) for glob in override.get("namespaces", ("*",)))
+            and ("namespaceSelector" not in override or matching.selects(override["namespaceSelector"], labels()))
+        )
+
+    def _layers(self, overrides: tuple[int, ...]) -> list[Json]:
+        return [self._base, *(self._overrides[index] for index in overrides)]
+
+    def policy_settings(self, name: str, overrides: tuple[int, ...]) -> Json:
+        settings: Json = {"params": {}}
+        for layer in self._layers(overrides):
+            own = layer.get("policies", {}).get(name, {})
+            settings = settings | own | {"params": settings["params"] | own.get("params", {})}
+        return settings
+
+    def preemption(self, overrides: tuple[int, ...]) -> Preemption:
+        settings: Json = {}
+        for layer in self._layers(overrides):
+            settings |= layer.get("preemption", {})
+        own = Markers(_node_labels(settings), tuple(settings.get("tolerations", ())))
+        markers = combine([*(PROVIDERS[name] for name in settings.get("providers", ())), own])
+        return Preemption(settings.get("defaultMode", "none"), tuple(settings.get("allowedModes", MODES)), markers)
+
+
+def _node_labels(preemption: Json) -> dict[str, tuple[str, ...]]:
+    labels = preemption.get("nodeLabels", {})
+    return {key: (values,) if isinstance(values, str) else tuple(values) for key, values in labels.items()}
+
+
+def _date(text: str | None) -> datetime.date | None:
+    return datetime.date.fromisoformat(text) if text else None
+
+
+def read_config(document: Document, params: Mapping[str, Json | None]) -> Config:
+    """`params` has each policy's default params, or None for one that takes none from Config. Raises InputErrors."""
+    document = checked(document, "config")
+    errors = [*_layer_errors(document, (), document.value, params)]
+    for index, override in enumerate(document.value.get("overrides", ())):
+        errors += _layer_errors(document, ("overrides", index), override, params)
+        if "namespaces" not in override and "namespaceSelector" not in override:
+            errors.append(document.error(("overrides", index), "an override needs namespaces or a namespaceSelector"))
+    for index, entry in enumerate(document.value.get("exceptions", ())):
+        if entry["policy"] not in params:
+            errors.append(_unknown_policy(document, ("exceptions", index, "policy"), entry["policy"], params))
+        try:
+            _date(entry.get("expires"))
+        except ValueError:
+            errors.append(document.error(("exceptions", index, "expires"), "expires must be a date such as 2027-03-31"))
+    if errors:
+        raise InputErrors(errors)
+    return Config(document.value)
+
+
+def _unknown_policy(document: Document, path: Path, name: str, params: Mapping[str, Json | None]) -> InputError:
+    return document.error(path, f"unknown policy '{name}'{suggestion(name, params)}")
+
+
+def _layer_errors(document: Document, root: Path, layer: Json, params: Mapping[str, Json | None]) -> Iterator[InputError]:
+    for name, settings in layer.get("policies", {}).items():
+        path = (*root, "policies", name)
+        if name not in params:
+            yield _unknown_policy(document, path, name, params)
+            continue
+        defaults = params[name] or {}
+        for key, value in settings.get("params", {}).items():
+            place = (*path, "params", key)
+            if key not in defaults:
+                hint = suggestion(key, defaults) or "; it takes none from Config"
+                yield document.error(place, f"policy '{name}' has no param '{key}'{hint}")
+            elif wanted := _mismatch(value, defaults[key]):
+                yield document.error(place, f"{format_path(place)} must be {wanted}, like its default")
+    preemption = layer.get("preemption", {})
+    # A marker that Kubernetes refuses would go into every pod, and none of them would start.
+    for key, values in _node_labels(preemption).items():
+        if problems := formats.qualified_name(key) + [p for value in values for p in formats.label_value(value)]:
+            yield document.error((*root, "preemption", "nodeLabels", key), f"not a valid label: {problems[0]}")
+    for index, toleration in enumerate(preemption.get("tolerations", ())):
+        place = (*root, "preemption", "tolerations", index)
+        if problems := formats.qualified_name(toleration["key"]) + formats.label_value(toleration.get("value", "")):
+            yield document.error(place, f"not a valid toleration: {problems[0]}")
+        elif toleration.get("operator") == "Exists" and toleration.get("value"):
+            yield document.error(place, "a toleration with operator Exists takes no value; remove one of them")
+
+
+def _mismatch(value: Any, default: Any) -> str | None:
+    """What the value should have been, if it is of another type than the default. A null default takes anything."""
+    if default is None:
+        return None
+    if _KINDS.get(type(value)) != _KINDS[type(default)]:
+        return _KINDS[type(default)]
+    if type(default) is list and default and (wanted := next(filter(None, (_mismatch(v, default[0]) for v in value)), None)):
+        return f"a list in which each item is {wanted}"
+    return None

@@ -1,0 +1,111 @@
+"""Compiles the expressions of one policy document, gathering every mistake with its line."""
+
+from collections.abc import Iterable
+
+from webhook.cel import CompileError, Program, Shape, compile_expression
+from webhook.documents.document import Document, InputError, InputErrors
+from webhook.paths import Path, format_path, lookup
+from webhook.policy.model import Reach
+from webhook.workload import view
+
+_KIND: Shape = dict.fromkeys(("group", "version", "kind"))
+_RESOURCE: Shape = dict.fromkeys(("group", "version", "resource"))
+REQUEST: dict[str, Shape] = {
+    "kind": _KIND,
+    "requestKind": _KIND,
+    "resource": _RESOURCE,
+    "requestResource": _RESOURCE,
+    "userInfo": dict.fromkeys(("username", "uid", "groups", "extra")),
+    **dict.fromkeys(("subResource", "requestSubResource", "name", "namespace", "operation", "dryRun", "options")),
+}
+KUBERNETES_VARIABLES: dict[str, Shape] = {
+    "request": REQUEST,
+    **dict.fromkeys(("object", "oldObject", "namespaceObject", "authorizer")),
+}
+POLICY_VARIABLES = KUBERNETES_VARIABLES | {"params": None, "workload": view.SHAPE, "oldWorkload": view.SHAPE}
+
+_DOCUMENTS = ("object", "oldObject", "params")
+_COMPARISONS = frozenset({"oldObject", "oldWorkload", "workload.changes", "workload.flavorConflicts"})
+
+
+class Expressions:
+    """Compiles the policy's `variables` and `matchConditions` at once, since everything else depends on them."""
+
+    def __init__(self, document: Document, environment: dict[str, Shape]) -> None:
+        self.document = document
+        self._errors: list[InputError] = []
+        shapes: dict[str, Shape] = {}
+        self._environment = environment | {"variables": shapes}
+        self.variables: dict[str, Program] = {}
+        self._reads: dict[str, frozenset[str]] = {}
+        for path, name in self.entries("variables"):
+            program = self.variables[name] = self.required((*path, "expression"))
+            shapes[name] = program.shape
+            self._reads[f"variables.{name}"] = self._all_reads([program])
+        self.conditions = tuple(self.required((*path, "expression"), "bool") for path, _ in self.entries("matchConditions"))
+
+    def entries(self, field: str, key: str = "name") -> list[tuple[Path, str]]:
+        """The path and name of each entry in a list of the spec."""
+        entries: list[tuple[Path, str]] = []
+        for index, entry in enumerate(lookup(self.document.value, ("spec", field)) or ()):
+            name = entry.get(key, f"{field}[{index}]")
+            if any(name == earlier for _, earlier in entries):
+                self.complain(("spec", field, index), f"two {field} are named '{name}'; rename one")
+            entries.append((("spec", field, index), name))
+        return entries
+
+    def optional(self, path: Path, returns: str | None = None, each: Program | None = None) -> Program | None:
+        return self.required(path, returns, each) if lookup(self.document.value, path) else None
+
+    def required(self, path: Path, returns: str | None = None, each: Program | None = None) -> Program:
+        """`each` is the list whose elements the expression sees as `item`."""
+        source, environment = lookup(self.document.value, path), self._environment
+        if each is not None:
+            environment = environment | {"item": each.shape[0] if isinstance(each.shape, list) else None}
+        try:
+            program = compile_expression(source, environment, _DOCUMENTS)
+            if returns and program.returns not in (None, returns):
+                raise CompileError(f"must give a {returns}, but gives {program.returns}")
+        except CompileError as error:
+            line = self._line(path, source[: error.offset])
+            message = f"{format_path(path)}: {error.message}"
+            self._errors.append(InputError(message, self.document.file, line, error.caret(source)))
+            # A stand-in, so that the rest of the policy is still checked. `finish` raises before it could run.
+            return compile_expression("null", {})
+        return program
+
+    def reach(self, *programs: Program | None) -> Reach:
+        reads = self._all_reads([*filter(None, programs), *self.conditions])
+        uses_view = not reads.isdisjoint(("workload", "oldWorkload"))
+        return Reach(
+            old=not reads.isdisjoint(_COMPARISONS),
+            runtime=uses_view and not reads.isdisjoint(view.NEEDS_RUNTIME),
+            manifest=not reads.isdisjoint(("object", "request", "workload.kind")),
+            templates=not reads.isdisjoint(("item.pointer", ".pointer")),
+        )
+
+    def complain(self, path: Path, message: str) -> None:
+        self._errors.append(self.document.error(path, message))
+
+    def finish(self) -> None:
+        if self._errors:
+            raise InputErrors(self._errors)
+
+    def _all_reads(self, programs: Iterable[Program]) -> frozenset[str]:
+        direct = frozenset(name for program in programs for name in program.reads)
+        return direct.union(*(self._reads.get(name, ()) for name in direct))
+
+    def _line(self, path: Path, before: str) -> int:
+        """The file's line at which `before` ends. YAML folds lines, so this counts what is not white space."""
+        source = self.document.source
+        line, node = source.locate(self.document.root + path)
+        if node is None or node.start_mark is None:
+            return line
+        line = source.first_line + node.start_mark.line
+        style = getattr(node, "style", None)
+        left = len("".join(before.split())) + (style in ("'", '"'))
+        text = "" if style in ("|", ">") else source.line_text(line)[node.start_mark.column :]
+        while (left := left - len("".join(text.split()))) >= 0 and line < source.first_line + node.end_mark.line:
+            line += 1
+            text = source.line_text(line)
+        return line

@@ -1,0 +1,172 @@
+"""Files to a RuleSet."""
+
+import contextlib
+import os
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+from webhook import cache
+from webhook.documents import reading
+from webhook.documents.document import Document, InputError, InputErrors
+from webhook.paths import Json, lookup
+from webhook.policy import standard
+from webhook.policy.checking import checked
+from webhook.policy.config import Config, read_config
+from webhook.policy.model import Policy
+from webhook.policy.native import compile_policy
+from webhook.policy.ruleset import RuleSet
+from webhook.text import suggestion
+
+TESTS_FILE = "tests.yaml"
+
+_PACKAGE = os.path.dirname(os.path.dirname(os.path.abspath(__file__)))
+# Inside the package in a wheel, and beside it in a checkout.
+BUILTIN_FOLDER = os.path.join(_PACKAGE if os.path.isdir(f"{_PACKAGE}/policies") else os.path.dirname(_PACKAGE), "policies")
+
+_POLICY = ("traingate.dev", "Policy")
+_ADMISSION_POLICY = ("admissionregistration.k8s.io", "ValidatingAdmissionPolicy")
+_BINDING = ("admissionregistration.k8s.io", "ValidatingAdmissionPolicyBinding")
+
+
+class Sources(NamedTuple):
+    policies: Sequence[str] = ()
+    config: str | None = None
+    builtin: bool = True
+
+    def policy_files(self) -> list[str]:
+        """Each once, without the tests beside them, and without the configuration if it shares their folder."""
+        files: dict[str, str] = {}
+        for path in self.policies:
+            for file in reading.find_files(path):
+                if file == path or os.path.basename(file) != TESTS_FILE:
+                    files.setdefault(os.path.realpath(file), file)
+        if self.config and self.config not in self.policies:
+            files.pop(os.path.realpath(self.config), None)
+        return list(files.values())
+
+
+def builtin_policies() -> list[Policy]:
+    def build() -> list[Policy]:
+        # The test suite checks these against the schema, which spares every user from importing jsonschema.
+        files = Sources([BUILTIN_FOLDER]).policy_files()
+        return [compile_policy(document) for file in files for document in reading.read_file(file)]
+
+    return cache.remember("builtin-policies", cache.stamp(_PACKAGE, BUILTIN_FOLDER), build)
+
+
+def load(sources: Sources) -> RuleSet:
+    """Raises InputErrors, with every mistake found."""
+    loader = _Loader(builtin_policies() if sources.builtin else [])
+    with loader.gathering():
+        for file in sources.policy_files():
+            with loader.gathering():
+                loader.read(file)
+        for path in sources.policies:
+            if not reading.find_files(path):
+                loader.notices.append(f"{path}: holds no .yaml, .yml or .json file, so no policy was loaded from it")
+    loader.compile()
+    config = None
+    if sources.config and not loader.errors:
+        with loader.gathering():
+            config = loader.read_config(sources.config)
+    if loader.errors:
+        raise InputErrors(loader.errors)
+    return RuleSet(loader.policies, config, loader.notices)
+
+
+def _kind(document: Document) -> tuple[str, str]:
+    return document.value["apiVersion"].rpartition("/")[0], document.value["kind"]
+
+
+class _Loader:
+    def __init__(self, builtin: list[Policy]) -> None:
+        self.policies = list(builtin)
+        self.errors: list[InputError] = []
+        self.notices: list[str] = []
+        self._documents: list[Document] = []
+        self._places = {policy.name: "a built-in policy" for policy in builtin}
+
+    @contextlib.contextmanager
+    def gathering(self) -> Iterator[None]:
+        try:
+            yield
+        except InputError as error:
+            self.errors.append(error)
+        except InputErrors as several:
+            self.errors += several.errors
+
+    def _read(self, file: str) -> list[Document]:
+        documents = reading.read_file(file)
+        self.notices += [f"{file}:{remark.line}: {remark.message}" for d in documents for remark in d.remarks]
+        return documents
+
+    def read(self, file: str) -> None:
+        self._documents += [item for document in self._read(file) for item in reading.unwrap(document)]
+
+    def _checked(self, kind: tuple[str, str], schema: str) -> Iterator[Document]:
+        for document in self._documents:
+            if _kind(document) == kind:
+                with self.gathering():
+                    yield checked(document, schema)
+
+    def _claim(self, document: Document) -> None:
+        name = document.value["metadata"]["name"]
+        if name in self._places:
+            raise document.error(("metadata", "name"), f"'{name}' is already {self._places[name]}; choose another name")
+        self._places[name] = f"a policy in {document.file}"
+
+    def compile(self) -> None:
+        for document in self._checked(_POLICY, "policy"):
+            with self.gathering():
+                self._claim(document)
+                self.policies.append(compile_policy(document))
+        admission_policies = list(self._checked(_ADMISSION_POLICY, "admission-policy"))
+        bindings = sorted(self._checked(_BINDING, "binding"), key=lambda binding: binding.value["metadata"]["name"])
+        params = self._params([kind for d in admission_policies if (kind := d.value["spec"].get("paramKind"))])
+        for document in sorted(admission_policies, key=lambda document: document.value["metadata"]["name"]):
+            with self.gathering():
+                self._claim(document)
+                self._bind(document, bindings, params)
+        names = [document.value["metadata"]["name"] for document in admission_policies]
+        for binding in bindings:
+            if (name := binding.value["spec"]["policyName"]) not in names:
+                problem = f"this binding does nothing: no ValidatingAdmissionPolicy is named '{name}'{suggestion(name, names)}"
+                self.notices.append(str(binding.error(("spec", "policyName"), problem)))
+
+    def _bind(self, document: Document, bindings: list[Document], params: list[Json]) -> None:
+        policy = standard.compile_admission_policy(document)
+        own = [binding for binding in bindings if binding.value["spec"]["policyName"] == policy.name]
+        if not own:
+            problem = f"ValidatingAdmissionPolicy '{policy.name}' does nothing: it has no binding"
+            self.notices.append(str(document.error((), problem)))
+        self.policies += [standard.bind(policy, document.value["spec"].get("paramKind"), b, params) for b in own]
+
+    def _params(self, kinds: list[Json]) -> list[Json]:
+        """The documents that are not policies. Each must be a param or a param's CRD."""
+        params = []
+        for document in self._documents:
+            value = document.value
+            if _kind(document) in (_POLICY, _ADMISSION_POLICY, _BINDING):
+                continue
+            if not any(standard.is_param(value, kind) or standard.is_crd_of(value, kind) for kind in kinds):
+                takes = "Policy, ValidatingAdmissionPolicy, its bindings, and the kinds named by a paramKind"
+                remedy = "give it with --config" if value["kind"] == "Config" else f"move it; a policy folder takes {takes}"
+                problem = f"{value['kind']} ({value['apiVersion']}) is not supported here; {remedy}"
+                self.errors.append(document.error(("kind",), problem))
+            elif type(lookup(value, ("metadata", "name"))) is not str:
+                self.errors.append(document.error(("metadata",), "a param needs metadata.name"))
+            else:
+                params.append(value)
+        return params
+
+    def read_config(self, file: str) -> Config:
+        documents = self._read(file)
+        if len(documents) != 1:
+            raise InputError(f"expected one Config document, found {len(documents)}", file)
+        config = read_config(documents[0], dict.fromkeys(self._places) | {p.name: p.params for p in self.policies})
+        self.notices += [
+            f"{file}: the exception for {waiver.policy} in {waiver.namespace} expired on {waiver.expires}; remove it"
+            for waiver in config.waivers
+            if waiver.has_expired()
+        ]
+        return config

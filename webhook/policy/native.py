@@ -1,0 +1,65 @@
+"""The `Policy` kind."""
+
+from webhook.cluster.interface import TRAINING_KINDS
+from webhook.documents.document import Document
+from webhook.paths import Path, lookup
+from webhook.policy.expressions import POLICY_VARIABLES, Expressions
+from webhook.policy.model import DENY, Mutation, Policy, Rule
+
+
+def compile_policy(document: Document) -> Policy:
+    """Takes a document that meets its schema. Raises InputErrors."""
+    spec = document.value["spec"]
+    expressions = Expressions(document, POLICY_VARIABLES)
+    rules = tuple(_rule(expressions, path, name) for path, name in expressions.entries("validations"))
+    mutations = tuple(_mutation(expressions, path, name) for path, name in expressions.entries("mutations"))
+    operations = spec.get("operations", ["CREATE", "UPDATE"])
+    if not rules and not mutations:
+        expressions.complain(("spec",), "this policy does nothing; add validations or mutations")
+    if mutations and "CREATE" not in operations:
+        expressions.complain(("spec", "operations"), "mutations run on creation only; add CREATE to operations")
+    expressions.finish()
+    resources = [TRAINING_KINDS[kind] for kind in spec.get("kinds", TRAINING_KINDS)]
+    resource_rules = [
+        {"apiGroups": [resource.group], "apiVersions": ["*"], "resources": [resource.plural], "operations": operations}
+        for resource in resources
+    ]
+    return Policy(
+        name=document.value["metadata"]["name"],
+        description=spec.get("description", "").strip(),
+        file=document.file,
+        matches=({"resourceRules": resource_rules},),
+        conditions=expressions.conditions,
+        variables=expressions.variables,
+        rules=rules,
+        ignores_errors=spec.get("failurePolicy") == "Ignore",
+        mutations=mutations,
+        enabled=spec.get("enabled", True),
+        params=spec.get("params", {}),
+    )
+
+
+def default_message(validation: dict[str, str]) -> str:
+    return validation.get("message", "").strip() or f"failed expression: {validation['expression'].strip()}"
+
+
+def _rule(expressions: Expressions, path: Path, name: str) -> Rule:
+    validation = lookup(expressions.document.value, path)
+    each = expressions.optional((*path, "forEach"), "list")
+    test = expressions.required((*path, "expression"), "bool", each)
+    return Rule(
+        name=name,
+        test=test,
+        action=validation.get("action", DENY),
+        message=default_message(validation),
+        reach=expressions.reach(each, test),
+        for_each=each,
+        message_program=expressions.optional((*path, "messageExpression"), "string", each),
+        field_program=expressions.optional((*path, "fieldPath"), "string", each),
+    )
+
+
+def _mutation(expressions: Expressions, path: Path, name: str) -> Mutation:
+    each = expressions.optional((*path, "forEach"), "list")
+    patch = expressions.required((*path, "jsonPatch"), "list", each)
+    return Mutation(name, patch, expressions.reach(each, patch), each)

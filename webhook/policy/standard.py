@@ -1,0 +1,100 @@
+"""ValidatingAdmissionPolicy, its bindings and its params."""
+
+from webhook.documents.document import Document, InputErrors
+from webhook.paths import Json, lookup
+from webhook.policy import matching
+from webhook.policy.expressions import KUBERNETES_VARIABLES, Expressions
+from webhook.policy.model import ACTIONS, DENY, WARN, ParamSource, Policy, Rule
+from webhook.policy.native import default_message
+
+
+class ParamError(Exception):
+    """What Kubernetes calls a configuration error of a binding."""
+
+
+def compile_admission_policy(document: Document) -> Policy:
+    """The policy before any binding. Takes a document that meets its schema; raises InputErrors."""
+    spec = document.value["spec"]
+    expressions = Expressions(document, KUBERNETES_VARIABLES | ({"params": None} if "paramKind" in spec else {}))
+    rules = []
+    for path, name in expressions.entries("validations"):
+        validation = lookup(document.value, path)
+        test = expressions.required((*path, "expression"), "bool")
+        message = expressions.optional((*path, "messageExpression"), "string")
+        reason = validation.get("reason", "Invalid")
+        rules.append(Rule(name, test, DENY, default_message(validation), expressions.reach(test), None, message, None, reason))
+    annotations = tuple(
+        (key, expressions.required((*path, "valueExpression"))) for path, key in expressions.entries("auditAnnotations", "key")
+    )
+    if not rules and not annotations:
+        expressions.complain(("spec",), "this policy does nothing; add validations or auditAnnotations")
+    expressions.finish()
+    return Policy(
+        name=document.value["metadata"]["name"],
+        description="",
+        file=document.file,
+        matches=(spec["matchConstraints"],),
+        conditions=expressions.conditions,
+        variables=expressions.variables,
+        rules=tuple(rules),
+        ignores_errors=spec.get("failurePolicy") == "Ignore",
+        annotations=annotations,
+    )
+
+
+def bind(policy: Policy, param_kind: Json | None, binding: Document, others: list[Json]) -> Policy:
+    """`others` are the folders' params and their CRDs. Raises InputErrors."""
+    spec = binding.value["spec"]
+    actions, reference = tuple(spec["validationActions"]), spec.get("paramRef")
+    if DENY in actions and WARN in actions:
+        raise InputErrors([binding.error(("spec", "validationActions"), "Deny and Warn exclude each other; keep one")])
+    if reference is not None and bool(reference.get("name")) == ("selector" in reference):
+        raise InputErrors([binding.error(("spec", "paramRef"), "paramRef needs either name or selector")])
+    strongest = max(actions, key=ACTIONS.index)
+    return policy._replace(
+        binding=binding.value["metadata"]["name"],
+        actions=actions,
+        matches=(*policy.matches, spec.get("matchResources", {})),
+        rules=tuple(rule._replace(action=strongest) for rule in policy.rules),
+        param_source=_param_source(reference, param_kind, others) if reference and param_kind else None,
+    )
+
+
+def is_param(manifest: Json, param_kind: Json) -> bool:
+    return (manifest["apiVersion"], manifest["kind"]) == (param_kind["apiVersion"], param_kind["kind"])
+
+
+def is_crd_of(manifest: Json, param_kind: Json) -> bool:
+    defined = lookup(manifest, ("spec", "group")), lookup(manifest, ("spec", "names", "kind"))
+    wanted = param_kind["apiVersion"].rpartition("/")[0], param_kind["kind"]
+    return manifest["kind"] == "CustomResourceDefinition" and defined == wanted
+
+
+def _param_source(reference: Json, param_kind: Json, others: list[Json]) -> ParamSource:
+    candidates = sorted((item for item in others if is_param(item, param_kind)), key=lambda item: item["metadata"]["name"])
+    if crd := next((item for item in others if is_crd_of(item, param_kind)), None):
+        namespaced = crd["spec"].get("scope") != "Cluster"
+    elif param_kind["kind"] in ("ConfigMap", "Secret") or reference.get("namespace"):
+        namespaced = True
+    else:
+        namespaced = any(item["metadata"].get("namespace") for item in candidates)
+    return ParamSource(reference, tuple(candidates), param_kind["kind"], namespaced)
+
+
+def select_params(source: ParamSource, request_namespace: str) -> list[Json]:
+    """One evaluation is made for each. Raises ParamError."""
+    reference, found = source.reference, list(source.candidates)
+    if source.namespaced:
+        if not (namespace := reference.get("namespace") or request_namespace):
+            raise ParamError("cannot use namespaced paramRef in policy binding that matches cluster-scoped resources")
+        found = [item for item in found if (item["metadata"].get("namespace") or "default") == namespace]
+    elif reference.get("namespace"):
+        raise ParamError("paramRef.namespace must not be provided for a cluster-scoped `paramKind`")
+    if reference.get("name"):
+        found = [item for item in found if item["metadata"]["name"] == reference["name"]]
+    else:
+        found = [item for item in found if matching.selects(reference["selector"], matching.labels_of(item))]
+    if not found and reference["parameterNotFoundAction"] == DENY:
+        remedy = f"add the {source.kind} to a policy folder"
+        raise ParamError(f"no params found for policy binding with `Deny` parameterNotFoundAction; {remedy}")
+    return found
