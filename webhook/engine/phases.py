@@ -20,7 +20,7 @@ def mutate(request: Request, rules: RuleSet, cluster: Cluster) -> Verdict:
     """Denies only what it cannot mutate; all that is wrong with an object is `validate`'s to say."""
     session, result = Session(request, rules, cluster, creation.foresee), request.object
     try:
-        check_metadata(request.object or {})
+        check_metadata({} if request.object is None else request.object)
         subject = session.subject()
         if subject is not None and subject.old is not None:
             result = updating.mutate_update(session, subject, subject.old)
@@ -35,7 +35,7 @@ def mutate(request: Request, rules: RuleSet, cluster: Cluster) -> Verdict:
 def validate(request: Request, rules: RuleSet, cluster: Cluster) -> Verdict:
     session = Session(request, rules, cluster, creation.foresee)
     try:
-        check_metadata(request.object or {})
+        check_metadata({} if request.object is None else request.object)
         subject = session.subject()
         findings = judge(session, request, subject)
         if subject is not None and findings:

@@ -68,7 +68,7 @@ class Session:
         )
         parent = self._parent(request.object, around) if self.controller == "trainer" and kind == "JobSet" else None
         old = None if request.old is None else Subject(kind, request.old, around, None, parent, stored=True)
-        return Subject(kind, request.object, around, old, parent)
+        return Subject(kind, request.object, around, old, parent, request.stored)
 
     def _parent(self, jobset: Json, around: Surroundings) -> Subject | None:
         if (reference := relations.owning_trainjob(jobset)) is None:

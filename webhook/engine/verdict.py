@@ -24,6 +24,8 @@ class Request(NamedTuple):
     original: Json | None = None
     # Seconds until the answer is due.
     timeout: float = 60.0
+    # The object is in the cluster already, and is judged as it stands.
+    stored: bool = False
 
 
 class Finding(NamedTuple):
@@ -39,6 +41,10 @@ class Finding(NamedTuple):
     audited: bool = False
     # What it is about, by name. None for a finding that can never count as an old violation.
     about: object = None
+
+    @property
+    def label(self) -> str:
+        return f"[{self.policy}, binding {self.binding}]" if self.binding else f"[{self.policy}/{self.rule}]"
 
     def describe(self) -> str:
         """With its field, unless the message has it already."""

@@ -41,8 +41,11 @@ class Waiver(NamedTuple):
     def has_expired(self) -> bool:
         return self.expires is not None and datetime.datetime.now(datetime.UTC).date() > self.expires
 
+    def is_for(self, namespace: str) -> bool:
+        return fnmatchcase(namespace, self.namespace)
+
     def covers(self, namespace: str, name: str, user: str) -> bool:
-        named = fnmatchcase(namespace, self.namespace) and fnmatchcase(name, self.name)
+        named = self.is_for(namespace) and fnmatchcase(name, self.name)
         return named and (not self.users or user in self.users) and not self.has_expired()
 
 

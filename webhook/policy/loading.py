@@ -1,6 +1,7 @@
 """Files to a RuleSet."""
 
 import contextlib
+import functools
 import os
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
@@ -45,6 +46,7 @@ class Sources(NamedTuple):
         return list(files.values())
 
 
+@functools.cache
 def builtin_policies() -> list[Policy]:
     def build() -> list[Policy]:
         # The test suite checks these against the schema, which spares every user from importing jsonschema.

@@ -55,6 +55,10 @@ class RuleSet:
         self.notices = notices
         self._settings: dict[tuple[int, ...], Settings] = {}
 
+    def mentions(self, *routes: Route) -> bool:
+        """Whether any policy could match one of them, in any namespace."""
+        return any(matching.may_match(policy, route) for policy in self.policies for route in routes)
+
     def settings(self, namespace: str, labels: Callable[[], Json]) -> Settings:
         """`labels` gives the namespace's labels, and is called only if an override selects by them."""
         overrides = self.config.overrides_for(namespace, labels)

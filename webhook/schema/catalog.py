@@ -12,6 +12,7 @@ from webhook.cel import CompileError, Program, compile_expression
 from webhook.cluster.interface import TRAINING_KINDS, Resource
 from webhook.documents.document import Document, InputError
 from webhook.paths import Json, lookup
+from webhook.text import nearest
 
 RULES = "x-kubernetes-validations"
 
@@ -102,8 +103,9 @@ class Catalog:
         """What was probably meant by a manifest that has no schema: the same kind, in a group that we know."""
         group, kind = manifest["apiVersion"].rpartition("/")[0], manifest["kind"].lower()
         resources = [schema.resource for schema in self._schemas.values()]
-        groups = {"", *(resource.group for resource in resources)}
-        return [r for r in resources if r.kind.lower() == kind and (group in groups or r.kind in TRAINING_KINDS)]
+        same_kind = [resource for resource in resources if resource.kind.lower() == kind]
+        is_ours = any(group == resource.group for resource in resources)
+        return [r for r in same_kind if is_ours or nearest(group, [r.group]) or (not group and r.kind in TRAINING_KINDS)]
 
 
 def only_crds(documents: list[Document], path: str) -> list[Document]:

@@ -31,6 +31,7 @@ _CONTAINERS = [
         "env": _ENV,
         "envFrom": [{"secretRef": _NAMED}],
         "resources": _RESOURCES,
+        "ports": [{}],
         "volumeMounts": [{"name": str, "mountPath": str}],
     }
 ]
@@ -89,13 +90,17 @@ def check_shape(kind: str, manifest: Json) -> None:
     _check(manifest, {"metadata": _OBJECT_METADATA, "spec": _SPECS.get(kind, _RUNTIME_SPEC)})
 
 
+def check_pod(spec: Json) -> None:
+    _check(spec, _POD)
+
+
 def check_metadata(manifest: Json) -> None:
     """For objects of any kind."""
     _check(manifest, {"metadata": _OBJECT_METADATA})
 
 
 def describe(error: Malformed) -> str:
-    return f"{format_path(error.path)} {error}"
+    return f"{format_path(error.path) or 'the object'} {error}"
 
 
 def _check(value: Any, shape: Any) -> None:

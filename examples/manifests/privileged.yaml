@@ -1,0 +1,22 @@
+# Denied by ../policies/restricted-pods, a standard policy for Pods.
+apiVersion: jobset.x-k8s.io/v1alpha2
+kind: JobSet
+metadata:
+  name: privileged
+spec:
+  ttlSecondsAfterFinished: 3600
+  replicatedJobs:
+    - name: workers
+      template:
+        spec:
+          parallelism: 4
+          completions: 4
+          template:
+            spec:
+              containers:
+                - name: train
+                  image: registry.example.com/ml/trainer:1.4.2
+                  resources:
+                    limits: {nvidia.com/gpu: 8}
+                  securityContext:
+                    privileged: true

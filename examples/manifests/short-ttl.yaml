@@ -1,0 +1,20 @@
+# Admitted with a warning: the pods and their logs are gone half a minute after the job ends.
+apiVersion: jobset.x-k8s.io/v1alpha2
+kind: JobSet
+metadata:
+  name: short-ttl
+spec:
+  ttlSecondsAfterFinished: 30
+  replicatedJobs:
+    - name: workers
+      template:
+        spec:
+          parallelism: 4
+          completions: 4
+          template:
+            spec:
+              containers:
+                - name: train
+                  image: registry.example.com/ml/trainer:1.4.2
+                  resources:
+                    limits: {nvidia.com/gpu: 8}

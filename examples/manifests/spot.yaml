@@ -1,0 +1,22 @@
+# Patched to run on spot nodes only, given the markers in ../config.yaml.
+apiVersion: jobset.x-k8s.io/v1alpha2
+kind: JobSet
+metadata:
+  name: spot
+  annotations:
+    traingate.dev/preemption: constrain
+spec:
+  ttlSecondsAfterFinished: 3600
+  replicatedJobs:
+    - name: workers
+      template:
+        spec:
+          parallelism: 4
+          completions: 4
+          template:
+            spec:
+              containers:
+                - name: train
+                  image: registry.example.com/ml/trainer:1.4.2
+                  resources:
+                    limits: {nvidia.com/gpu: 8}

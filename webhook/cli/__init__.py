@@ -1,0 +1,1 @@
+"""The commands, and the reading and reporting that they share."""

@@ -1,0 +1,40 @@
+"""`traingate certs`."""
+
+import datetime
+import os
+
+import click
+
+from webhook.cli import terminal
+from webhook.documents.document import InputError
+from webhook.text import printable
+
+
+def check_hosts(ctx: click.Context, parameter: click.Parameter, hosts: tuple[str, ...]) -> tuple[str, ...]:
+    from webhook.cel.libraries import formats, network
+
+    for host in hosts:
+        if formats.dns1123_subdomain(host.lower().removeprefix("*.")) and not network.is_ip(host):
+            raise click.BadParameter(f"'{printable(host)}' is neither a DNS name nor an IP address; leave out scheme and port")
+    return hosts
+
+
+@click.command("certs", short_help="Make a CA and a serving certificate.")
+@click.option("--dir", "folder", required=True, type=click.Path(file_okay=False), help="Where to write the files.")
+@click.option("--host", "hosts", required=True, multiple=True, callback=check_hosts, help="A DNS name or IP address. Repeatable.")
+@click.option("--days", type=click.IntRange(1, 36500), default=365, show_default=True, help="How long they are valid.")
+@click.argument("more_hosts", nargs=-1, callback=check_hosts, metavar="[HOST]...")
+def command(folder: str, hosts: tuple[str, ...], days: int, more_hosts: tuple[str, ...]) -> None:
+    """Write ca.crt, tls.crt and tls.key, replacing any that are there. The CA's key is not kept."""
+    from webhook.server import certificates
+
+    ca = certificates.new_ca(datetime.timedelta(days=days, minutes=1))
+    leaf = certificates.issue(ca, hosts + more_hosts, datetime.timedelta(days=days))
+    try:
+        os.makedirs(folder, exist_ok=True)
+        certificates.write_file(os.path.join(folder, "ca.crt"), certificates.pem(ca.certificate), 0o644)
+        certificates.write_file(os.path.join(folder, "tls.crt"), certificates.pem(leaf.certificate), 0o644)
+        certificates.write_file(os.path.join(folder, "tls.key"), leaf.key_pem)
+    except OSError as error:
+        raise InputError(f"cannot be written to: {error.strerror}; choose another --dir", folder) from None
+    terminal.say(printable(f"wrote ca.crt, tls.crt and tls.key to {folder}, for {', '.join(hosts + more_hosts)}"))

@@ -1,0 +1,69 @@
+"""`traingate serve`."""
+
+import datetime
+import os
+
+import click
+
+from webhook.cli import options
+from webhook.cli.commands.certs import check_hosts
+from webhook.cli.options import option
+from webhook.policy.loading import Sources
+
+
+@click.command("serve", short_help="Run the admission webhook.")
+@option("--bind", default="127.0.0.1:8443", show_default=True, metavar="HOST:PORT")
+@option("--tls-cert", type=click.Path(), help="The serving certificate, in PEM. Reloaded when it changes.")
+@option("--tls-key", type=click.Path(), help="Its key.")
+@option("--workers", type=click.IntRange(1, 64), default=2, show_default=True, help="Processes. Each can use one core.")
+@option("--kubeconfig", type=click.Path(), help="The cluster to read. In a pod, the default is its service account.")
+@option("--no-cluster", is_flag=True, help="Read no cluster; what needs one is reported as unchecked.")
+@options.policy_sources
+@option("--drain-seconds", type=click.FloatRange(0, 3600), default=5, show_default=True, help="How long to keep serving after SIGTERM.")
+@option("--client-ca", type=click.Path(), help="Take reviews only from clients with a certificate from this CA.")
+@option("--client-name", "client_names", multiple=True, help="With --client-ca, a common name to accept. Repeatable.")
+@option("--tls-secret", metavar="NAMESPACE/NAME", help="Make and renew certificates in this Secret, in place of --tls-cert.")
+@option("--tls-host", "hosts", multiple=True, callback=check_hosts, help="With --tls-secret, a name to certify. Repeatable.")
+@option("--tls-days", type=click.FloatRange(0, 3650, min_open=True), default=365, show_default=True, help="With --tls-secret, how long a certificate lasts.")
+@option("--webhook-config", metavar="NAME", help="With --tls-secret, the webhook configurations whose caBundle to set.")
+def command(
+    bind: str,
+    tls_cert: str | None,
+    tls_key: str | None,
+    workers: int,
+    kubeconfig: str | None,
+    no_cluster: bool,
+    sources: Sources,
+    drain_seconds: float,
+    client_ca: str | None,
+    client_names: tuple[str, ...],
+    tls_secret: str | None,
+    hosts: tuple[str, ...],
+    tls_days: float,
+    webhook_config: str | None,
+) -> None:
+    """Serve POST /mutate and /validate, and GET /healthz, /readyz and /metrics."""
+    from webhook.server.runner import serve
+    from webhook.server.service import Options
+
+    in_cluster = not kubeconfig and not no_cluster and "KUBERNETES_SERVICE_HOST" in os.environ
+    mistakes = {
+        "--tls-cert and --tls-key go together": bool(tls_cert) != bool(tls_key),
+        "--kubeconfig and --no-cluster exclude each other": kubeconfig and no_cluster,
+        "--tls-secret and --tls-cert exclude each other": tls_secret and tls_cert,
+        "--tls-secret takes NAMESPACE/NAME": tls_secret and len([*filter(None, tls_secret.split("/"))]) != 2,
+        "--tls-secret needs --tls-host, and a cluster": tls_secret and not (hosts and (kubeconfig or in_cluster)),
+        "--tls-host and --webhook-config need --tls-secret": (hosts or webhook_config) and not tls_secret,
+        "--client-ca needs TLS": client_ca and not (tls_cert or tls_secret),
+        "--client-name needs --client-ca": client_names and not client_ca,
+    }
+    if mistake := next((text for text, is_made in mistakes.items() if is_made), None):
+        raise click.UsageError(mistake)
+    credentials = options.credentials(kubeconfig, in_cluster=in_cluster) if kubeconfig or in_cluster else None
+    plan = None
+    if tls_secret:
+        from webhook.server.keeper import Plan
+
+        namespace, _, name = tls_secret.partition("/")
+        plan = Plan(namespace, name, hosts, webhook_config, datetime.timedelta(days=tls_days))
+    serve(Options(bind, workers, drain_seconds, sources, tls_cert, tls_key, client_ca, client_names, credentials, plan))

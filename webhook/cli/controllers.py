@@ -1,0 +1,97 @@
+"""The writes of Kueue 0.19 and Trainer 2.3, as their source and documentation give them."""
+
+from webhook.paths import Json, Path, lookup, with_value
+from webhook.scheduling import terms, tolerations
+from webhook.scheduling.flavors import JOB_UID_LABEL, QUEUE_LABEL
+from webhook.workload import jobsets
+from webhook.workload.merge import KUEUE_MANAGER, PATCH_TEMPLATE, Merge
+
+SUSPEND: Path = ("spec", "suspend")
+
+_PATCHES: Path = ("spec", "runtimePatches")
+
+
+def made_up_flavor(name: str) -> Json:
+    spec = {"nodeLabels": {"example.com/flavor": name}, "tolerations": [{"key": f"example.com/{name}", "operator": "Exists"}]}
+    return {"apiVersion": "kueue.x-k8s.io/v1beta2", "kind": "ResourceFlavor", "metadata": {"name": name}, "spec": spec}
+
+
+def could_assign(flavor: Json, pod: Json) -> bool:
+    """Kueue looks only at the keys that the flavor labels, and counts the flavor's own tolerations."""
+    spec = flavor.get("spec") or {}
+    labels, known = spec.get("nodeLabels") or {}, [*(pod.get("tolerations") or ()), *(spec.get("tolerations") or ())]
+    taints = [taint for taint in spec.get("nodeTaints") or () if taint.get("effect") != "PreferNoSchedule"]
+    return all(any(tolerations.tolerates(toleration, taint) for toleration in known) for taint in taints) and any(
+        all(terms.accepts(expression, labels[expression["key"]]) for expression in way if expression.get("key") in labels)
+        for way in terms.alternatives(pod)
+    )
+
+
+def queued(manifest: Json) -> Json:
+    """A new job after Kueue's own webhook."""
+    manifest = with_value(manifest, SUSPEND, True)
+    if manifest["kind"] == "TrainJob" and lookup(manifest, (*_PATCHES, (KUEUE_MANAGER,))) is None:
+        manifest = with_value(manifest, _PATCHES, [*(lookup(manifest, _PATCHES) or ()), {"manager": KUEUE_MANAGER}])
+    return manifest
+
+
+def workload_for(job: Json, assignment: dict[str, Json]) -> Json:
+    """The Workload of a job that has these flavors, by replicated job. With none, it is waiting."""
+    metadata = job["metadata"]
+    owner = {"apiVersion": job["apiVersion"], "kind": job["kind"], "name": metadata["name"], "uid": metadata["uid"], "controller": True}
+    identity = {"name": f"{job['kind'].lower()}-{metadata['name']}", "namespace": metadata["namespace"]}
+    pod_sets = [{"name": name, "flavors": {"cpu": flavor["metadata"]["name"]}} for name, flavor in assignment.items()]
+    return {
+        "apiVersion": "kueue.x-k8s.io/v1beta2",
+        "kind": "Workload",
+        "metadata": identity | {"labels": {JOB_UID_LABEL: metadata["uid"]}, "ownerReferences": [owner]},
+        "status": {"admission": {"podSetAssignments": pod_sets}} if assignment else {},
+    }
+
+
+def _additions(job: Json, name: str, flavor: Json) -> Json:
+    """What admission adds to a pod template."""
+    queue = lookup(job, ("metadata", "labels", QUEUE_LABEL)) or "default"
+    labels = {"podset": name, "local-queue-name": queue, "cluster-queue-name": queue}
+    metadata = {
+        "labels": {f"kueue.x-k8s.io/{key}": value for key, value in labels.items()},
+        "annotations": {"kueue.x-k8s.io/workload": workload_for(job, {})["metadata"]["name"]},
+    }
+    spec = {"nodeSelector": lookup(flavor, ("spec", "nodeLabels")), "tolerations": lookup(flavor, ("spec", "tolerations"))}
+    return {"metadata": metadata, "spec": {key: value for key, value in spec.items() if value}}
+
+
+def admit_jobset(jobset: Json, assignment: dict[str, Json]) -> Json:
+    for index, job in enumerate(jobsets.jobs_of(jobset["spec"])):
+        additions = _additions(jobset, job["name"], assignment[job["name"]])
+        for field in jobsets.SCHEDULING_FIELDS:
+            if more := lookup(additions, field):
+                path = ("spec", "replicatedJobs", index, *jobsets.POD_TEMPLATE, *field)
+                own = lookup(jobset, path) or type(more)()
+                jobset = with_value(jobset, path, own | more if type(more) is dict else own + [t for t in more if t not in own])
+    admitted: Json = with_value(jobset, SUSPEND, False)
+    return admitted
+
+
+def evict_jobset(jobset: Json, waiting: Json) -> Json:
+    """The pod templates go back to what they were while it waited."""
+    return jobset | {"spec": jobset["spec"] | {"suspend": True, "replicatedJobs": waiting["spec"]["replicatedJobs"]}}
+
+
+def with_kueue_entry(trainjob: Json, assignment: dict[str, Json]) -> Json:
+    """Kueue's entry holds only its own additions. With no assignment it is cleared."""
+    jobs = [with_value({"name": name}, jobsets.POD_TEMPLATE, _additions(trainjob, name, flavor)) for name, flavor in assignment.items()]
+    entry = with_value({"manager": KUEUE_MANAGER}, (*PATCH_TEMPLATE, "spec", "replicatedJobs"), jobs or None)
+    entries = [entry if own.get("manager") == KUEUE_MANAGER else own for own in lookup(trainjob, _PATCHES)]
+    filled: Json = with_value(trainjob, _PATCHES, entries)
+    return filled
+
+
+def applied_by_trainer(trainjob: Json, runtime: Json, stored: Json | None) -> Json:
+    """A forced apply. It is taken to replace the whole spec, which is harsher on our additions than the real one."""
+    rendered = Merge(trainjob, runtime).jobset
+    if stored is None:
+        return rendered
+    annotations = (lookup(stored, ("metadata", "annotations")) or {}) | (rendered["metadata"].get("annotations") or {})
+    metadata = with_value(stored["metadata"] | rendered["metadata"], ("annotations",), annotations or None)
+    return rendered | {"metadata": metadata}

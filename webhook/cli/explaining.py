@@ -1,0 +1,34 @@
+"""Policies in words, for `traingate policies` and the catalogue in the docs."""
+
+import os
+
+from webhook.cli import suites
+from webhook.cluster.interface import TRAINING_KINDS
+from webhook.documents.document import InputError, InputErrors
+from webhook.paths import Json
+from webhook.policy.loading import TESTS_FILE
+from webhook.policy.model import ACTIONS, Policy
+
+
+def applies_to(policy: Policy) -> str:
+    rules = policy.matches[0]["resourceRules"]
+    kinds = {resource.plural: kind for kind, resource in TRAINING_KINDS.items()}
+    names = list(dict.fromkeys(kinds.get(plural, plural) for rule in rules for plural in rule["resources"]))
+    operations = list(dict.fromkeys(operation for rule in rules for operation in rule["operations"]))
+    what = "all four kinds" if set(names) == TRAINING_KINDS.keys() else ", ".join(names)
+    return what if len(operations) > 1 or operations == ["*"] else f"{what}, on {operations[0]}"
+
+
+def actions_of(policy: Policy) -> list[str]:
+    """Strongest first."""
+    return sorted({rule.action for rule in policy.rules}, key=ACTIONS.index, reverse=True)
+
+
+def examples_of(policy: Policy) -> list[tuple[str, list[Json]]]:
+    """The name and expected findings of each case in the tests beside it."""
+    try:
+        cases = suites.read_cases(os.path.join(os.path.dirname(policy.file), TESTS_FILE))
+    except (InputError, InputErrors):
+        return []
+    is_its_own = cases[0].suite.value.get("policy", policy.name) == policy.name
+    return [(case.fields["name"], case.fields.get("findings", [])) for case in cases if is_its_own]

@@ -1,0 +1,66 @@
+"""The `traingate` command. Each subcommand's module is imported only when it is used."""
+
+import importlib
+import os
+import sys
+
+import click
+
+from webhook import __version__
+
+_COMMANDS = {
+    "audit": "audit",
+    "certs": "certs",
+    "check": "check",
+    "eval": "evaluate",
+    "mutate": "mutate",
+    "policies": "policies",
+    "rehearse": "rehearse",
+    "serve": "serve",
+    "test": "test",
+}
+
+
+class _Commands(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(_COMMANDS)
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        if cmd_name not in _COMMANDS:
+            return None
+        command: click.Command = importlib.import_module(f"webhook.cli.commands.{_COMMANDS[cmd_name]}").command
+        return command
+
+    def invoke(self, ctx: click.Context) -> object:
+        from webhook.cli import terminal
+        from webhook.cluster.interface import ReadFailed
+        from webhook.documents.document import InputError, InputErrors
+
+        try:
+            return super().invoke(ctx)
+        except InputErrors as several:
+            terminal.print_errors(several.errors)
+        except InputError as error:
+            terminal.print_errors([error])
+        except ReadFailed as error:
+            terminal.print_errors([InputError(f"{error}; check the kubeconfig and your permissions")])
+        ctx.exit(terminal.COULD_NOT_RUN)
+
+
+@click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110})
+@click.version_option(__version__, prog_name="traingate")
+def main() -> None:
+    """Admission webhook and CI checker for JobSets, TrainJobs and training runtimes.
+
+    Exit status: 0 admitted, 1 denied, 2 the command could not do its job.
+    """
+
+
+def run() -> None:
+    for stream in (sys.stdout, sys.stderr):
+        # Manifests are UTF-8 whatever the locale, and a file's name may be no text at all.
+        stream.reconfigure(encoding="utf-8", errors="backslashreplace")  # type: ignore[union-attr]
+    try:
+        main(prog_name="traingate")
+    except BrokenPipeError:
+        os._exit(2)

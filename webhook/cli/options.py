@@ -1,0 +1,87 @@
+"""The options that several commands share."""
+
+import functools
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from webhook.cli import terminal
+from webhook.documents.document import InputError
+from webhook.policy.loading import Sources, load
+from webhook.policy.ruleset import RuleSet
+
+if TYPE_CHECKING:
+    from webhook.cluster.api import Credentials
+    from webhook.cluster.live import LiveCluster
+
+Command = Callable[..., Any]
+FORMATS = ("text", "json", "github", "sarif", "junit")
+
+
+def option(*names: str, **settings: Any) -> Callable[[Command], Command]:
+    """An option that its TRAINGATE_ variable can set too."""
+    long = next(name for name in names if name.startswith("--"))
+    return click.option(*names, envvar="TRAINGATE_" + long[2:].replace("-", "_").upper(), show_envvar=True, **settings)
+
+
+def _all_of(*decorators: Callable[[Command], Command]) -> Callable[[Command], Command]:
+    return lambda command: functools.reduce(lambda inner, decorate: decorate(inner), reversed(decorators), command)
+
+
+def policy_sources(command: Command) -> Command:
+    """Gives the command `sources`."""
+
+    @option("-p", "--policies", multiple=True, type=click.Path(), help="A policy file or folder. Repeatable.")
+    @option("-c", "--config", type=click.Path(), help="The Config file.")
+    @option("--no-builtin", is_flag=True, help="Leave out the built-in policies.")
+    @functools.wraps(command)
+    def with_sources(policies: tuple[str, ...], config: str | None, no_builtin: bool, **others: Any) -> Any:
+        return command(sources=Sources(policies, config, not no_builtin), **others)
+
+    return with_sources
+
+
+paths = click.argument("paths", nargs=-1, required=True, type=click.Path(allow_dash=True), metavar="PATH...")
+context = click.option(
+    "--context", multiple=True, type=click.Path(), help="Runtimes, Namespaces and Kueue objects to judge against. Repeatable."
+)
+namespace = click.option("-n", "--namespace", help="The namespace of objects that name none.  [default: default]")
+offline = _all_of(
+    context,
+    click.option("--crds", multiple=True, type=click.Path(), help="Your CRDs, in place of the built-in schemas."),
+    namespace,
+    click.option("--as", "user", metavar="USER", help="The username of the requester."),
+    click.option("--as-group", "groups", metavar="GROUP", multiple=True, help="A group of the requester. Repeatable."),
+)
+connection = _all_of(
+    click.option("--kubeconfig", type=click.Path(), help="Default: $KUBECONFIG, else ~/.kube/config."),
+    click.option("--kube-context", help="The kubeconfig's context to use."),
+)
+strict = click.option("--strict", is_flag=True, help="Exit with 1 on warnings and on anything unchecked, too.")
+output = click.option("-o", "--output", type=click.Choice(FORMATS), default="text", show_default=True)
+
+
+def load_rules(sources: Sources) -> RuleSet:
+    rules = load(sources)
+    for notice in rules.notices:
+        terminal.print_notice(notice)
+    return rules
+
+
+def credentials(kubeconfig: str | None, kube_context: str | None = None, in_cluster: bool = False) -> "Credentials":
+    from webhook.cluster.api import Credentials, NoCredentials
+
+    try:
+        return Credentials(kubeconfig, kube_context, in_cluster)
+    except NoCredentials as error:
+        raise InputError(str(error)) from None
+
+
+def connect(kubeconfig: str | None, kube_context: str | None) -> tuple["LiveCluster", str]:
+    """The cluster, and the namespace of the kubeconfig's context."""
+    from webhook.cluster.api import Api
+    from webhook.cluster.live import LiveCluster
+
+    found = credentials(kubeconfig, kube_context)
+    return LiveCluster(Api(found)), found.namespace

@@ -1,0 +1,127 @@
+"""Takes one job through its life beside Kueue, and notes what policy says at each write."""
+
+from typing import NamedTuple
+
+from webhook import engine
+from webhook.cli import applying, controllers
+from webhook.cli.controllers import SUSPEND
+from webhook.cli.offline import Simulator, user_info
+from webhook.cluster.interface import FLAVORS, ReadFailed, Unknown
+from webhook.engine import Finding
+from webhook.engine.creation import foresee
+from webhook.engine.session import Session
+from webhook.engine.verdict import ENGINE
+from webhook.paths import Json, edits, format_path, lookup, with_value
+from webhook.policy.model import DENY
+from webhook.workload import jobsets
+from webhook.workload.subject import Subject, name_of
+
+_FINALIZERS = ("metadata", "finalizers")
+
+
+class Step(NamedTuple):
+    name: str
+    writer: str
+    findings: list[Finding]
+    unchecked: list[str]
+
+
+class _Refused(Exception):
+    """Nothing after a refused write would happen."""
+
+
+class Rehearsal:
+    def __init__(self, simulator: Simulator, manifest: Json) -> None:
+        self.steps: list[Step] = []
+        self.notes: list[str] = []
+        self._simulator = simulator
+        self._child: Json | None = None
+        try:
+            self._live(manifest)
+        except _Refused:
+            self.notes.append("the steps after the refusal were not tried")
+
+    def _write(self, name: str, writer: str, manifest: Json, old: Json | None) -> Json:
+        """The stored object. `writer` is "user", or a role in Config's `controllers`."""
+        simulator, names = self._simulator, self._simulator.rules.config.controllers.get(writer)
+        outcome = simulator.write(manifest, old, simulator.user if writer == "user" else user_info(names[0] if names else writer))
+        findings = outcome.findings
+        if outcome.allowed:
+            again = engine.mutate(outcome.request._replace(object=outcome.object), simulator.rules, simulator.cluster).object
+            if unsettled := [format_path(path) for path, _, _ in edits(outcome.object, again)]:
+                message = f"a second pass changes {', '.join(unsettled)} again; make the mutation check what is there"
+                findings = [*findings, Finding(ENGINE, "unsettled", DENY, message)]
+        self.steps.append(Step(name, writer, findings, outcome.unchecked))
+        if any(finding.action == DENY for finding in findings):
+            raise _Refused
+        identity = {"name": name_of(outcome.object), "uid": f"rehearsal-{manifest['kind']}-{name_of(outcome.object)}"}
+        stored = outcome.object | {"metadata": outcome.object["metadata"] | identity}
+        simulator.cluster.add(stored)
+        return stored
+
+    def _live(self, manifest: Json) -> None:
+        is_sound = type(manifest.get("spec")) is dict and type(lookup(manifest, ("spec", "runtimePatches")) or []) is list
+        job = self._write("create", "user", controllers.queued(manifest) if is_sound else manifest, None)
+        request = self._simulator.request(job)
+        subject = Session(request, self._simulator.rules, self._simulator.cluster, foresee).subject()
+        assert subject is not None
+        self._runtime = None if subject.runtime_problem else subject.runtime
+        if subject.runtime_problem:
+            self.notes.append(f"Trainer's writes were left out: {subject.runtime_problem}")
+        self._simulator.cluster.add(controllers.workload_for(job, {}))
+        self._relay(job)
+        # The manifest's own `suspend: false` would be a resume behind Kueue's back, not a re-apply.
+        applied = with_value(manifest, SUSPEND, None)
+        job = waiting = self._write("re-apply", "user", applying.apply(applied, job, applied), job)
+        first, second = self._assignments(subject)
+        job = self._evict(self._admit(job, first), waiting)
+        job = self._admit(job, second)
+        for kind, stored in (("", job), (" of the JobSet", self._child)):
+            if stored is not None:
+                deleted = stored | {"metadata": stored["metadata"] | {"deletionTimestamp": "2000-01-01T00:00:00Z"}}
+                held = with_value(deleted, _FINALIZERS, [*(lookup(stored, _FINALIZERS) or ()), "foregroundDeletion"])
+                self._write(f"remove finalizer{kind}", "user", deleted, held)
+
+    def _assignments(self, subject: Subject) -> tuple[dict[str, Json], dict[str, Json]]:
+        """Two flavors for each replicated job, from those that Kueue could pick for it."""
+        try:
+            given = self._simulator.cluster.find(FLAVORS, "", 0)
+        except (Unknown, ReadFailed):
+            given = []
+        made_up = [controllers.made_up_flavor(name) for name in ("made-up-a", "made-up-b")]
+        first, second = {}, {}
+        for job, _, pod in jobsets.pod_specs(subject.written_spec):
+            fitting = [flavor for flavor in given if controllers.could_assign(flavor, pod)]
+            first[job], second[job] = (fitting + made_up)[:2]
+            if unfit := [flavor["metadata"]["name"] for flavor in given if flavor not in fitting]:
+                self.notes.append(f'Kueue would not give job "{job}" flavor {", ".join(unfit)}')
+        if not second or any(flavor in made_up for flavor in second.values()):
+            self.notes.append("flavors named made-up-* are made up; give two ResourceFlavors that fit with --context")
+        return first, second
+
+    def _assign(self, job: Json, assignment: dict[str, Json]) -> None:
+        self._simulator.cluster.add(controllers.workload_for(job, assignment))
+
+    def _admit(self, job: Json, assignment: dict[str, Json]) -> Json:
+        self._assign(job, assignment)
+        for flavor in assignment.values():
+            self._simulator.cluster.add(flavor)
+        name = "admit to " + (", ".join(dict.fromkeys(f["metadata"]["name"] for f in assignment.values())) or "a flavor")
+        if job["kind"] == "JobSet":
+            return self._write(name, "kueue", controllers.admit_jobset(job, assignment), job)
+        job = self._relay(self._write(f"{name}: fill entry", "kueue", controllers.with_kueue_entry(job, assignment), job))
+        return self._relay(self._write(f"{name}: resume", "kueue", with_value(job, SUSPEND, False), job))
+
+    def _evict(self, job: Json, waiting: Json) -> Json:
+        self._assign(job, {})
+        if job["kind"] == "JobSet":
+            return self._write("evict", "kueue", controllers.evict_jobset(job, waiting), job)
+        job = self._relay(self._write("evict: suspend", "kueue", with_value(job, SUSPEND, True), job))
+        return self._relay(self._write("evict: clear entry", "kueue", controllers.with_kueue_entry(job, {}), job))
+
+    def _relay(self, job: Json) -> Json:
+        """Trainer's write of the JobSet, which follows each write of a TrainJob."""
+        if self._runtime is not None:
+            applied = controllers.applied_by_trainer(job, self._runtime, self._child)
+            self._child = self._write("create the JobSet" if self._child is None else "update the JobSet", "trainer", applied, self._child)
+        return job

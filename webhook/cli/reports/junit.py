@@ -1,0 +1,35 @@
+"""JUnit XML: a test case for each object. XML cannot hold control characters at all, so they are spelt out."""
+
+from xml.etree import ElementTree
+
+from webhook.cli.results import Result, Run
+from webhook.policy.model import DENY
+from webhook.text import printable
+
+
+def render(run: Run) -> str:
+    failures = sum(result.fails(run.strict) for result in run.results)
+    counts = {"tests": len(run.results) + len(run.errors), "failures": failures, "errors": len(run.errors)}
+    attributes = {"name": "traingate"} | {key: str(count) for key, count in counts.items()}
+    root = ElementTree.Element("testsuites", attributes)
+    suite = ElementTree.SubElement(root, "testsuite", attributes)
+    for error in run.errors:
+        case = ElementTree.SubElement(suite, "testcase", name="input", classname=printable(error.file))
+        ElementTree.SubElement(case, "error", message=printable(error.message)).text = printable(str(error))
+    for result in run.results:
+        _add_case(suite, result, run.strict)
+    ElementTree.indent(root)
+    return '<?xml version="1.0" encoding="UTF-8"?>\n' + ElementTree.tostring(root, encoding="unicode")
+
+
+def _add_case(suite: ElementTree.Element, result: Result, strict: bool) -> None:
+    case = ElementTree.SubElement(suite, "testcase", name=printable(result.title), classname=printable(result.file or "cluster"))
+    if result.file:
+        case.attrib |= {"file": printable(result.file), "line": str(result.line)}
+    denials_first = sorted(result.findings, key=lambda located: located.finding.action != DENY)
+    lines = [f"{f.action} {f.label} {f.describe()}" + (f" (line {line})" if line else "") for f, line, _ in denials_first]
+    lines = [printable(line) for line in (*lines, *(f"Unchecked: {reason}" for reason in result.unchecked))]
+    if result.fails(strict):
+        ElementTree.SubElement(case, "failure", message=lines[0]).text = "\n".join(lines)
+    elif lines:
+        ElementTree.SubElement(case, "system-out").text = "\n".join(lines)

@@ -1,0 +1,31 @@
+"""A run as a flat list of notes on lines, which is all that code review tools take."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from webhook.cli.results import Run
+from webhook.policy.model import AUDIT, DENY, WARN
+
+_LEVELS = {DENY: "error", WARN: "warning", AUDIT: "note"}
+
+
+class Note(NamedTuple):
+    level: str
+    rule: str
+    message: str
+    file: str
+    line: int | None
+    # The object, if the note is about one.
+    subject: str = ""
+
+
+def notes(run: Run) -> Iterator[Note]:
+    for error in run.errors:
+        yield Note("error", "traingate/input", error.message, error.file, error.line)
+    for result in run.results:
+        for finding, line, _ in result.findings:
+            message = f"{result.title}: {finding.describe()}"
+            yield Note(_LEVELS[finding.action], f"{finding.policy}/{finding.rule}", message, result.file, line, result.title)
+        for reason in result.unchecked:
+            level = "warning" if run.strict else "note"
+            yield Note(level, "traingate/unchecked", f"{result.title}: {reason}", result.file, result.line, result.title)

@@ -1,0 +1,61 @@
+"""For people, in the manner of a compiler."""
+
+from collections.abc import Iterator
+
+from click import style
+
+from webhook.cli.results import Located, Result, Run
+from webhook.cli.terminal import COLOURS
+from webhook.policy.model import AUDIT, DENY, WARN
+from webhook.text import plural, printable, shorten
+
+_WORDS = {DENY: "denied", WARN: "warning", AUDIT: "audit"}
+_DIFF_COLOURS = {"+": "green", "-": "red", "@": "cyan"}
+_GUTTER = f"{'':>6} {style('|', dim=True)} "
+
+
+def render(run: Run) -> str:
+    return "\n\n".join([*(block for result in run.results for block in blocks(result)), summary(run)])
+
+
+def blocks(result: Result) -> Iterator[str]:
+    for located in result.findings:
+        yield "\n".join(_finding(result, located))
+    for reason in result.unchecked:
+        yield f"{_heading(result, result.line, style('unchecked', fg='magenta', bold=True))}\n{_GUTTER}{printable(reason)}"
+    if result.diff:
+        yield "\n".join(style(printable(line), fg=_DIFF_COLOURS.get(line[:1])) for line in result.diff.split("\n"))
+
+
+def _heading(result: Result, line: int | None, word: str) -> str:
+    place = style(printable(f"{result.file}:{line}: "), bold=True) if result.file else ""
+    return f"{place}{word}: {printable(result.title)}"
+
+
+def _finding(result: Result, located: Located) -> Iterator[str]:
+    finding = located.finding
+    word = style(_WORDS[finding.action], fg=COLOURS[finding.action], bold=True)
+    yield f"{_heading(result, located.line, word)} {style(printable(finding.label), dim=True)}"
+    if located.source_line.strip():
+        yield f"{style(f'{located.line:>6} |', dim=True)} {printable(shorten(located.source_line.strip(), 160))}"
+    if finding.field and finding.field not in finding.message:
+        yield _GUTTER + printable(finding.field)
+    # By convention a message ends with its remedy, after a semicolon.
+    problem, semicolon, remedy = printable(finding.message).rpartition("; ")
+    yield _GUTTER + (f"{problem}; {style(remedy, fg='green')}" if semicolon else remedy)
+
+
+def summary(run: Run) -> str:
+    counts = run.summary
+    parts = [f"{counts['denied']} denied", f"{counts['warned']} with warnings"]
+    optional = {
+        "patched": sum(bool(result.patch) for result in run.results),
+        "not checked in full": sum(bool(result.unchecked) for result in run.results),
+    }
+    parts += [f"{count} {what}" for what, count in optional.items() if count]
+    text = f"{plural(counts['checked'], 'object')} checked: {', '.join(parts)}"
+    if run.skipped:
+        text += f"; {run.skipped} skipped (no policy or schema applies)"
+    if run.errors:
+        text += f"; {plural(len(run.errors), 'error')} in the input"
+    return style(text, fg="red" if run.exit_status else "green", bold=True)

@@ -1,0 +1,121 @@
+"""The `tests.yaml` beside a policy: reading it, and running its cases."""
+
+import os
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from webhook import engine
+from webhook.cli.offline import Simulator, user_info
+from webhook.cluster.files import FileCluster
+from webhook.documents import reading
+from webhook.documents.document import Document, InputError
+from webhook.engine import Finding
+from webhook.paths import Json, Path, by_index, lookup, parse_path, with_value
+from webhook.policy.checking import checked
+from webhook.policy.config import read_config
+from webhook.policy.loading import TESTS_FILE, Sources, load
+from webhook.policy.model import Policy
+from webhook.policy.ruleset import RuleSet
+from webhook.text import suggestion
+
+_SHARED = ("params", "config", "context", "user", "permissions")
+_NULL_IS_A_VALUE = ("params", "object", "oldObject", "set", "setOld", "result", "findings", "fixtures")
+
+
+class Case(NamedTuple):
+    suite: Document
+    index: int
+    # Its own keys over the suite's.
+    fields: Json
+
+    @property
+    def path(self) -> Path:
+        return "cases", self.index
+
+    def place_of(self, key: str) -> Path:
+        return (*self.path, key) if lookup(self.suite.value, (*self.path, key)) is not None else (key,)
+
+    def manifest(self, key: str, edits_key: str) -> Json | None:
+        value: Json | None = self.fields.get(key)
+        for text, edit in self.fields.get(edits_key, {}).items() if value is not None else ():
+            if (path := by_index(value, parse_path(text))) is None or not path:
+                raise self.suite.error((*self.path, edits_key, text), f"{key} has no list item on the way to {text}")
+            value = with_value(value, path, edit)
+        return None if value is None else self.checked_object(value, (*self.path, key))
+
+    def checked_object(self, value: Json, path: Path) -> Json:
+        if not all(value.get(key) and type(value[key]) is str for key in ("apiVersion", "kind")):
+            raise self.suite.error(path, "this object needs apiVersion and kind")
+        return value
+
+
+def read_cases(file: str) -> list[Case]:
+    documents = reading.read_file(file)
+    if len(documents) != 1:
+        raise InputError(f"expected one document with `cases`, found {len(documents)}", file)
+    suite = checked(documents[0], "tests", _NULL_IS_A_VALUE)
+    shared = {key: suite.value[key] for key in _SHARED if key in suite.value}
+    return [Case(suite, index, shared | case) for index, case in enumerate(suite.value["cases"])]
+
+
+def policies_beside(file: str, name: str | None) -> list[Policy]:
+    """The policies under test, switched on."""
+    folder = os.path.dirname(file) or "."
+    neighbours = [path for path in reading.find_files(folder) if os.path.samefile(os.path.dirname(path) or ".", folder)]
+    policies = load(Sources([path for path in neighbours if os.path.basename(path) != TESTS_FILE], None, False)).policies
+    chosen = [policy._replace(enabled=True) for policy in policies if name in (None, policy.name)]
+    if not chosen:
+        hint = suggestion(name, [policy.name for policy in policies]) if name else "; put the policy in the same folder"
+        raise InputError(f"there is no policy to test{hint}", file)
+    return chosen
+
+
+class _CaseCluster(FileCluster):
+    def __init__(self, objects: list[Json], permissions: list[str] | None) -> None:
+        super().__init__(objects)
+        self._permissions = permissions
+
+    def authorize(self, spec: Json, deadline: float) -> Json:
+        if self._permissions is None:
+            return super().authorize(spec, deadline)
+        asked = spec.get("resourceAttributes") or spec["nonResourceAttributes"]
+        words = [asked[key] for key in ("verb", "resource", "path", "name") if asked.get(key)]
+        return {"allowed": " ".join(words) in self._permissions}
+
+
+def _rules(case: Case, policies: list[Policy]) -> RuleSet:
+    value = {"apiVersion": "traingate.dev/v1alpha1", "kind": "Config"} | case.fields.get("config", {})
+    if "params" in case.fields:
+        if len({policy.name for policy in policies}) > 1:
+            raise case.suite.error(case.place_of("params"), "the folder has several policies; name one with `policy`")
+        value = with_value(value, ("policies", policies[0].name, "params"), case.fields["params"])
+    place = case.place_of("config" if "config" in case.fields else "params")
+    return RuleSet(policies, read_config(Document(value, case.suite.source, place), {p.name: p.params for p in policies}))
+
+
+def failures(case: Case, policies: list[Policy]) -> Iterator[str]:
+    """How the case's outcome differs from what it expects."""
+    fields, manifest, old = case.fields, case.manifest("object", "set") or {}, case.manifest("oldObject", "setOld")
+    simulator = Simulator(_rules(case, policies), (), None, user_info(fields.get("user")))
+    context = [simulator.received(case.checked_object(item, case.place_of("context"))) for item in fields.get("context", ())]
+    request = simulator.request(manifest, old and simulator.received(old))
+    verdict = engine.review(request, simulator.rules, _CaseCluster(context, fields.get("permissions")))
+    if not verdict.evaluated and not verdict.findings:
+        yield "no rule was evaluated; check the kind, the operation (oldObject makes an update) and matchConditions"
+    if bool(verdict.unchecked) != fields.get("unchecked", False):
+        yield f"unchecked: {'; '.join(verdict.unchecked)}" if verdict.unchecked else "nothing stayed unchecked"
+    remaining = list(verdict.findings)
+    for expected in fields.get("findings", ()):
+        match = next((f for f in remaining if all(getattr(f, key) == value for key, value in expected.items())), None)
+        if match is None:
+            yield "missing:    " + ", ".join(f"{key}: {value}" for key, value in expected.items())
+        else:
+            remaining.remove(match)
+    yield from (f"unexpected: {_describe(finding)}" for finding in remaining)
+    for text, expected in fields.get("result", {}).items():
+        if (actual := lookup(verdict.object, parse_path(text))) != expected or type(actual) is not type(expected):
+            yield f"{text} is {actual!r}, not {expected!r}"
+
+
+def _describe(finding: Finding) -> str:
+    return f"rule: {finding.rule}, action: {finding.action}, field: {finding.field}, message: {finding.message}"

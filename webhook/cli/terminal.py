@@ -1,0 +1,52 @@
+"""Output for people: colour and progress on a terminal only."""
+
+import os
+import sys
+from collections.abc import Iterable, Iterator
+from typing import TypeVar
+
+import click
+
+from webhook.documents.document import InputError
+from webhook.text import printable
+
+T = TypeVar("T")
+
+ADMITTED, DENIED, COULD_NOT_RUN = 0, 1, 2
+COLOURS = {"Deny": "red", "Warn": "yellow", "Audit": "cyan"}
+
+_LONG_RUN = 200
+
+
+def say(text: str = "", to_errors: bool = False) -> None:
+    """Styles are dropped unless the stream is a terminal. The caller has made users' text printable."""
+    click.echo(text, err=to_errors, color=False if os.environ.get("NO_COLOR") else None)
+
+
+def print_errors(errors: Iterable[InputError]) -> None:
+    for error in errors:
+        say(f"{click.style('error', fg='red', bold=True)}: {printable(str(error))}", to_errors=True)
+        if error.detail:
+            say(error.detail, to_errors=True)
+
+
+def print_notice(text: str) -> None:
+    say(f"{click.style('note', fg='yellow', bold=True)}: {printable(text)}", to_errors=True)
+
+
+def print_table(rows: list[list[str]]) -> None:
+    """The first row is the heading. The last column is not padded."""
+    widths = [max(len(click.unstyle(row[column])) for row in rows) for column in range(len(rows[0]) - 1)]
+    for number, row in enumerate(rows):
+        padded = [cell + " " * (width - len(click.unstyle(cell))) for cell, width in zip(row, widths, strict=False)]
+        say(click.style("  ".join([*padded, row[-1]]).rstrip(), bold=number == 0 or None))
+
+
+def with_progress(items: Iterable[T], total: int, activity: str) -> Iterator[T]:
+    if total < _LONG_RUN or not sys.stderr.isatty():
+        yield from items
+        return
+    from rich.console import Console
+    from rich.progress import track
+
+    yield from track(items, activity, total=total, console=Console(stderr=True), transient=True)

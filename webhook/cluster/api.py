@@ -1,0 +1,143 @@
+"""Calls to an API server. The `kubernetes` client supplies credentials and TLS; objects stay plain JSON."""
+
+import contextlib
+import os
+import time
+from collections.abc import Iterator
+from typing import Any
+from urllib.parse import quote, urlencode
+
+import kubernetes
+import orjson
+import urllib3
+
+from webhook import __version__
+from webhook.cluster.interface import ReadFailed, Resource
+from webhook.paths import Json
+
+_PAGE_SIZE = 200
+_CONNECTIONS = 16
+
+
+class NoCredentials(Exception):
+    """There is no usable kubeconfig or service account."""
+
+
+class Refused(ReadFailed):
+    """The API server answered with an error."""
+
+    def __init__(self, message: str, status: int) -> None:
+        super().__init__(message)
+        self.status = status
+
+
+def path_of(resource: Resource, version: str, namespace: str = "", name: str = "") -> str:
+    root = f"/apis/{resource.group}/{version}" if resource.group else f"/api/{version}"
+    scope = f"/namespaces/{quote(namespace, safe='')}" if namespace and resource.namespaced else ""
+    return f"{root}{scope}/{resource.plural}" + (f"/{quote(name, safe='')}" if name else "")
+
+
+class Credentials:
+    """Loaded once. Each process makes its own Api from them, since connections do not survive a fork."""
+
+    def __init__(self, kubeconfig: str | None, context: str | None = None, in_cluster: bool = False) -> None:
+        self.configuration = kubernetes.client.Configuration()
+        self.configuration.connection_pool_maxsize = _CONNECTIONS
+        self.namespace = "default"
+        try:
+            if in_cluster:
+                kubernetes.config.load_incluster_config(self.configuration)
+                return
+            file = kubeconfig or os.environ.get("KUBECONFIG") or os.path.expanduser("~/.kube/config")
+            kubernetes.config.load_kube_config(file, context, self.configuration, persist_config=False)
+            contexts, current = kubernetes.config.list_kube_config_contexts(file)
+            chosen = next((entry for entry in contexts if entry["name"] == context), current)
+            self.namespace = chosen["context"].get("namespace") or "default"
+        # The loader lets whatever a broken file causes escape.
+        except Exception as error:
+            source = "the pod's service account" if in_cluster else f"kubeconfig {kubeconfig or ''}".strip()
+            raise NoCredentials(f"cannot use {source}: {error}; give a working file with --kubeconfig") from None
+
+
+class Api:
+    """Every call ends by its `deadline`, a reading of time.monotonic, and raises ReadFailed if it has no answer."""
+
+    def __init__(self, credentials: Credentials) -> None:
+        self._configuration = credentials.configuration
+        self._pool = kubernetes.client.ApiClient(self._configuration).rest_client.pool_manager
+
+    @contextlib.contextmanager
+    def _open(self, method: str, path: str, deadline: float, body: Any = None, content_type: str = "application/json") -> Iterator[Any]:
+        headers = {"Accept": "application/json", "Content-Type": content_type, "User-Agent": f"traingate/{__version__}"}
+        headers |= {setting["key"]: setting["value"] for setting in self._configuration.auth_settings().values()}
+        what = f"{method} {path.partition('?')[0]}"
+        try:
+            if (left := deadline - time.monotonic()) <= 0:
+                raise TimeoutError("no time was left")
+            response = self._pool.request(
+                method,
+                self._configuration.host.rstrip("/") + path,
+                body=None if body is None else orjson.dumps(body),
+                headers=headers,
+                timeout=urllib3.Timeout(total=left, connect=min(left, 5)),
+                retries=False,
+                preload_content=False,
+            )
+            try:
+                if response.status >= 300:
+                    raise Refused(f"the API server refused {what}: {_reason(response)}", response.status)
+                yield response
+            except BaseException:
+                # What is left of the body must not be taken for the next answer.
+                response.close()
+                raise
+            finally:
+                response.release_conn()
+        except (urllib3.exceptions.HTTPError, OSError, orjson.JSONDecodeError) as error:
+            cause = "it timed out" if "time" in str(error).lower() else str(error).rpartition("): ")[2][:200]
+            raise ReadFailed(f"the API server did not answer {what}: {cause}") from None
+
+    def call(self, method: str, path: str, deadline: float, body: Any = None, content_type: str = "application/json") -> Json:
+        with self._open(method, path, deadline, body, content_type) as response:
+            chunks = []
+            while chunk := response.read1(1 << 16):
+                chunks.append(chunk)
+                if time.monotonic() > deadline:
+                    raise TimeoutError("timed out")
+            answer: Json = orjson.loads(b"".join(chunks))
+            return answer
+
+    def get(self, path: str, deadline: float) -> Json | None:
+        """None if the object, or its whole kind, does not exist."""
+        try:
+            return self.call("GET", path, deadline)
+        except Refused as error:
+            if error.status != 404:
+                raise
+            return None
+
+    def pages(self, path: str, deadline: float, **query: str) -> Iterator[Json]:
+        """Nothing at all if the kind is not installed."""
+        while page := self.get(f"{path}?{urlencode(query | {'limit': _PAGE_SIZE})}", deadline):
+            # The items of a built-in kind's list come without their kind.
+            identity = {"apiVersion": page.get("apiVersion"), "kind": str(page.get("kind")).removesuffix("List")}
+            yield page | {"items": [identity | item for item in page.get("items") or ()]}
+            if not (token := page["metadata"].get("continue")):
+                return
+            query |= {"continue": token}
+
+    def watch(self, path: str, version: str, seconds: int) -> Iterator[Json]:
+        """Events after `version`, until the server ends the watch."""
+        query = urlencode({"watch": 1, "resourceVersion": version, "allowWatchBookmarks": "true", "timeoutSeconds": seconds})
+        with self._open("GET", f"{path}?{query}", time.monotonic() + seconds + 15) as response:
+            pending = b""
+            while chunk := response.read1(1 << 16):
+                *lines, pending = (pending + chunk).split(b"\n")
+                yield from map(orjson.loads, filter(None, lines))
+
+
+def _reason(response: Any) -> str:
+    try:
+        return str(orjson.loads(response.read(1 << 16))["message"])[:400]
+    except (orjson.JSONDecodeError, KeyError, TypeError):
+        return f"HTTP {response.status}"

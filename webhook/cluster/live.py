@@ -1,0 +1,61 @@
+"""A real cluster."""
+
+from collections.abc import Iterator
+
+from webhook.cluster.api import Api, path_of
+from webhook.cluster.interface import CLUSTER_RUNTIMES, FLAVORS, NAMESPACES, RUNTIMES, Resource
+from webhook.cluster.mirror import Mirror
+from webhook.paths import Json
+
+WATCHED = (NAMESPACES, RUNTIMES, CLUSTER_RUNTIMES, FLAVORS)
+
+
+class LiveCluster:
+    """Reads directly, unless `watch` was called and has the object."""
+
+    def __init__(self, api: Api) -> None:
+        self._api = api
+        self.mirrors: dict[Resource, Mirror] = {}
+
+    def watch(self) -> None:
+        self.mirrors = {resource: Mirror(self._api, resource) for resource in WATCHED}
+        for mirror in self.mirrors.values():
+            mirror.start()
+
+    def get(self, resource: Resource, namespace: str, name: str, deadline: float) -> Json | None:
+        # A miss is not an answer: a runtime and its TrainJob often arrive within the same millisecond.
+        if resource in self.mirrors and (found := self.mirrors[resource].get(namespace, name)):
+            return found
+        # No object can have such a name, and in a URL it would mean something else.
+        if name in ("", ".", "..") or "/" in name or "%" in name or len(name) > 253:
+            return None
+        paths = (path_of(resource, version, namespace, name) for version in resource.versions)
+        return next(filter(None, (self._api.get(path, deadline) for path in paths)), None)
+
+    def each(self, resource: Resource, namespace: str, deadline: float, labels: Json | None = None) -> Iterator[Json]:
+        """The objects a page at a time."""
+        query = {"labelSelector": ",".join(f"{key}={value}" for key, value in labels.items())} if labels else {}
+        for version in resource.versions:
+            installed = False
+            for page in self._api.pages(path_of(resource, version, namespace), deadline, **query):
+                installed = True
+                yield from page["items"]
+            if installed:
+                return
+
+    def find(self, resource: Resource, namespace: str, deadline: float, labels: Json | None = None) -> list[Json]:
+        found = self.each(resource, namespace, deadline, labels)
+        return [item | {"metadata": item["metadata"] | {"managedFields": []}} for item in found]
+
+    def authorize(self, spec: Json, deadline: float) -> Json:
+        return self._ask("authorization.k8s.io/v1", "SubjectAccessReview", {"spec": spec}, deadline)
+
+    def whoami(self, deadline: float) -> Json:
+        user: Json = self._ask("authentication.k8s.io/v1", "SelfSubjectReview", {}, deadline)["userInfo"]
+        return user
+
+    def _ask(self, api_version: str, kind: str, body: Json, deadline: float) -> Json:
+        """Such a review is posted, but nothing is stored."""
+        question = {"apiVersion": api_version, "kind": kind} | body
+        status: Json = self._api.call("POST", f"/apis/{api_version}/{kind.lower()}s", deadline, question)["status"]
+        return status

@@ -1,0 +1,1 @@
+"""The webhook: Flask under gunicorn, with TLS, reloading and metrics."""

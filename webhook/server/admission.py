@@ -1,0 +1,131 @@
+"""AdmissionReview v1: its request to the engine's, and a verdict to its response."""
+
+import base64
+import re
+from typing import Any
+
+import orjson
+
+from webhook.cluster.interface import TRAINING_KINDS, Resource
+from webhook.engine import Finding, Request, Verdict
+from webhook.paths import Json
+from webhook.policy.model import AUDIT, DENY, WARN
+from webhook.text import plural, printable, shorten
+
+API_VERSION = "admission.k8s.io/v1"
+OPERATIONS = ("CREATE", "UPDATE", "DELETE", "CONNECT")
+
+# The API server cuts a warning at 256 characters once all of a write's warnings pass 4,096, and then drops the rest.
+_MAX_WARNING = 256
+_WARNING_ROOM = {"mutate": 1024, "validate": 3072}
+_MAX_DENIALS = 100
+_MAX_DENIAL = 2000
+_CODES = {"Unauthorized": 401, "Forbidden": 403, "RequestEntityTooLarge": 413, "Invalid": 422}
+_NOUNS = {dict: "an object", str: "a string", list: "a list"}
+
+
+class BadReview(Exception):
+    """What was sent is not an AdmissionReview."""
+
+
+def _take(holder: Json, path: str, kind: type, default: Any = None) -> Any:
+    value = holder.get(path.rpartition(".")[2])
+    if type(value) is kind and (value or kind is not str or default is not None):
+        return value
+    if value is None and default is not None:
+        return default
+    raise BadReview(f"{path} must be {_NOUNS[kind]}" if value else f"{path} is required")
+
+
+def parse(body: bytes, timeout: float) -> tuple[str, Request]:
+    """The uid and the request. Raises BadReview."""
+    try:
+        review = orjson.loads(body)
+    except orjson.JSONDecodeError as error:
+        raise BadReview(f"the body is not JSON, or is nested too deeply: {error}") from None
+    if type(review) is not dict or review.get("apiVersion") != API_VERSION or review.get("kind") != "AdmissionReview":
+        raise BadReview(f"expected apiVersion {API_VERSION} and kind AdmissionReview; set admissionReviewVersions: [v1]")
+    sent = _take(review, "request", dict)
+    uid, operation = _take(sent, "request.uid", str), _take(sent, "request.operation", str)
+    if operation not in OPERATIONS:
+        raise BadReview(f"request.operation must be one of {', '.join(OPERATIONS)}")
+    user = _take(sent, "request.userInfo", dict, {})
+    _take(user, "request.userInfo.username", str, "")
+    if sent.get("object") is None and operation in ("CREATE", "UPDATE"):
+        raise BadReview(f"request.object is required for {operation}")
+    old = None if operation == "CREATE" else sent.get("oldObject")
+    if operation == "UPDATE" or old is not None:
+        old = _take(sent, "request.oldObject", dict)
+    namespace, name = _take(sent, "request.namespace", str, ""), _take(sent, "request.name", str, "")
+    resource = _resource(sent, namespace)
+    subresource = _take(sent, "request.subResource", str, "")
+    namespace = namespace if resource.namespaced else ""
+    return uid, Request(operation, resource, namespace, name, user, sent.get("object"), old, subresource, sent, timeout)
+
+
+def _resource(sent: Json, namespace: str) -> Resource:
+    identity, served = _take(sent, "request.kind", dict), _take(sent, "request.resource", dict, {})
+    kind, group = _take(identity, "request.kind.kind", str), _take(identity, "request.kind.group", str, "")
+    version = _take(identity, "request.kind.version", str, "")
+    known = TRAINING_KINDS.get(kind)
+    if known is not None and known.group == group:
+        return known if version in known.versions else known._replace(versions=(version,))
+    group, version = _take(served, "request.resource.group", str, group), _take(served, "request.resource.version", str, version)
+    plural_name = _take(served, "request.resource.resource", str, f"{kind.lower()}s")
+    return Resource(group, (version,), plural_name, kind, bool(namespace) and kind != "Namespace")
+
+
+def respond(uid: str, phase: str, verdict: Verdict, patch: list[Json]) -> bytes:
+    response: Json = {"uid": uid, "allowed": True}
+    if verdict.findings or verdict.unchecked or verdict.waivers or verdict.annotations:
+        if denials := [finding for finding in verdict.findings if finding.action == DENY]:
+            response |= {"allowed": False, "status": _status(denials)}
+        if warnings := _warnings(verdict, phase):
+            response["warnings"] = warnings
+        if annotations := _audit_annotations(verdict):
+            response["auditAnnotations"] = annotations
+    if patch and response["allowed"]:
+        response |= {"patchType": "JSONPatch", "patch": base64.b64encode(orjson.dumps(patch)).decode()}
+    return orjson.dumps({"apiVersion": API_VERSION, "kind": "AdmissionReview", "response": response})
+
+
+def _status(denials: list[Finding]) -> Json:
+    """kubectl prints the message as it is, but only the causes if there are any; so there are none."""
+    lines = [printable(shorten(f"{f.label} {f.describe()}", _MAX_DENIAL)) for f in denials[:_MAX_DENIALS]]
+    if len(denials) > _MAX_DENIALS:
+        lines.append(f"and {len(denials) - _MAX_DENIALS} more; `traingate check` lists them all")
+    message = lines[0] if len(lines) == 1 else "\n  - ".join([f"{plural(len(denials), 'problem')}:", *lines])
+    return {"status": "Failure", "code": _CODES[denials[0].reason], "reason": denials[0].reason, "message": message}
+
+
+def _warnings(verdict: Verdict, phase: str) -> list[str]:
+    """Each on one line: the API server silently drops a warning with a control character in it."""
+    texts = []
+    for finding in verdict.findings:
+        if finding.action == WARN:
+            full = f"{finding.label} {finding.describe()}"
+            texts.append(full if len(full) <= _MAX_WARNING else f"{finding.label} {finding.message}")
+    if phase == "validate":
+        texts += [f"[traingate/unchecked] {reason}" for reason in verdict.unchecked]
+    warnings: list[str] = []
+    unique, room = list(dict.fromkeys(texts)), _WARNING_ROOM[phase] - 80
+    for text in unique:
+        warning = shorten(printable(shorten(text, _MAX_WARNING)), _MAX_WARNING)
+        if (room := room - len(warning)) < 0:
+            return [*warnings, f"and {plural(len(unique) - len(warnings), 'more warning')}; `traingate check` lists them all"]
+        warnings.append(warning)
+    return warnings
+
+
+def _audit_annotations(verdict: Verdict) -> dict[str, str]:
+    # A webhook's keys cannot hold a slash, so a policy's own go under <policy>.<key>.
+    annotations = {
+        re.sub(r"[^-\w.]", "-", f"{policy}.{key}", flags=re.ASCII)[-63:].strip("-_."): ", ".join(values)
+        for (policy, key), values in verdict.annotations.items()
+    }
+    audited = [finding for finding in verdict.findings if finding.action == AUDIT or finding.audited][:_MAX_DENIALS]
+    entries = {
+        "findings": [{"policy": f.policy, "rule": f.rule, "field": f.field, "message": f.message[:_MAX_DENIAL]} for f in audited],
+        "exceptions": [{"policy": waiver.policy, "reason": waiver.reason} for waiver in verdict.waivers],
+    }
+    return annotations | {key: orjson.dumps(items).decode() for key, items in entries.items() if items}

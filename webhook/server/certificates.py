@@ -1,0 +1,96 @@
+"""Makes a CA and serving certificates."""
+
+import datetime
+import ipaddress
+import os
+import tempfile
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from cryptography import x509
+from cryptography.hazmat.primitives import hashes, serialization
+from cryptography.hazmat.primitives.asymmetric import ec
+from cryptography.x509.oid import ExtendedKeyUsageOID, NameOID
+
+# For clients whose clocks are behind.
+_BACKDATING = datetime.timedelta(minutes=10)
+CA_LIFETIMES = 10
+
+
+class Pair(NamedTuple):
+    certificate: x509.Certificate
+    key: ec.EllipticCurvePrivateKey
+
+    @classmethod
+    def parse(cls, certificates: bytes, key: bytes) -> "Pair | None":
+        """The first certificate with its key, if that is what they are."""
+        try:
+            certificate, private = x509.load_pem_x509_certificates(certificates)[0], serialization.load_pem_private_key(key, None)
+        except (ValueError, TypeError):
+            return None
+        matches = isinstance(private, ec.EllipticCurvePrivateKey) and private.public_key() == certificate.public_key()
+        return cls(certificate, private) if matches and isinstance(private, ec.EllipticCurvePrivateKey) else None
+
+    @property
+    def key_pem(self) -> bytes:
+        return self.key.private_bytes(serialization.Encoding.PEM, serialization.PrivateFormat.PKCS8, serialization.NoEncryption())
+
+
+def pem(*certificates: x509.Certificate) -> bytes:
+    return b"".join(certificate.public_bytes(serialization.Encoding.PEM) for certificate in certificates)
+
+
+def time_left(certificate: x509.Certificate) -> datetime.timedelta:
+    return certificate.not_valid_after_utc - datetime.datetime.now(datetime.UTC)
+
+
+def _draft(name: str, key: ec.EllipticCurvePrivateKey, lifetime: datetime.timedelta, is_ca: bool) -> x509.CertificateBuilder:
+    now = datetime.datetime.now(datetime.UTC)
+    return (
+        x509.CertificateBuilder()
+        .subject_name(x509.Name([x509.NameAttribute(NameOID.COMMON_NAME, name)]))
+        .public_key(key.public_key())
+        .serial_number(x509.random_serial_number())
+        .not_valid_before(now - _BACKDATING)
+        .not_valid_after(now + lifetime)
+        .add_extension(x509.BasicConstraints(is_ca, 0 if is_ca else None), critical=True)
+        .add_extension(x509.KeyUsage(True, False, False, False, False, is_ca, is_ca, False, False), critical=True)
+        .add_extension(x509.SubjectKeyIdentifier.from_public_key(key.public_key()), critical=False)
+    )
+
+
+def new_ca(lifetime: datetime.timedelta) -> Pair:
+    # Each has a name of its own, so that a bundle of two leaves no doubt about which one signed.
+    key, name = ec.generate_private_key(ec.SECP256R1()), f"traingate CA {os.urandom(4).hex()}"
+    draft = _draft(name, key, lifetime, True).issuer_name(x509.Name([x509.NameAttribute(NameOID.COMMON_NAME, name)]))
+    return Pair(draft.sign(key, hashes.SHA256()), key)
+
+
+def subject_names(hosts: Sequence[str]) -> x509.SubjectAlternativeName:
+    def name(host: str) -> x509.GeneralName:
+        try:
+            return x509.IPAddress(ipaddress.ip_address(host))
+        except ValueError:
+            return x509.DNSName(host)
+
+    return x509.SubjectAlternativeName([name(host) for host in hosts])
+
+
+def issue(ca: Pair, hosts: Sequence[str], lifetime: datetime.timedelta) -> Pair:
+    key = ec.generate_private_key(ec.SECP256R1())
+    draft = (
+        _draft("traingate", key, min(lifetime, time_left(ca.certificate)), False)
+        .issuer_name(ca.certificate.subject)
+        .add_extension(subject_names(hosts), critical=False)
+        .add_extension(x509.ExtendedKeyUsage([ExtendedKeyUsageOID.SERVER_AUTH]), critical=False)
+        .add_extension(x509.AuthorityKeyIdentifier.from_issuer_public_key(ca.key.public_key()), critical=False)
+    )
+    return Pair(draft.sign(ca.key, hashes.SHA256()), key)
+
+
+def write_file(path: str, content: bytes, mode: int = 0o600) -> None:
+    """Whole or not at all, and never readable by others on the way."""
+    with tempfile.NamedTemporaryFile(dir=os.path.dirname(path) or ".", prefix=".", delete=False) as draft:
+        draft.write(content)
+    os.chmod(draft.name, mode)
+    os.replace(draft.name, path)

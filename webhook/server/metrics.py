@@ -1,0 +1,79 @@
+"""Prometheus metrics, summed over the workers through files that they share."""
+
+import os
+from typing import Any
+
+import prometheus_client
+from prometheus_client import Counter, Gauge, Histogram, multiprocess, values
+
+from webhook.cluster.interface import TRAINING_KINDS
+from webhook.engine import Finding, Request
+
+CONTENT_TYPE = "text/plain; version=0.0.4; charset=utf-8"
+
+_BUCKETS = (0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5)
+
+
+class Metrics:
+    """Files are named by the worker's slot, not its pid: a replacement carries on its counts, and none pile up.
+
+    No label takes its value from a request, but for the kind and the operation, which are from fixed lists.
+    """
+
+    def __init__(self, folder: str, slot: int) -> None:
+        self._folder = os.environ["PROMETHEUS_MULTIPROC_DIR"] = folder
+        values.ValueClass = values.MultiProcessValue(lambda: slot)  # type: ignore[no-untyped-call]
+
+        def make(kind: Any, name: str, text: str, *labels: str, **options: Any) -> Any:
+            return kind(f"traingate_{name}", text, labels, registry=None, **options)
+
+        self._reviews = make(Counter, "reviews", "Reviews answered.", "phase", "kind", "operation", "verdict")
+        self._findings = make(Counter, "findings", "Findings reported.", "policy", "action")
+        self._patches = make(Counter, "patches", "Reviews answered with a patch.", "kind")
+        self._latency = make(Histogram, "review_duration_seconds", "Time to judge a review.", "phase", buckets=_BUCKETS)
+        self._refusals = make(Counter, "refused_requests", "Requests answered with an HTTP error.", "code")
+        self._reloads = make(Counter, "reloads", "Reloads, counted by each worker.", "source", "result")
+        self._failing = make(Gauge, "reload_failing", "1 while the files on disk cannot be loaded.", "source", multiprocess_mode="max")
+        self._confirmed = make(
+            Gauge, "cache_confirmed_timestamp_seconds", "When a watched kind was last known to be current.", "resource",
+            multiprocess_mode="min",
+        )
+        self._expiry = make(
+            Gauge, "certificate_expiry_timestamp_seconds", "When the certificate in use expires.", "certificate",
+            multiprocess_mode="min",
+        )
+        # Looking a series up by its labels costs more than counting in it.
+        self._series: dict[tuple[str, ...], tuple[Any, Any]] = {}
+
+    def count_review(self, phase: str, request: Request, verdict: str, findings: list[Finding], patched: bool, seconds: float) -> None:
+        kind = request.resource.kind if request.resource.kind in TRAINING_KINDS else "other"
+        labels = phase, kind, request.operation, verdict
+        if labels not in self._series:
+            self._series[labels] = self._reviews.labels(*labels), self._latency.labels(phase)
+        reviews, latency = self._series[labels]
+        reviews.inc()
+        latency.observe(seconds)
+        for finding in findings:
+            self._findings.labels(finding.policy, finding.action).inc()
+        if patched:
+            self._patches.labels(kind).inc()
+
+    def count_refusal(self, code: int) -> None:
+        self._refusals.labels(code).inc()
+
+    def note_reload(self, source: str, succeeded: bool | None, failing: bool) -> None:
+        """`succeeded` is None if nothing had changed."""
+        for result, outcome in (("success", True), ("failure", False)):
+            self._reloads.labels(source, result).inc(succeeded is outcome)
+        self._failing.labels(source).set(failing)
+
+    def note_cache(self, resource: str, confirmed_at: float) -> None:
+        self._confirmed.labels(resource).set(confirmed_at)
+
+    def note_certificate(self, expires_at: float) -> None:
+        self._expiry.labels("serving").set(expires_at)
+
+    def render(self) -> bytes:
+        registry = prometheus_client.CollectorRegistry()
+        multiprocess.MultiProcessCollector(registry, self._folder)  # type: ignore[no-untyped-call]
+        return prometheus_client.generate_latest(registry)

@@ -1,0 +1,113 @@
+"""Runs the service under gunicorn."""
+
+import gc
+import itertools
+import logging
+import os
+import resource
+import shutil
+import socket
+import tempfile
+from typing import Any
+
+from gunicorn import arbiter, glogging
+from gunicorn.app.base import BaseApplication
+
+from webhook.documents.document import InputError
+from webhook.server import logs
+from webhook.server.service import Options, Service
+from webhook.server.worker import MAX_CONNECTIONS, ConnectionWorker
+
+log = logging.getLogger("traingate")
+
+# Longer than the API server's 90 s, so that it never sends on a connection that we are closing. It would not retry.
+KEEP_ALIVE_SECONDS = 120
+
+
+class _Logger(glogging.Logger):  # type: ignore[misc]
+    def setup(self, cfg: Any) -> None:
+        self.loglevel = logging.WARNING
+        self.error_log.setLevel(self.loglevel)
+        self.error_log.handlers = [logs.handler()]
+
+
+class _Application(BaseApplication):  # type: ignore[misc]
+    def __init__(self, service: Service) -> None:
+        self.service = service
+        self._worker: ConnectionWorker | None = None
+        super().__init__()
+
+    def load_config(self) -> None:
+        options = self.service.options
+        settings = {
+            "bind": options.bind,
+            "workers": options.workers,
+            "worker_class": ConnectionWorker,
+            "worker_connections": MAX_CONNECTIONS,
+            "keepalive": KEEP_ALIVE_SECONDS,
+            "graceful_timeout": int(options.drain_seconds) + 15,
+            "http_parser": "fast",
+            "forwarded_allow_ips": "",
+            "control_socket_disable": True,
+            "logger_class": _Logger,
+            "proc_name": "traingate",
+            "pre_fork": lambda master, worker: self._prepare(master, worker),
+        }
+        for key, value in settings.items():
+            self.cfg.set(key, value)
+
+    def _prepare(self, master: arbiter.Arbiter, worker: ConnectionWorker) -> None:
+        taken, tls = {other.slot for other in master.WORKERS.values()}, self.service.tls
+        worker.slot = next(slot for slot in itertools.count() if slot not in taken)
+        worker.drain_seconds = self.service.options.drain_seconds
+        worker.tls_context = tls and (lambda: tls.value.context)
+        self._worker = worker
+        # What the master loaded stays shared with the workers only while no collection writes to it.
+        gc.collect()
+        gc.freeze()
+
+    def load(self) -> Any:
+        return self.service.start_worker(self._worker)
+
+
+class _Master(arbiter.Arbiter):  # type: ignore[misc]
+    def manage_workers(self) -> None:
+        super().manage_workers()
+        self.app.service.tend()
+
+    def handle_hup(self) -> None:
+        log.info("SIGHUP is not needed: changed files are reloaded within seconds")
+
+
+def _check_address(bind: str) -> None:
+    """gunicorn would retry for five seconds, and then say less."""
+    host, _, port = bind.rpartition(":")
+    try:
+        if not host or not port.isdigit():
+            raise OSError(0, "expected HOST:PORT, such as 0.0.0.0:8443")
+        family = socket.AF_INET6 if host.startswith("[") else socket.AF_INET
+        socket.create_server((host.strip("[]"), int(port)), family=family).close()
+    except (OSError, OverflowError, TypeError) as error:
+        raise InputError(f"cannot listen on {bind}: {getattr(error, 'strerror', error)}; change --bind") from None
+
+
+def serve(options: Options) -> None:
+    """Returns only by SystemExit. Raises InputError or InputErrors if it cannot start."""
+    logs.configure()
+    _check_address(options.bind)
+    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    wanted = 2 * MAX_CONNECTIONS if hard == resource.RLIM_INFINITY else min(2 * MAX_CONNECTIONS, hard)
+    resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, wanted), hard))
+    folder, master = tempfile.mkdtemp(prefix="traingate-"), os.getpid()
+    try:
+        service = Service(options, folder)
+        if service.tls is None:
+            log.warning("serving plain HTTP, which an API server will not call; give --tls-cert and --tls-key")
+        if options.credentials is None:
+            log.info("there is no cluster to read, so what needs a runtime or a namespace is reported as unchecked")
+        log.info("serving on %s", options.bind, extra={"fields": {"policies": len(service.rules.value.policies)}})
+        _Master(_Application(service)).run()
+    finally:
+        # Workers leave through here too.
+        if os.getpid() == master:
+            shutil.rmtree(folder, ignore_errors=True)

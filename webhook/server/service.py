@@ -1,0 +1,141 @@
+"""What `traingate serve` is made of: what the master process loads, and what each worker adds."""
+
+import logging
+import os
+import threading
+import time
+from typing import Any, NamedTuple
+
+import flask
+
+from webhook.cluster.files import FileCluster
+from webhook.cluster.interface import Cluster, ReadFailed
+from webhook.documents.document import InputError
+from webhook.policy.loading import Sources, load
+from webhook.server import tls
+from webhook.server.app import create_app
+from webhook.server.metrics import Metrics
+from webhook.server.reloading import Reloading
+from webhook.server.reviewing import Reviewer
+
+log = logging.getLogger("traingate")
+
+_POLL_SECONDS = 1.0
+_FIRST_CERTIFICATE_SECONDS = 30
+
+
+class Options(NamedTuple):
+    bind: str
+    workers: int
+    drain_seconds: float
+    sources: Sources
+    tls_cert: str | None
+    tls_key: str | None
+    client_ca: str | None
+    client_names: tuple[str, ...]
+    # A cluster.api.Credentials and a keeper.Plan, whose modules are imported only if there is a cluster.
+    credentials: Any
+    plan: Any
+
+
+class Service:
+    """Built in the master. The master keeps reloading too, so that a new worker starts from the last good version."""
+
+    def __init__(self, options: Options, folder: str) -> None:
+        self.options = options
+        self._folder = folder
+        sources = options.sources
+        self.rules = Reloading("policies", lambda: [*sources.policy_files(), *filter(None, [sources.config])], lambda: load(sources))
+        self._log_notices()
+        cert, key = options.tls_cert, options.tls_key
+        self._keeper = None
+        if options.plan is not None:
+            cert = key = os.path.join(folder, "serving.pem")
+            self._start_keeper(cert)
+        self.tls: Reloading[tls.Tls] | None = None
+        if cert and key:
+            files = [cert, key, *filter(None, [options.client_ca])]
+            self.tls = Reloading("certificate", lambda: files, lambda: tls.load_tls(cert, key, options.client_ca))
+        self._reloading: list[Reloading[Any]] = [self.rules, *filter(None, [self.tls])]
+
+    def _log_notices(self) -> None:
+        for notice in self.rules.value.notices:
+            log.warning(notice)
+
+    def _start_keeper(self, file: str) -> None:
+        from webhook.cluster.api import Api, Refused
+        from webhook.server.keeper import Keeper
+
+        self._keeper = Keeper(Api(self.options.credentials), self.options.plan, file)
+        self._next_round = time.monotonic()
+        self._keeper_problem = ""
+        give_up = time.monotonic() + _FIRST_CERTIFICATE_SECONDS
+        while True:
+            try:
+                return self._keeper.tend()
+            except ReadFailed as error:
+                if time.monotonic() > give_up:
+                    remedy = "check the service account's RBAC" if isinstance(error, Refused) else "check the connection"
+                    raise InputError(f"cannot set up certificates: {error}; {remedy}") from None
+                log.warning("waiting to set up certificates: %s", error)
+                time.sleep(1)
+
+    def tend(self) -> None:
+        """The master's work, about once a second. It has no threads, which would make forking unsafe."""
+        if self._keeper is not None and time.monotonic() >= self._next_round:
+            try:
+                self._keeper.tend()
+                self._keeper_problem = ""
+            # Whatever the Secret holds, the certificate in use stays good until it expires.
+            except Exception as error:
+                if str(error) != self._keeper_problem:
+                    log.error("cannot look after the certificates: %s", error)
+                self._keeper_problem = str(error)
+            self._next_round = time.monotonic() + self._keeper.interval
+        for source in self._reloading:
+            if (loaded := source.refresh()) is False:
+                log.error("cannot reload %s; the last good version stays in force: %s", source.name, source.problem)
+            elif loaded:
+                log.info("reloaded %s", source.name)
+                if source is self.rules:
+                    self._log_notices()
+
+    def start_worker(self, worker: Any) -> flask.Flask:
+        metrics = Metrics(self._folder, worker.slot)
+        cluster: Cluster = FileCluster()
+        mirrors: list[Any] = []
+        if self.options.credentials is not None:
+            from webhook.cluster.api import Api
+            from webhook.cluster.live import LiveCluster
+
+            cluster = live = LiveCluster(Api(self.options.credentials))
+            live.watch()
+            mirrors = list(live.mirrors.values())
+
+        def poll() -> None:
+            for source in self._reloading:
+                metrics.note_reload(source.name, source.refresh(), source.problem is not None)
+            for mirror in mirrors:
+                metrics.note_cache(mirror.resource.plural, mirror.confirmed_at)
+            if self.tls is not None:
+                metrics.note_certificate(self.tls.value.expires_at)
+
+        def keep_polling() -> None:
+            while True:
+                time.sleep(_POLL_SECONDS)
+                poll()
+
+        def why_not_ready() -> str | None:
+            if not worker.alive:
+                return "draining"
+            if self.tls is not None and self.tls.value.expires_at < time.time():
+                return "the certificate has expired"
+            waiting = [mirror.resource.plural for mirror in mirrors if not mirror.confirmed_at]
+            return f"waiting for the first list of {', '.join(waiting)}" if waiting else None
+
+        def why_untrusted(connection: Any) -> str | None:
+            return tls.why_untrusted(connection, self.options.client_names) if self.options.client_ca else None
+
+        poll()
+        threading.Thread(target=keep_polling, name="reload", daemon=True).start()
+        return create_app(Reviewer(self.rules, cluster, metrics), metrics, why_not_ready, why_untrusted)
