@@ -94,7 +94,9 @@ def generate():
         }
         definitions[kind] = overlay({"type": "object", "properties": properties}, limits["overlay"].pop(kind, {}))
     assert not limits["overlay"], f"no such models: {list(limits['overlay'])}"
-    lines = [f"{json.dumps(name)}:{json.dumps(definitions[name], separators=(',', ':'))}" for name in sorted(definitions)]
+    lines = [
+        f"{json.dumps(name)}:{json.dumps(definitions[name], separators=(',', ':'))}" for name in sorted(definitions)
+    ]
     return "{\n" + ",\n".join(lines) + "\n}\n"
 
 

@@ -23,7 +23,13 @@ _MAX_NESTING = 12
 # Longer literals go through the metered function.
 _MAX_INLINE_LITERAL = 256
 
-_ARITHMETIC = {"+": "add(meter, A, B)", "-": "subtract(A, B)", "*": "multiply(A, B)", "/": "divide(A, B)", "%": "modulo(A, B)"}
+_ARITHMETIC = {
+    "+": "add(meter, A, B)",
+    "-": "subtract(A, B)",
+    "*": "multiply(A, B)",
+    "/": "divide(A, B)",
+    "%": "modulo(A, B)",
+}
 # The calls that policies make most, written out for their usual argument types. CALL is the general case.
 _INLINE_CALLS = {
     Signature("size", False, 1): "len(A) if type(A) in SIZED else CALL",
@@ -208,7 +214,9 @@ class Compiler:
             blocks.append(block)
         out.add("if TEST:\n THEN\nelse:\n OTHERWISE", TEST=test, THEN=blocks[0], OTHERWISE=blocks[1])
         then, otherwise = values
-        return Value(result, then.kind if then.kind is otherwise.kind else None, _common_shape(node.children[1:], values))
+        return Value(
+            result, then.kind if then.kind is otherwise.kind else None, _common_shape(node.children[1:], values)
+        )
 
     def _binary(self, node: Node) -> Value:
         out, operator = self.out, node.value

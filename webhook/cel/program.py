@@ -69,8 +69,10 @@ class Program:
         if frame is None or frame.tb_frame.f_code.co_filename != FILENAME:
             return error
         # The line numbers of generated code are offsets into the expression.
-        field = re.match(r"['\"]?([\w./-]*)" if self.source[frame.tb_lineno - 1] in "'\"" else r"(\w*)",
-                         self.source[frame.tb_lineno - 1 :])
+        field = re.match(
+            r"['\"]?([\w./-]*)" if self.source[frame.tb_lineno - 1] in "'\"" else r"(\w*)",
+            self.source[frame.tb_lineno - 1 :],
+        )
         holder = "null" if "NoneType" in str(error) else "a value that is not a map"
         return EvalError(f"no such key: {field[1] if field else ''} (it is read from {holder})")
 

@@ -12,7 +12,10 @@ _PATCHES: Path = ("spec", "runtimePatches")
 
 
 def made_up_flavor(name: str) -> Json:
-    spec = {"nodeLabels": {"example.com/flavor": name}, "tolerations": [{"key": f"example.com/{name}", "operator": "Exists"}]}
+    spec = {
+        "nodeLabels": {"example.com/flavor": name},
+        "tolerations": [{"key": f"example.com/{name}", "operator": "Exists"}],
+    }
     return {"apiVersion": "kueue.x-k8s.io/v1beta2", "kind": "ResourceFlavor", "metadata": {"name": name}, "spec": spec}
 
 
@@ -22,7 +25,11 @@ def could_assign(flavor: Json, pod: Json) -> bool:
     labels, known = spec.get("nodeLabels") or {}, [*(pod.get("tolerations") or ()), *(spec.get("tolerations") or ())]
     taints = [taint for taint in spec.get("nodeTaints") or () if taint.get("effect") != "PreferNoSchedule"]
     return all(any(tolerations.tolerates(toleration, taint) for toleration in known) for taint in taints) and any(
-        all(terms.accepts(expression, labels[expression["key"]]) for expression in way if expression.get("key") in labels)
+        all(
+            terms.accepts(expression, labels[expression["key"]])
+            for expression in way
+            if expression.get("key") in labels
+        )
         for way in terms.alternatives(pod)
     )
 
@@ -38,7 +45,13 @@ def queued(manifest: Json) -> Json:
 def workload_for(job: Json, assignment: dict[str, Json]) -> Json:
     """The Workload of a job that has these flavors, by replicated job. With none, it is waiting."""
     metadata = job["metadata"]
-    owner = {"apiVersion": job["apiVersion"], "kind": job["kind"], "name": metadata["name"], "uid": metadata["uid"], "controller": True}
+    owner = {
+        "apiVersion": job["apiVersion"],
+        "kind": job["kind"],
+        "name": metadata["name"],
+        "uid": metadata["uid"],
+        "controller": True,
+    }
     identity = {"name": f"{job['kind'].lower()}-{metadata['name']}", "namespace": metadata["namespace"]}
     pod_sets = [{"name": name, "flavors": {"cpu": flavor["metadata"]["name"]}} for name, flavor in assignment.items()]
     return {
@@ -57,7 +70,10 @@ def _additions(job: Json, name: str, flavor: Json) -> Json:
         "labels": {f"kueue.x-k8s.io/{key}": value for key, value in labels.items()},
         "annotations": {"kueue.x-k8s.io/workload": workload_for(job, {})["metadata"]["name"]},
     }
-    spec = {"nodeSelector": lookup(flavor, ("spec", "nodeLabels")), "tolerations": lookup(flavor, ("spec", "tolerations"))}
+    spec = {
+        "nodeSelector": lookup(flavor, ("spec", "nodeLabels")),
+        "tolerations": lookup(flavor, ("spec", "tolerations")),
+    }
     return {"metadata": metadata, "spec": {key: value for key, value in spec.items() if value}}
 
 
@@ -68,7 +84,9 @@ def admit_jobset(jobset: Json, assignment: dict[str, Json]) -> Json:
             if more := lookup(additions, field):
                 path = ("spec", "replicatedJobs", index, *jobsets.POD_TEMPLATE, *field)
                 own = lookup(jobset, path) or type(more)()
-                jobset = with_value(jobset, path, own | more if type(more) is dict else own + [t for t in more if t not in own])
+                jobset = with_value(
+                    jobset, path, own | more if type(more) is dict else own + [t for t in more if t not in own]
+                )
     admitted: Json = with_value(jobset, SUSPEND, False)
     return admitted
 
@@ -80,7 +98,10 @@ def evict_jobset(jobset: Json, waiting: Json) -> Json:
 
 def with_kueue_entry(trainjob: Json, assignment: dict[str, Json]) -> Json:
     """Kueue's entry holds only its own additions. With no assignment it is cleared."""
-    jobs = [with_value({"name": name}, jobsets.POD_TEMPLATE, _additions(trainjob, name, flavor)) for name, flavor in assignment.items()]
+    jobs = [
+        with_value({"name": name}, jobsets.POD_TEMPLATE, _additions(trainjob, name, flavor))
+        for name, flavor in assignment.items()
+    ]
     entry = with_value({"manager": KUEUE_MANAGER}, (*PATCH_TEMPLATE, "spec", "replicatedJobs"), jobs or None)
     entries = [entry if own.get("manager") == KUEUE_MANAGER else own for own in lookup(trainjob, _PATCHES)]
     filled: Json = with_value(trainjob, _PATCHES, entries)

@@ -33,7 +33,9 @@ class History:
     def __init__(self, ref: str, documents: Sequence[Document], key: Callable[[Json], Key]) -> None:
         files = {document.file for document in documents}
         if reading.STDIN in files:
-            raise InputError("--base reads files from Git, and standard input has no history; render the old side, and use --old")
+            raise InputError(
+                "--base reads files from Git, and standard input has no history; render the old side, and use --old"
+            )
         self._key = key
         self._by_file: dict[tuple[str, Key], Document] = {}
         self._moved: dict[Key, Document] = {}
@@ -42,7 +44,9 @@ class History:
         if not files:
             return
         try:
-            self._root = os.fsdecode(_git(os.path.dirname(os.path.realpath(min(files))), "rev-parse", "--show-toplevel")).rstrip("\n")
+            self._root = os.fsdecode(
+                _git(os.path.dirname(os.path.realpath(min(files))), "rev-parse", "--show-toplevel")
+            ).rstrip("\n")
         except InputError as error:
             raise InputError(f"--base needs files in a Git repository: {error}") from None
         try:
@@ -56,11 +60,18 @@ class History:
 
     def _load(self, commit: str, checked: dict[str, str]) -> None:
         listed = _git(self._root, "diff", "--name-only", "--no-renames", "-z", commit, "--").split(b"\0")
-        changed = {name for name in map(os.fsdecode, listed) if name.lower().endswith(reading.EXTENSIONS) or name in checked}
-        entries = (entry.split(b"\t", 1) for entry in _git(self._root, "ls-tree", "-r", "-z", commit).split(b"\0") if entry)
+        changed = {
+            name for name in map(os.fsdecode, listed) if name.lower().endswith(reading.EXTENSIONS) or name in checked
+        }
+        entries = (
+            entry.split(b"\t", 1) for entry in _git(self._root, "ls-tree", "-r", "-z", commit).split(b"\0") if entry
+        )
         blobs = {os.fsdecode(name): info.split()[2] for info, name in entries if info.startswith(b"100")}
         names = sorted((changed | checked.keys()) & blobs.keys())
-        batch, position = _git(self._root, "cat-file", "--batch", given=b"".join(blobs[name] + b"\n" for name in names)), 0
+        batch, position = (
+            _git(self._root, "cat-file", "--batch", given=b"".join(blobs[name] + b"\n" for name in names)),
+            0,
+        )
         for name in names:
             start = batch.index(b"\n", position) + 1
             size = int(batch[position:start].split()[2])
@@ -69,7 +80,9 @@ class History:
                 objects = _objects(name, batch[start : start + size])
             except InputError as error:
                 if name in checked:
-                    self.unreadable[checked[name]] = f"the old version cannot be read, so this was judged as new: {error}"
+                    self.unreadable[checked[name]] = (
+                        f"the old version cannot be read, so this was judged as new: {error}"
+                    )
                 continue
             remaining = self._keys_now(name) if name in changed else None
             for old in objects:
@@ -80,7 +93,9 @@ class History:
 
     def _keys_now(self, name: str) -> set[Key]:
         try:
-            return {self._key(item.value) for item in _objects(name, reading.read_bytes(os.path.join(self._root, name)))}
+            return {
+                self._key(item.value) for item in _objects(name, reading.read_bytes(os.path.join(self._root, name)))
+            }
         except InputError:
             return set()
 

@@ -46,7 +46,9 @@ def read_inputs(paths: Sequence[str], skip_others: bool = False) -> Inputs:
     errors += [error for part in parts for error in part.errors]
     if not documents and not errors and not skip_others:
         named = ", ".join(reading.STDIN if path == "-" else path for path in paths)
-        errors.append(InputError(f"no objects in {named}; give files with manifests, or folders with .yaml, .yml or .json files"))
+        errors.append(
+            InputError(f"no objects in {named}; give files with manifests, or folders with .yaml, .yml or .json files")
+        )
     return Inputs(documents, errors, sum(part.others for part in parts))
 
 

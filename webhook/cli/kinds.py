@@ -23,7 +23,9 @@ def guess_resource(manifest: Json) -> Resource:
     group, _, version = manifest["apiVersion"].rpartition("/")
     kind = manifest["kind"]
     plural = re.sub(r"(?<=[^aeiou])y$", "ie", re.sub(r"(s|x|ch|sh)$", r"\1e", kind.lower())) + "s"
-    return Resource(group, (version,), "endpoints" if kind == "Endpoints" else plural, kind, not _CLUSTER_SCOPED.fullmatch(kind))
+    return Resource(
+        group, (version,), "endpoints" if kind == "Endpoints" else plural, kind, not _CLUSTER_SCOPED.fullmatch(kind)
+    )
 
 
 def with_builtin_defaults(manifest: Json) -> Json:

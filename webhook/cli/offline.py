@@ -97,7 +97,9 @@ class Simulator:
     def request(self, manifest: Json, old: Json | None = None, user: Json | None = None) -> Request:
         _, _, namespace, name = self.key(manifest)
         operation = "CREATE" if old is None else "UPDATE"
-        return Request(operation, self.resource(manifest), namespace, name, user or self.user, self.received(manifest), old)
+        return Request(
+            operation, self.resource(manifest), namespace, name, user or self.user, self.received(manifest), old
+        )
 
     def store(self, manifest: Json) -> Stored:
         """The manifest as the cluster would have stored it, whatever policy says of it today."""
@@ -120,10 +122,14 @@ class Simulator:
         verdict = engine.review(request, self.rules, self.cluster)
         result, findings = verdict.object or manifest, verdict.findings
         if schema is None:
-            return Outcome(request, result, findings, verdict.unchecked, bool(verdict.evaluated or findings or verdict.unchecked))
+            return Outcome(
+                request, result, findings, verdict.unchecked, bool(verdict.evaluated or findings or verdict.unchecked)
+            )
         if result is not request.object:
             result = with_defaults(result, schema.root)
-        named = result if request.name or not name_of(result) else with_value(result, ("metadata", "name"), name_of(result))
+        named = (
+            result if request.name or not name_of(result) else with_value(result, ("metadata", "name"), name_of(result))
+        )
         problems, unchecked = validation.validate(named, old, schema)
         if any(problem.rule in ("type", "required") for problem in problems):
             # Rules trip over what the schema has already explained better.
@@ -139,5 +145,7 @@ class Simulator:
 def _said_by_a_policy(problem: Problem, findings: list[Finding]) -> bool:
     """The built-in policies repeat most of the CRDs' CEL rules, and name the leaf and the remedy."""
     place = format_path(problem.path) or "metadata.name"
-    fields = [f.field or "" for f in findings if f.action == DENY and f.policy.endswith(("-immutability", "-structure"))]
+    fields = [
+        f.field or "" for f in findings if f.action == DENY and f.policy.endswith(("-immutability", "-structure"))
+    ]
     return problem.rule == "rule" and any(field.startswith(place) for field in fields)

@@ -44,7 +44,10 @@ def policy_sources(command: Command) -> Command:
 
 paths = click.argument("paths", nargs=-1, required=True, type=click.Path(allow_dash=True), metavar="PATH...")
 context = click.option(
-    "--context", multiple=True, type=click.Path(), help="Runtimes, Namespaces and Kueue objects to judge against. Repeatable."
+    "--context",
+    multiple=True,
+    type=click.Path(),
+    help="Runtimes, Namespaces and Kueue objects to judge against. Repeatable.",
 )
 namespace = click.option("-n", "--namespace", help="The namespace of objects that name none.  [default: default]")
 offline = _all_of(

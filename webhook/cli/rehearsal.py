@@ -44,10 +44,14 @@ class Rehearsal:
     def _write(self, name: str, writer: str, manifest: Json, old: Json | None) -> Json:
         """The stored object. `writer` is "user", or a role in Config's `controllers`."""
         simulator, names = self._simulator, self._simulator.rules.config.controllers.get(writer)
-        outcome = simulator.write(manifest, old, simulator.user if writer == "user" else user_info(names[0] if names else writer))
+        outcome = simulator.write(
+            manifest, old, simulator.user if writer == "user" else user_info(names[0] if names else writer)
+        )
         findings = outcome.findings
         if outcome.allowed:
-            again = engine.mutate(outcome.request._replace(object=outcome.object), simulator.rules, simulator.cluster).object
+            again = engine.mutate(
+                outcome.request._replace(object=outcome.object), simulator.rules, simulator.cluster
+            ).object
             if unsettled := [format_path(path) for path, _, _ in edits(outcome.object, again)]:
                 message = f"a second pass changes {', '.join(unsettled)} again; make the mutation check what is there"
                 findings = [*findings, Finding(ENGINE, "unsettled", DENY, message)]
@@ -60,7 +64,9 @@ class Rehearsal:
         return stored
 
     def _live(self, manifest: Json) -> None:
-        is_sound = type(manifest.get("spec")) is dict and type(lookup(manifest, ("spec", "runtimePatches")) or []) is list
+        is_sound = (
+            type(manifest.get("spec")) is dict and type(lookup(manifest, ("spec", "runtimePatches")) or []) is list
+        )
         job = self._write("create", "user", controllers.queued(manifest) if is_sound else manifest, None)
         request = self._simulator.request(job)
         subject = Session(request, self._simulator.rules, self._simulator.cluster, foresee).subject()
@@ -106,10 +112,14 @@ class Rehearsal:
         self._assign(job, assignment)
         for flavor in assignment.values():
             self._simulator.cluster.add(flavor)
-        name = "admit to " + (", ".join(dict.fromkeys(f["metadata"]["name"] for f in assignment.values())) or "a flavor")
+        name = "admit to " + (
+            ", ".join(dict.fromkeys(f["metadata"]["name"] for f in assignment.values())) or "a flavor"
+        )
         if job["kind"] == "JobSet":
             return self._write(name, "kueue", controllers.admit_jobset(job, assignment), job)
-        job = self._relay(self._write(f"{name}: fill entry", "kueue", controllers.with_kueue_entry(job, assignment), job))
+        job = self._relay(
+            self._write(f"{name}: fill entry", "kueue", controllers.with_kueue_entry(job, assignment), job)
+        )
         return self._relay(self._write(f"{name}: resume", "kueue", with_value(job, SUSPEND, False), job))
 
     def _evict(self, job: Json, waiting: Json) -> Json:
@@ -123,5 +133,7 @@ class Rehearsal:
         """Trainer's write of the JobSet, which follows each write of a TrainJob."""
         if self._runtime is not None:
             applied = controllers.applied_by_trainer(job, self._runtime, self._child)
-            self._child = self._write("create the JobSet" if self._child is None else "update the JobSet", "trainer", applied, self._child)
+            self._child = self._write(
+                "create the JobSet" if self._child is None else "update the JobSet", "trainer", applied, self._child
+            )
         return job

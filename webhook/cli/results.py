@@ -68,4 +68,15 @@ def result_of(outcome: Outcome, document: Document | None, patch: list[Json], di
         findings = [Located(finding, line, document.source.line_text(line)[:400]) for finding, line in lines]
     name = request.name or str(lookup(outcome.object, ("metadata", "generateName")) or "")
     file, line = (document.file, document.line()) if document else ("", None)
-    return Result(file, line, request.resource.kind, request.namespace, name, request.operation, findings, outcome.unchecked, patch, diff)
+    return Result(
+        file,
+        line,
+        request.resource.kind,
+        request.namespace,
+        name,
+        request.operation,
+        findings,
+        outcome.unchecked,
+        patch,
+        diff,
+    )

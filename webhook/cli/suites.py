@@ -62,7 +62,9 @@ def policies_beside(file: str, name: str | None) -> list[Policy]:
     """The policies under test, switched on."""
     folder = os.path.dirname(file) or "."
     neighbours = [path for path in reading.find_files(folder) if os.path.samefile(os.path.dirname(path) or ".", folder)]
-    policies = load(Sources([path for path in neighbours if os.path.basename(path) != TESTS_FILE], None, False)).policies
+    policies = load(
+        Sources([path for path in neighbours if os.path.basename(path) != TESTS_FILE], None, False)
+    ).policies
     chosen = [policy._replace(enabled=True) for policy in policies if name in (None, policy.name)]
     if not chosen:
         hint = suggestion(name, [policy.name for policy in policies]) if name else "; put the policy in the same folder"
@@ -90,14 +92,18 @@ def _rules(case: Case, policies: list[Policy]) -> RuleSet:
             raise case.suite.error(case.place_of("params"), "the folder has several policies; name one with `policy`")
         value = with_value(value, ("policies", policies[0].name, "params"), case.fields["params"])
     place = case.place_of("config" if "config" in case.fields else "params")
-    return RuleSet(policies, read_config(Document(value, case.suite.source, place), {p.name: p.params for p in policies}))
+    return RuleSet(
+        policies, read_config(Document(value, case.suite.source, place), {p.name: p.params for p in policies})
+    )
 
 
 def failures(case: Case, policies: list[Policy]) -> Iterator[str]:
     """How the case's outcome differs from what it expects."""
     fields, manifest, old = case.fields, case.manifest("object", "set") or {}, case.manifest("oldObject", "setOld")
     simulator = Simulator(_rules(case, policies), (), None, user_info(fields.get("user")))
-    context = [simulator.received(case.checked_object(item, case.place_of("context"))) for item in fields.get("context", ())]
+    context = [
+        simulator.received(case.checked_object(item, case.place_of("context"))) for item in fields.get("context", ())
+    ]
     request = simulator.request(manifest, old and simulator.received(old))
     verdict = engine.review(request, simulator.rules, _CaseCluster(context, fields.get("permissions")))
     if not verdict.evaluated and not verdict.findings:

@@ -67,7 +67,9 @@ class Api:
         self._pool = kubernetes.client.ApiClient(self._configuration).rest_client.pool_manager
 
     @contextlib.contextmanager
-    def _open(self, method: str, path: str, deadline: float, body: Any = None, content_type: str = "application/json") -> Iterator[Any]:
+    def _open(
+        self, method: str, path: str, deadline: float, body: Any = None, content_type: str = "application/json"
+    ) -> Iterator[Any]:
         headers = {"Accept": "application/json", "Content-Type": content_type, "User-Agent": f"traingate/{__version__}"}
         headers |= {setting["key"]: setting["value"] for setting in self._configuration.auth_settings().values()}
         what = f"{method} {path.partition('?')[0]}"
@@ -97,7 +99,9 @@ class Api:
             cause = "it timed out" if "time" in str(error).lower() else str(error).rpartition("): ")[2][:200]
             raise ReadFailed(f"the API server did not answer {what}: {cause}") from None
 
-    def call(self, method: str, path: str, deadline: float, body: Any = None, content_type: str = "application/json") -> Json:
+    def call(
+        self, method: str, path: str, deadline: float, body: Any = None, content_type: str = "application/json"
+    ) -> Json:
         with self._open(method, path, deadline, body, content_type) as response:
             chunks = []
             while chunk := response.read1(1 << 16):
@@ -128,7 +132,9 @@ class Api:
 
     def watch(self, path: str, version: str, seconds: int) -> Iterator[Json]:
         """Events after `version`, until the server ends the watch."""
-        query = urlencode({"watch": 1, "resourceVersion": version, "allowWatchBookmarks": "true", "timeoutSeconds": seconds})
+        query = urlencode(
+            {"watch": 1, "resourceVersion": version, "allowWatchBookmarks": "true", "timeoutSeconds": seconds}
+        )
         with self._open("GET", f"{path}?{query}", time.monotonic() + seconds + 15) as response:
             pending = b""
             while chunk := response.read1(1 << 16):

@@ -37,7 +37,9 @@ class Reads:
 
     def find(self, resource: Resource, namespace: str, labels: Json | None = None) -> list[Json]:
         question = "find", resource.plural, namespace, str(labels)
-        found: list[Json] = self._once(question, lambda: self._cluster.find(resource, namespace, self._deadline, labels))
+        found: list[Json] = self._once(
+            question, lambda: self._cluster.find(resource, namespace, self._deadline, labels)
+        )
         return found
 
     def authorize(self, spec: Json) -> Json:

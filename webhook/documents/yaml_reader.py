@@ -83,7 +83,9 @@ class YamlReader:
                 value = scalars.as_json(self._scalar(event))
             elif kind is yaml.AliasEvent:
                 if event.anchor not in self._anchors:
-                    raise ValueError(f"*{event.anchor} has no finished anchor &{event.anchor} above it in this document")
+                    raise ValueError(
+                        f"*{event.anchor} has no finished anchor &{event.anchor} above it in this document"
+                    )
                 return self._expand(self._anchors[event.anchor], depth)
             elif depth >= MAX_DEPTH:
                 raise ValueError(TOO_DEEP)
@@ -156,7 +158,9 @@ class YamlReader:
     def _expand(self, value: Any, depth: int) -> Any:
         self._expansion_left -= 1 + (len(value) >> 4 if type(value) is str else 0)
         if self._expansion_left < 0:
-            raise ValueError(f"aliases expand to more than {MAX_ALIAS_EXPANSION:,} values; use fewer, or split the file")
+            raise ValueError(
+                f"aliases expand to more than {MAX_ALIAS_EXPANSION:,} values; use fewer, or split the file"
+            )
         if depth > MAX_DEPTH:
             raise ValueError(TOO_DEEP)
         if type(value) is dict:

@@ -25,7 +25,9 @@ _NEVER_RECORDED: tuple[Path, ...] = (
 
 def foresee(session: Session, trainjob: Subject) -> Json:
     """The JobSet that a TrainJob will become, as if it had been mutated already."""
-    jobset, findings = apply_mutations(session, Subject("JobSet", trainjob.merge.jobset, trainjob.around, None, trainjob))
+    jobset, findings = apply_mutations(
+        session, Subject("JobSet", trainjob.merge.jobset, trainjob.around, None, trainjob)
+    )
     if trainjob.old is None and not trainjob.stored and not trainjob.runtime_problem:
         session.findings += findings
     return placement.top_up(jobset) if placement.is_on(session) else jobset.object
@@ -39,10 +41,14 @@ def mutate_new(session: Session, written: Subject) -> Json:
     if subject is written and subject.parent is None and lookup(subject.object, applied.ANNOTATION) is None:
         return subject.object
     # The API server may call again after another webhook's edit, and the first call's record must survive that.
-    fields = {field.path: field for field in recorded(users_part(written.object), users_part(subject.object), subject.kind)}
+    fields = {
+        field.path: field for field in recorded(users_part(written.object), users_part(subject.object), subject.kind)
+    }
     for field in written.record.fields:
         if _could_be_ours(session, subject, field.path):
-            fields[field.path] = field._replace(values=field.values | {"after": lookup(users_part(subject.object), field.path)})
+            fields[field.path] = field._replace(
+                values=field.values | {"after": lookup(users_part(subject.object), field.path)}
+            )
     rendered = rendered_values(subject.written_spec) if subject.parent else []
     was_patched = fields or rendered or placement.entry_of(subject.object, OUR_MANAGER)
     jobs = jobsets.pod_specs(subject.written_spec) if was_patched and subject.kind not in RUNTIME_KINDS else ()
@@ -60,7 +66,9 @@ def users_part(manifest: Json) -> Json:
 
 def is_recordable(path: Path) -> bool:
     """Neither within nor around a field that is never recorded."""
-    return path[:1] in (("spec",), ("metadata",)) and all(path[: len(never)] != never[: len(path)] for never in _NEVER_RECORDED)
+    return path[:1] in (("spec",), ("metadata",)) and all(
+        path[: len(never)] != never[: len(path)] for never in _NEVER_RECORDED
+    )
 
 
 def recorded(before: Json, after: Json, kind: str) -> Iterator[Field]:

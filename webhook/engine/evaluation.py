@@ -29,14 +29,18 @@ def strongest_action(policy: Policy) -> str:
     return max(actions or policy.actions, key=ACTIONS.index)
 
 
-def evaluate(session: Session, active: Active, target: Target, wanted: Callable[[Rule], bool] | None = None) -> list[Finding]:
+def evaluate(
+    session: Session, active: Active, target: Target, wanted: Callable[[Rule], bool] | None = None
+) -> list[Finding]:
     """`wanted` picks the rules to run."""
     policy, request = active.policy, target.request
     all_params: Iterable[Json | None] = (active.params,)
     if policy.binding:
         try:
             objects = request.object, request.old
-            if not matching.matches(policy, target.route, request.name, objects, lambda: session.reads.namespace(request.namespace)):
+            if not matching.matches(
+                policy, target.route, request.name, objects, lambda: session.reads.namespace(request.namespace)
+            ):
                 return []
             if policy.param_source is not None:
                 all_params = standard.select_params(policy.param_source, request.namespace)
@@ -71,7 +75,12 @@ def rests_on_trainjob(finding: Finding, trainjob: Subject) -> bool:
     path = parse_path(finding.field or "")
     if finding.rule == "timeout":
         return True
-    return bool(path) and finding.about != "error" and trainjob.value_at(path) is not None and not trainjob.origin(path).elsewhere
+    return (
+        bool(path)
+        and finding.about != "error"
+        and trainjob.value_at(path) is not None
+        and not trainjob.origin(path).elsewhere
+    )
 
 
 def conditions_hold(session: Session, active: Active, scope: Json, findings: list[Finding]) -> bool:
@@ -146,7 +155,9 @@ def _violation(session: Session, active: Active, rule: Rule, scope: Json) -> Fin
     if not message or "\n" in message or len(message.encode()) > _MAX_MESSAGE:
         message = rule.message
     item = scope["item"]
-    about = (item,) if type(item) in (str, int) else (repr(field_of(item, "job"))[:300], repr(field_of(item, "name"))[:300])
+    about = (
+        (item,) if type(item) in (str, int) else (repr(field_of(item, "job"))[:300], repr(field_of(item, "name"))[:300])
+    )
     finding = session.finding(active, rule.name, rule.action, message, _field(rule, scope))
     return finding._replace(reason=rule.reason, about=None if rule.reach.old else about)
 

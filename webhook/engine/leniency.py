@@ -66,7 +66,9 @@ def _is_placement(change: Change) -> bool:
         return False
     if path[1:2] and path[1] in _OLD_OVERRIDES:
         return not _KUEUE_WRITES.isdisjoint(path[3:5])
-    return path == _SUSPEND or path[1:3] == ("runtimePatches", (KUEUE_MANAGER,)) or jobsets.is_scheduling_field(path[1:])
+    return (
+        path == _SUSPEND or path[1:3] == ("runtimePatches", (KUEUE_MANAGER,)) or jobsets.is_scheduling_field(path[1:])
+    )
 
 
 def rendered_values(spec: Json) -> list[str]:
@@ -93,10 +95,16 @@ def _is_relayed(change: Change, jobset: Subject, parent: Subject) -> bool:
     named = change.named[:8] if change.named[7] in ("tolerations", "schedulingGates") else change.named
     value, job = lookup(jobset.object, named), lookup(jobset.object, (*named[:3], "name"))
     assert jobset.old is not None
-    return not value or same(value, lookup(parent.future, named)) or _rendered(job, named[7:], value) in jobset.old.record.rendered
+    return (
+        not value
+        or same(value, lookup(parent.future, named))
+        or _rendered(job, named[7:], value) in jobset.old.record.rendered
+    )
 
 
-def _tolerate_old(session: Session, request: Request, new: Subject, old: Subject, findings: list[Finding]) -> list[Finding]:
+def _tolerate_old(
+    session: Session, request: Request, new: Subject, old: Subject, findings: list[Finding]
+) -> list[Finding]:
     def only_placement_changed(_: Finding) -> bool:
         return all(change.path[:1] == ("metadata",) or _is_placement(change) for change in new.changes)
 
@@ -105,7 +113,9 @@ def _tolerate_old(session: Session, request: Request, new: Subject, old: Subject
     if not any(candidates):
         return findings
     unchanged = Subject(old.kind, old.object, old.around, old, old.parent, stored=True)
-    before = [finding for finding in _quietly(session, request._replace(object=old.object), unchanged) if not finding.binding]
+    before = [
+        finding for finding in _quietly(session, request._replace(object=old.object), unchanged) if not finding.binding
+    ]
     return _excuse(findings, new, before, unchanged, "the object already had this", only_placement_changed)
 
 
@@ -130,7 +140,9 @@ def _excuse(
     unused: dict[object, list[Finding]] = {}
     for precedent in precedents:
         if precedent.about is not None and precedent.action == DENY:
-            unused.setdefault((precedent.policy, precedent.binding, precedent.rule, precedent.about), []).append(precedent)
+            unused.setdefault((precedent.policy, precedent.binding, precedent.rule, precedent.about), []).append(
+                precedent
+            )
 
     def alike(finding: Finding, precedent: Finding) -> bool:
         if not finding.field or not precedent.field:

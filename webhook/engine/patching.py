@@ -41,7 +41,9 @@ def mutations_for(session: Session, subject: Subject) -> list[tuple[Active, Muta
         for mutation in active.policy.mutations:
             if parent and mutation.reach.templates and any(active is other for other in inherited):
                 found.append((active, mutation, parent))
-            elif any(active is other for other in own) and not (subject.kind == "TrainJob" and mutation.reach.templates):
+            elif any(active is other for other in own) and not (
+                subject.kind == "TrainJob" and mutation.reach.templates
+            ):
                 found.append((active, mutation, subject))
     return found
 

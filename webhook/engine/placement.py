@@ -1,7 +1,6 @@
 """Applies preemption modes to whole objects: in place, or through one entry in a TrainJob's runtimePatches."""
 
 from webhook.engine.session import Session
-from webhook.engine.verdict import Finding
 from webhook.paths import Json, Path, by_index, format_path, lookup, with_value
 from webhook.policy.model import WARN
 from webhook.scheduling import preemption
@@ -37,7 +36,11 @@ def place(session: Session, subject: Subject) -> Json:
 
 
 def _as_patch_would(pod: Json, patched: Json) -> Json:
-    added = [toleration for toleration in patched.get("tolerations") or () if toleration not in (pod.get("tolerations") or ())]
+    added = [
+        toleration
+        for toleration in patched.get("tolerations") or ()
+        if toleration not in (pod.get("tolerations") or ())
+    ]
     result: Json = with_value(pod, TERMS, lookup(patched, TERMS))
     return result | {"tolerations": [*(pod.get("tolerations") or ()), *added]} if added else result
 
@@ -55,9 +58,16 @@ def top_up(jobset: Subject) -> Json:
 def report(session: Session, job: str, patched: preemption.Patched, path: Path) -> None:
     if patched.removed:
         listed = ", ".join(patched.removed)
-        _warn(session, "removed", f'mode prevent removed from job "{job}": {listed}; to use spot, choose another mode', path)
+        _warn(
+            session,
+            "removed",
+            f'mode prevent removed from job "{job}": {listed}; to use spot, choose another mode',
+            path,
+        )
     if patched.kept:
-        message = f'job "{job}" keeps toleration {", ".join(patched.kept)}, which also covers spot; affinity keeps it off'
+        message = (
+            f'job "{job}" keeps toleration {", ".join(patched.kept)}, which also covers spot; affinity keeps it off'
+        )
         _warn(session, "kept", message, path)
 
 
@@ -71,7 +81,9 @@ def entry_of(manifest: Json, manager: str) -> Json | None:
 
 
 def users_entries(manifest: Json) -> list[Json]:
-    return [entry for entry in lookup(manifest, PATCHES) or () if entry.get("manager") not in (OUR_MANAGER, KUEUE_MANAGER)]
+    return [
+        entry for entry in lookup(manifest, PATCHES) or () if entry.get("manager") not in (OUR_MANAGER, KUEUE_MANAGER)
+    ]
 
 
 def _without_selected_spot(trainjob: Subject) -> tuple[Json, dict[str, list[str]]]:
@@ -96,13 +108,19 @@ def _place_trainjob(session: Session, trainjob: Subject) -> Json:
     manifest, jobs = trainjob.object, []
     previous = entry_of(manifest, OUR_MANAGER)
     # Without the runtime, an entry would overwrite terms that it cannot see. Validation reports the missing runtime.
-    if not trainjob.runtime_problem and any(trainjob.mode_of(job) != "none" for job, _, _ in jobsets.pod_specs(trainjob.written_spec)):
+    if not trainjob.runtime_problem and any(
+        trainjob.mode_of(job) != "none" for job, _, _ in jobsets.pod_specs(trainjob.written_spec)
+    ):
         manifest, removed = _without_selected_spot(trainjob)
         merge = trainjob.edited(manifest).merge_without(OUR_MANAGER, KUEUE_MANAGER)
         for job, _, pod in jobsets.pod_specs(merge.jobset["spec"]):
             patched = preemption.apply_mode(pod, trainjob.mode_of(job), trainjob.around.preemption.markers)
             # An entry can replace a list, but cannot clear one or delete a key.
-            fields = [f for f in (TERMS, ("tolerations",)) if lookup(patched.pod, f) and lookup(patched.pod, f) != lookup(pod, f)]
+            fields = [
+                f
+                for f in (TERMS, ("tolerations",))
+                if lookup(patched.pod, f) and lookup(patched.pod, f) != lookup(pod, f)
+            ]
             entry: Json = {"name": job}
             for field in fields:
                 entry = with_value(entry, (*jobsets.POD_SPEC, *field), lookup(patched.pod, field))
@@ -114,7 +132,12 @@ def _place_trainjob(session: Session, trainjob: Subject) -> Json:
     if previous is not None and with_value(previous, ("time",), None) == ours:
         ours = previous
     elif previous is not None:
-        _warn(session, "replaced", f"the entry of manager {OUR_MANAGER} is traingate's to write, so yours was discarded", PATCHES)
+        _warn(
+            session,
+            "replaced",
+            f"the entry of manager {OUR_MANAGER} is traingate's to write, so yours was discarded",
+            PATCHES,
+        )
     elif ours is None:
         return manifest
     entries = users_entries(manifest) + [entry for entry in (ours, entry_of(manifest, KUEUE_MANAGER)) if entry]

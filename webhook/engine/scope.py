@@ -60,7 +60,12 @@ def _attributes(request: Request) -> Json:
 
 def _authorizer(request: Request, reads: Reads) -> Authorizer:
     user, resource = request.user, request.resource
-    who = {"user": user.get("username"), "groups": user.get("groups"), "uid": user.get("uid"), "extra": user.get("extra")}
+    who = {
+        "user": user.get("username"),
+        "groups": user.get("groups"),
+        "uid": user.get("uid"),
+        "extra": user.get("extra"),
+    }
     what = {"group": resource.group, "resource": resource.plural, "subresource": request.subresource}
     return Authorizer(reads.authorize, who, what | {"namespace": request.namespace, "name": request.name})
 
@@ -97,7 +102,9 @@ class _Variables(Record):
                 return self.fields[field].evaluate(self._scope, self._meter)
             except (EvalError, BudgetExceeded) as error:
                 plain = type(error) is EvalError
-                self._failures[field] = EvalError(f'composited variable "{field}" fails to evaluate: {error}') if plain else error
+                self._failures[field] = (
+                    EvalError(f'composited variable "{field}" fails to evaluate: {error}') if plain else error
+                )
         raise self._failures[field].with_traceback(None)
 
 

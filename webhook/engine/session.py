@@ -64,7 +64,11 @@ class Session:
         if (request.resource.group, kind) not in _TRAINING or request.object is None or request.subresource:
             return None
         around = Surroundings(
-            self.reads, request.namespace, self.settings.preemption, self.controller, lambda job: self._foresee(self, job)
+            self.reads,
+            request.namespace,
+            self.settings.preemption,
+            self.controller,
+            lambda job: self._foresee(self, job),
         )
         parent = self._parent(request.object, around) if self.controller == "trainer" and kind == "JobSet" else None
         old = None if request.old is None else Subject(kind, request.old, around, None, parent, stored=True)
@@ -82,7 +86,9 @@ class Session:
             else:
                 self.gaps.setdefault(str(error), [])
             return None
-        return Subject("TrainJob", found, around, stored=True) if found and relations.refers_to(reference, found) else None
+        return (
+            Subject("TrainJob", found, around, stored=True) if found and relations.refers_to(reference, found) else None
+        )
 
     def target(self, request: Request, subject: Subject | None) -> Target:
         return target_for(request, subject, self.reads)
@@ -100,7 +106,11 @@ class Session:
             return [self.finding(active, "read", action, f"{error}; try again")]
         if isinstance(error, OutOfTime):
             return [self.finding(active, "timeout", action, str(error))]
-        message = f"expression '{source.strip()}' resulted in error: {error}" if source and policy.binding else f"could not be evaluated: {error}"
+        message = (
+            f"expression '{source.strip()}' resulted in error: {error}"
+            if source and policy.binding
+            else f"could not be evaluated: {error}"
+        )
         return [self.finding(active, rule, action, message)._replace(about="error")]
 
     def runtime_failure(self, active: Active, action: str, problem: EvalError) -> list[Finding]:
@@ -118,7 +128,16 @@ class Session:
     def finding(self, active: Active, rule: str, action: str, message: str, field: str | None = None) -> Finding:
         policy = active.policy
         reason = "Invalid" if policy.binding else "Forbidden"
-        return Finding(policy.name, rule, weaker(action, active.cap), message, field, reason, policy.binding, AUDIT in policy.actions)
+        return Finding(
+            policy.name,
+            rule,
+            weaker(action, active.cap),
+            message,
+            field,
+            reason,
+            policy.binding,
+            AUDIT in policy.actions,
+        )
 
     def verdict(self, result: Json | None) -> Verdict:
         kept: list[Finding] = []

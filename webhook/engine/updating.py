@@ -47,7 +47,9 @@ def _restore_fields(manifest: Json, old: Subject, running: bool, only_additions:
         restored = with_value(restored, path, previous if running else field.values.get("after", previous))
         holder, stored_holder = lookup(restored, path[:-1]), lookup(stored, field.path[:-1])
         # A selector is one value to Kubernetes, so it comes back with the keys that Kueue added to it.
-        is_selector = running and path[-2:-1] == ("nodeSelector",) and (holder or {}).items() <= (stored_holder or {}).items()
+        is_selector = (
+            running and path[-2:-1] == ("nodeSelector",) and (holder or {}).items() <= (stored_holder or {}).items()
+        )
         if is_selector or (holder == {} and stored_holder is None):
             restored = with_value(restored, path[:-1], stored_holder)
     if restored is own or own is manifest:
@@ -94,11 +96,19 @@ def _place_again(session: Session, runtime: Subject, old: Subject) -> Json:
         path: Path = (*runtime.root, *within)
         named, mode = by_name(manifest, path), runtime.mode_of(job)
         stored = lookup(old.object, named)
-        if stored is not None and mode == old.mode_of(job) and all(same(stored.get(f), pod.get(f)) for f in _PLACEMENT_FIELDS):
+        if (
+            stored is not None
+            and mode == old.mode_of(job)
+            and all(same(stored.get(f), pod.get(f)) for f in _PLACEMENT_FIELDS)
+        ):
             continue
         if mode == old.mode_of(job) == "none":
             continue
-        own = [f for f in fields if f.path[: len(named)] == named and f.path[len(named) :][:1] in zip(_PLACEMENT_FIELDS, strict=True)]
+        own = [
+            f
+            for f in fields
+            if f.path[: len(named)] == named and f.path[len(named) :][:1] in zip(_PLACEMENT_FIELDS, strict=True)
+        ]
         original = stored or {}
         for field in own:
             if field.before is None or "was" in field.values:

@@ -80,7 +80,9 @@ def _depends_on_namespace(policy: Policy) -> bool:
     return (
         matching.selects_namespaces(policy)
         or (source is not None and source.namespaced and not source.reference.get("namespace"))
-        or any(not program.reads.isdisjoint(("namespaceObject", "request.namespace", ".namespace")) for program in programs)
+        or any(
+            not program.reads.isdisjoint(("namespaceObject", "request.namespace", ".namespace")) for program in programs
+        )
     )
 
 
@@ -102,7 +104,9 @@ def _judge_pods(session: Session, request: Request, subject: Subject) -> list[Fi
         target = session.target(creation, None)
         field = format_path((*subject.root, "replicatedJobs", index, *POD_TEMPLATE))
         findings += [
-            finding._replace(message=f'pods of replicated job "{job["name"]}": {finding.message}', field=field, about=job["name"])
+            finding._replace(
+                message=f'pods of replicated job "{job["name"]}": {finding.message}', field=field, about=job["name"]
+            )
             for active in candidates
             for finding in evaluate(session, active, target)
         ]

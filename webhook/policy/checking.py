@@ -25,14 +25,18 @@ def _validator(schema: str) -> Any:
 def without_nulls(value: Any, keep: tuple[str, ...] = ("params",)) -> Any:
     """An empty key means the same as no key, as in Kubernetes. Under the keys in `keep`, null is a value."""
     if type(value) is dict:
-        return {key: item if key in keep else without_nulls(item, keep) for key, item in value.items() if item is not None}
+        return {
+            key: item if key in keep else without_nulls(item, keep) for key, item in value.items() if item is not None
+        }
     return [without_nulls(item, keep) for item in value] if type(value) is list else value
 
 
 def checked(document: Document, schema: str, keep: tuple[str, ...] = ("params",)) -> Document:
     """The document without its nulls. Raises InputErrors."""
     document = document._replace(value=without_nulls(document.value, keep))
-    errors = [error for failure in _validator(schema).iter_errors(document.value) for error in _explain(failure, document)]
+    errors = [
+        error for failure in _validator(schema).iter_errors(document.value) for error in _explain(failure, document)
+    ]
     if errors:
         raise InputErrors(sorted({str(error): error for error in errors}.values(), key=lambda error: error.line or 0))
     return document

@@ -123,7 +123,9 @@ def _unknown_policy(document: Document, path: Path, name: str, params: Mapping[s
     return document.error(path, f"unknown policy '{name}'{suggestion(name, params)}")
 
 
-def _layer_errors(document: Document, root: Path, layer: Json, params: Mapping[str, Json | None]) -> Iterator[InputError]:
+def _layer_errors(
+    document: Document, root: Path, layer: Json, params: Mapping[str, Json | None]
+) -> Iterator[InputError]:
     for name, settings in layer.get("policies", {}).items():
         path = (*root, "policies", name)
         if name not in params:
@@ -156,6 +158,10 @@ def _mismatch(value: Any, default: Any) -> str | None:
         return None
     if _KINDS.get(type(value)) != _KINDS[type(default)]:
         return _KINDS[type(default)]
-    if type(default) is list and default and (wanted := next(filter(None, (_mismatch(v, default[0]) for v in value)), None)):
+    if (
+        type(default) is list
+        and default
+        and (wanted := next(filter(None, (_mismatch(v, default[0]) for v in value)), None))
+    ):
         return f"a list in which each item is {wanted}"
     return None

@@ -42,7 +42,9 @@ class Expressions:
             program = self.variables[name] = self.required((*path, "expression"))
             shapes[name] = program.shape
             self._reads[f"variables.{name}"] = self._all_reads([program])
-        self.conditions = tuple(self.required((*path, "expression"), "bool") for path, _ in self.entries("matchConditions"))
+        self.conditions = tuple(
+            self.required((*path, "expression"), "bool") for path, _ in self.entries("matchConditions")
+        )
 
     def entries(self, field: str, key: str = "name") -> list[tuple[Path, str]]:
         """The path and name of each entry in a list of the spec."""

@@ -22,7 +22,9 @@ TESTS_FILE = "tests.yaml"
 
 _PACKAGE = os.path.dirname(os.path.dirname(os.path.abspath(__file__)))
 # Inside the package in a wheel, and beside it in a checkout.
-BUILTIN_FOLDER = os.path.join(_PACKAGE if os.path.isdir(f"{_PACKAGE}/policies") else os.path.dirname(_PACKAGE), "policies")
+BUILTIN_FOLDER = os.path.join(
+    _PACKAGE if os.path.isdir(f"{_PACKAGE}/policies") else os.path.dirname(_PACKAGE), "policies"
+)
 
 _POLICY = ("traingate.dev", "Policy")
 _ADMISSION_POLICY = ("admissionregistration.k8s.io", "ValidatingAdmissionPolicy")
@@ -152,7 +154,9 @@ class _Loader:
                 continue
             if not any(standard.is_param(value, kind) or standard.is_crd_of(value, kind) for kind in kinds):
                 takes = "Policy, ValidatingAdmissionPolicy, its bindings, and the kinds named by a paramKind"
-                remedy = "give it with --config" if value["kind"] == "Config" else f"move it; a policy folder takes {takes}"
+                remedy = (
+                    "give it with --config" if value["kind"] == "Config" else f"move it; a policy folder takes {takes}"
+                )
                 problem = f"{value['kind']} ({value['apiVersion']}) is not supported here; {remedy}"
                 self.errors.append(document.error(("kind",), problem))
             elif type(lookup(value, ("metadata", "name"))) is not str:

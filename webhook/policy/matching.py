@@ -75,5 +75,9 @@ def matches(
     is_namespace = route.resource == NAMESPACES
     if not selects_namespaces(policy) or not (route.resource.namespaced or is_namespace):
         return True
-    labels = labels_of(objects[0] or objects[1]) | {"kubernetes.io/metadata.name": name} if is_namespace else labels_of(namespace())
+    labels = (
+        labels_of(objects[0] or objects[1]) | {"kubernetes.io/metadata.name": name}
+        if is_namespace
+        else labels_of(namespace())
+    )
     return all(selects(match.get("namespaceSelector", {}), labels) for match in policy.matches)

@@ -42,7 +42,9 @@ class Settings:
         if found is None:
             if len(self._by_route) >= _MAX_INDEXED:
                 self._by_route.clear()
-            found = self._by_route[route] = [active for active in self.active if matching.may_match(active.policy, route)]
+            found = self._by_route[route] = [
+                active for active in self.active if matching.may_match(active.policy, route)
+            ]
         return found
 
 

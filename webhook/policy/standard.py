@@ -22,9 +22,12 @@ def compile_admission_policy(document: Document) -> Policy:
         test = expressions.required((*path, "expression"), "bool")
         message = expressions.optional((*path, "messageExpression"), "string")
         reason = validation.get("reason", "Invalid")
-        rules.append(Rule(name, test, DENY, default_message(validation), expressions.reach(test), None, message, None, reason))
+        rules.append(
+            Rule(name, test, DENY, default_message(validation), expressions.reach(test), None, message, None, reason)
+        )
     annotations = tuple(
-        (key, expressions.required((*path, "valueExpression"))) for path, key in expressions.entries("auditAnnotations", "key")
+        (key, expressions.required((*path, "valueExpression")))
+        for path, key in expressions.entries("auditAnnotations", "key")
     )
     if not rules and not annotations:
         expressions.complain(("spec",), "this policy does nothing; add validations or auditAnnotations")
@@ -71,7 +74,9 @@ def is_crd_of(manifest: Json, param_kind: Json) -> bool:
 
 
 def _param_source(reference: Json, param_kind: Json, others: list[Json]) -> ParamSource:
-    candidates = sorted((item for item in others if is_param(item, param_kind)), key=lambda item: item["metadata"]["name"])
+    candidates = sorted(
+        (item for item in others if is_param(item, param_kind)), key=lambda item: item["metadata"]["name"]
+    )
     if crd := next((item for item in others if is_crd_of(item, param_kind)), None):
         namespaced = crd["spec"].get("scope") != "Cluster"
     elif param_kind["kind"] in ("ConfigMap", "Secret") or reference.get("namespace"):

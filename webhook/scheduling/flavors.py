@@ -12,7 +12,9 @@ PREBUILT_LABEL = "kueue.x-k8s.io/prebuilt-workload-name"
 def assigned_flavors(workload: Json) -> dict[str, list[str]]:
     """Flavor names by replicated job. Nothing once the Workload is evicted or finished, though its status still lists them."""
     status = workload.get("status") or {}
-    if any(c.get("type") in ("Evicted", "Finished") and c.get("status") == "True" for c in status.get("conditions") or []):
+    if any(
+        c.get("type") in ("Evicted", "Finished") and c.get("status") == "True" for c in status.get("conditions") or []
+    ):
         return {}
     assignments = lookup(status, ("admission", "podSetAssignments")) or []
     return {entry.get("name", ""): sorted(set((entry.get("flavors") or {}).values())) for entry in assignments}

@@ -191,7 +191,9 @@ def _without_added_expressions(pod: Json, before: Json, after: Json) -> Json | N
     added = [expression for expression in expressions(after) if expression not in own]
     remaining: list[Json] = []
     for term in _live_terms(pod):
-        term = with_value(term, ("matchExpressions",), [e for e in terms.expressions_of(term) if e not in added] or None)
+        term = with_value(
+            term, ("matchExpressions",), [e for e in terms.expressions_of(term) if e not in added] or None
+        )
         if terms.is_empty(term):
             return None
         if term not in remaining:

@@ -14,7 +14,9 @@ def tolerates(toleration: Json, taint: Json) -> bool:
 
 def _covers(toleration: Json, wanted: Json) -> bool:
     """Whether `toleration` tolerates every taint that `wanted` does."""
-    return tolerates(toleration, wanted) and (wanted.get("operator") != "Exists" or toleration.get("operator") == "Exists")
+    return tolerates(toleration, wanted) and (
+        wanted.get("operator") != "Exists" or toleration.get("operator") == "Exists"
+    )
 
 
 def missing(pod: Json, markers: Markers) -> list[Json]:

@@ -105,7 +105,9 @@ class Catalog:
         resources = [schema.resource for schema in self._schemas.values()]
         same_kind = [resource for resource in resources if resource.kind.lower() == kind]
         is_ours = any(group == resource.group for resource in resources)
-        return [r for r in same_kind if is_ours or nearest(group, [r.group]) or (not group and r.kind in TRAINING_KINDS)]
+        return [
+            r for r in same_kind if is_ours or nearest(group, [r.group]) or (not group and r.kind in TRAINING_KINDS)
+        ]
 
 
 def only_crds(documents: list[Document], path: str) -> list[Document]:

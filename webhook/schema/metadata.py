@@ -47,4 +47,6 @@ def _syntax_problems(metadata: Json) -> Iterator[Problem]:
     for key in annotations:
         yield from check(formats.qualified_name(key.lower()), "the key's", "annotations", key)
     if sum(len(f"{key}{value or ''}".encode()) for key, value in annotations.items()) > _MAX_ANNOTATIONS:
-        yield Problem("metadata", ("metadata", "annotations"), "annotations may hold 256 KiB in all; move data elsewhere")
+        yield Problem(
+            "metadata", ("metadata", "annotations"), "annotations may hold 256 KiB in all; move data elsewhere"
+        )

@@ -29,13 +29,25 @@ _TYPES: dict[str, tuple[type, ...]] = {
     "number": (int, float),
     "boolean": (bool,),
 }
-_NOUNS = {dict: "a map", list: "a list", str: "a string", int: "a whole number", float: "a number", bool: "true or false"}
+_NOUNS = {
+    dict: "a map",
+    list: "a list",
+    str: "a string",
+    int: "a whole number",
+    float: "a number",
+    bool: "true or false",
+}
 _QUICK_TESTS: dict[str, Callable[[Any, Any], object]] = {
     "enum": lambda value, choices: type(value) is str and value in choices,
     "minimum": lambda value, bound: type(value) is int and value > bound,
     "maximum": lambda value, bound: type(value) is int and value < bound,
-    **dict.fromkeys(("maxLength", "maxItems", "maxProperties"), lambda value, bound: len(str(value) if type(value) is int else value) <= bound),
-    **dict.fromkeys(("minLength", "minItems", "minProperties"), lambda value, bound: type(value) is not int and len(value) >= bound),
+    **dict.fromkeys(
+        ("maxLength", "maxItems", "maxProperties"),
+        lambda value, bound: len(str(value) if type(value) is int else value) <= bound,
+    ),
+    **dict.fromkeys(
+        ("minLength", "minItems", "minProperties"), lambda value, bound: type(value) is not int and len(value) >= bound
+    ),
     "anyOf": lambda value, choices: choices == [{"type": "integer"}, {"type": "string"}],
     **dict.fromkeys(("allOf", "oneOf", "not", "multipleOf"), lambda value, argument: False),
 }
@@ -132,7 +144,9 @@ class Inspection:
         if schema["x-kubernetes-list-type"] == "atomic" or len(items) < 2:
             return
         for index, item in enumerate(items):
-            identity = ", ".join([f"{key} {item.get(key)!r}" for key in keys]) if keys and type(item) is dict else repr(item)
+            identity = (
+                ", ".join([f"{key} {item.get(key)!r}" for key in keys]) if keys and type(item) is dict else repr(item)
+            )
             if identity in seen:
                 self.problems.append(Problem("duplicate", (*path, index), f"repeats {identity[:100]}; keep only one"))
             seen.add(identity)
@@ -150,7 +164,9 @@ def _plan(schema: Json) -> _Plan:
 
 def unknown_field(path: Path, known: Any) -> Problem:
     close = nearest(str(path[-1]), known)
-    remedy = _RETIRED_FIELDS.get(path) or (f"did you mean '{close}'?" if close else "remove it, or check its indentation")  # type: ignore[arg-type]
+    remedy = _RETIRED_FIELDS.get(path) or (
+        f"did you mean '{close}'?" if close else "remove it, or check its indentation"
+    )  # type: ignore[arg-type]
     return Problem("unknown-field", path, f"unknown field '{path[-1]}'; {remedy}")
 
 
@@ -182,5 +198,7 @@ def _explain(value: Any, schema: Json, keyword: str) -> str | None:
         return None
     if keyword == "enum":
         return f"must be one of {', '.join(map(repr, schema[keyword]))}"
-    wording = _WORDING.get(exclusive if schema.get(exclusive) else keyword, f"does not meet the schema's {keyword}: {{}}")
+    wording = _WORDING.get(
+        exclusive if schema.get(exclusive) else keyword, f"does not meet the schema's {keyword}: {{}}"
+    )
     return wording.format(schema[keyword])

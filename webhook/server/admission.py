@@ -44,7 +44,9 @@ def parse(body: bytes, timeout: float) -> tuple[str, Request]:
     except orjson.JSONDecodeError as error:
         raise BadReview(f"the body is not JSON, or is nested too deeply: {error}") from None
     if type(review) is not dict or review.get("apiVersion") != API_VERSION or review.get("kind") != "AdmissionReview":
-        raise BadReview(f"expected apiVersion {API_VERSION} and kind AdmissionReview; set admissionReviewVersions: [v1]")
+        raise BadReview(
+            f"expected apiVersion {API_VERSION} and kind AdmissionReview; set admissionReviewVersions: [v1]"
+        )
     sent = _take(review, "request", dict)
     uid, operation = _take(sent, "request.uid", str), _take(sent, "request.operation", str)
     if operation not in OPERATIONS:
@@ -70,7 +72,10 @@ def _resource(sent: Json, namespace: str) -> Resource:
     known = TRAINING_KINDS.get(kind)
     if known is not None and known.group == group:
         return known if version in known.versions else known._replace(versions=(version,))
-    group, version = _take(served, "request.resource.group", str, group), _take(served, "request.resource.version", str, version)
+    group, version = (
+        _take(served, "request.resource.group", str, group),
+        _take(served, "request.resource.version", str, version),
+    )
     plural_name = _take(served, "request.resource.resource", str, f"{kind.lower()}s")
     return Resource(group, (version,), plural_name, kind, bool(namespace) and kind != "Namespace")
 
@@ -112,7 +117,10 @@ def _warnings(verdict: Verdict, phase: str) -> list[str]:
     for text in unique:
         warning = shorten(printable(shorten(text, _MAX_WARNING)), _MAX_WARNING)
         if (room := room - len(warning)) < 0:
-            return [*warnings, f"and {plural(len(unique) - len(warnings), 'more warning')}; `traingate check` lists them all"]
+            return [
+                *warnings,
+                f"and {plural(len(unique) - len(warnings), 'more warning')}; `traingate check` lists them all",
+            ]
         warnings.append(warning)
     return warnings
 
@@ -125,7 +133,9 @@ def _audit_annotations(verdict: Verdict) -> dict[str, str]:
     }
     audited = [finding for finding in verdict.findings if finding.action == AUDIT or finding.audited][:_MAX_DENIALS]
     entries = {
-        "findings": [{"policy": f.policy, "rule": f.rule, "field": f.field, "message": f.message[:_MAX_DENIAL]} for f in audited],
+        "findings": [
+            {"policy": f.policy, "rule": f.rule, "field": f.field, "message": f.message[:_MAX_DENIAL]} for f in audited
+        ],
         "exceptions": [{"policy": waiver.policy, "reason": waiver.reason} for waiver in verdict.waivers],
     }
     return annotations | {key: orjson.dumps(items).decode() for key, items in entries.items() if items}

@@ -25,7 +25,10 @@ class Pair(NamedTuple):
     def parse(cls, certificates: bytes, key: bytes) -> "Pair | None":
         """The first certificate with its key, if that is what they are."""
         try:
-            certificate, private = x509.load_pem_x509_certificates(certificates)[0], serialization.load_pem_private_key(key, None)
+            certificate, private = (
+                x509.load_pem_x509_certificates(certificates)[0],
+                serialization.load_pem_private_key(key, None),
+            )
         except (ValueError, TypeError):
             return None
         matches = isinstance(private, ec.EllipticCurvePrivateKey) and private.public_key() == certificate.public_key()
@@ -33,7 +36,9 @@ class Pair(NamedTuple):
 
     @property
     def key_pem(self) -> bytes:
-        return self.key.private_bytes(serialization.Encoding.PEM, serialization.PrivateFormat.PKCS8, serialization.NoEncryption())
+        return self.key.private_bytes(
+            serialization.Encoding.PEM, serialization.PrivateFormat.PKCS8, serialization.NoEncryption()
+        )
 
 
 def pem(*certificates: x509.Certificate) -> bytes:
@@ -44,7 +49,9 @@ def time_left(certificate: x509.Certificate) -> datetime.timedelta:
     return certificate.not_valid_after_utc - datetime.datetime.now(datetime.UTC)
 
 
-def _draft(name: str, key: ec.EllipticCurvePrivateKey, lifetime: datetime.timedelta, is_ca: bool) -> x509.CertificateBuilder:
+def _draft(
+    name: str, key: ec.EllipticCurvePrivateKey, lifetime: datetime.timedelta, is_ca: bool
+) -> x509.CertificateBuilder:
     now = datetime.datetime.now(datetime.UTC)
     return (
         x509.CertificateBuilder()

@@ -73,7 +73,12 @@ class Keeper:
         secret = self._get(self._path) or self._create_empty()
         stored = {key: base64.b64decode(value) for key, value in (secret.get("data") or {}).items()}
         bundle, ca, leaf = self._renewed(stored)
-        wanted = {"ca.crt": pem(*bundle), "ca.key": ca.key_pem, "tls.crt": pem(leaf.certificate), "tls.key": leaf.key_pem}
+        wanted = {
+            "ca.crt": pem(*bundle),
+            "ca.key": ca.key_pem,
+            "tls.crt": pem(leaf.certificate),
+            "tls.key": leaf.key_pem,
+        }
         if stored | wanted != stored:
             data = {key: base64.b64encode(value).decode() for key, value in (stored | wanted).items()}
             self._call("PUT", self._path, secret | {"data": data})
@@ -84,14 +89,21 @@ class Keeper:
                 self._publish(path, configuration, base64.b64encode(wanted["ca.crt"]).decode())
         now = time.monotonic()
         self._published_since = {ca.subject: self._published_since.get(ca.subject, now) for ca in bundle}
-        if leaf.certificate != self._serving and (self._must_switch(bundle) or self._is_settled(leaf.certificate.issuer)):
+        if leaf.certificate != self._serving and (
+            self._must_switch(bundle) or self._is_settled(leaf.certificate.issuer)
+        ):
             certificates.write_file(self._file, wanted["tls.crt"] + wanted["tls.key"])
             self._serving = leaf.certificate
 
     def _create_empty(self) -> Json:
         """By apply, because RBAC can limit that to one name, which it cannot do for a POST."""
         metadata = {"name": self._plan.secret, "namespace": self._plan.namespace}
-        return self._call("PATCH", self._path, {"apiVersion": "v1", "kind": "Secret", "metadata": metadata}, "application/apply-patch+yaml")
+        return self._call(
+            "PATCH",
+            self._path,
+            {"apiVersion": "v1", "kind": "Secret", "metadata": metadata},
+            "application/apply-patch+yaml",
+        )
 
     def _is_settled(self, issuer: x509.Name) -> bool:
         return issuer in self._published_since and time.monotonic() - self._published_since[issuer] >= self._settling
@@ -132,5 +144,9 @@ class Keeper:
             if webhook["clientConfig"].get("caBundle") != bundle
         ]
         if operations:
-            guard = {"op": "replace", "path": "/metadata/resourceVersion", "value": configuration["metadata"]["resourceVersion"]}
+            guard = {
+                "op": "replace",
+                "path": "/metadata/resourceVersion",
+                "value": configuration["metadata"]["resourceVersion"],
+            }
             self._call("PATCH", path, [guard, *operations], "application/json-patch+json")

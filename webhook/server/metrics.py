@@ -33,19 +33,29 @@ class Metrics:
         self._latency = make(Histogram, "review_duration_seconds", "Time to judge a review.", "phase", buckets=_BUCKETS)
         self._refusals = make(Counter, "refused_requests", "Requests answered with an HTTP error.", "code")
         self._reloads = make(Counter, "reloads", "Reloads, counted by each worker.", "source", "result")
-        self._failing = make(Gauge, "reload_failing", "1 while the files on disk cannot be loaded.", "source", multiprocess_mode="max")
+        self._failing = make(
+            Gauge, "reload_failing", "1 while the files on disk cannot be loaded.", "source", multiprocess_mode="max"
+        )
         self._confirmed = make(
-            Gauge, "cache_confirmed_timestamp_seconds", "When a watched kind was last known to be current.", "resource",
+            Gauge,
+            "cache_confirmed_timestamp_seconds",
+            "When a watched kind was last known to be current.",
+            "resource",
             multiprocess_mode="min",
         )
         self._expiry = make(
-            Gauge, "certificate_expiry_timestamp_seconds", "When the certificate in use expires.", "certificate",
+            Gauge,
+            "certificate_expiry_timestamp_seconds",
+            "When the certificate in use expires.",
+            "certificate",
             multiprocess_mode="min",
         )
         # Looking a series up by its labels costs more than counting in it.
         self._series: dict[tuple[str, ...], tuple[Any, Any]] = {}
 
-    def count_review(self, phase: str, request: Request, verdict: str, findings: list[Finding], patched: bool, seconds: float) -> None:
+    def count_review(
+        self, phase: str, request: Request, verdict: str, findings: list[Finding], patched: bool, seconds: float
+    ) -> None:
         kind = request.resource.kind if request.resource.kind in TRAINING_KINDS else "other"
         labels = phase, kind, request.operation, verdict
         if labels not in self._series:

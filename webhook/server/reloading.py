@@ -27,7 +27,9 @@ class Reloading(Generic[T]):
             statuses = [(file, os.stat(file)) for file in self._files()]
         except (OSError, InputError) as error:
             return str(error)
-        return [(file, status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns) for file, status in statuses]
+        return [
+            (file, status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns) for file, status in statuses
+        ]
 
     def refresh(self) -> bool | None:
         """Whether a new version loaded; None if there was none."""

@@ -42,7 +42,9 @@ class Reviewer:
             verdict, patch = Verdict([finding], [], request.object, [], {}, 0), []
             answer = admission.respond(uid, phase, verdict, patch)
         outcome = _outcome(verdict, patch)
-        self._metrics.count_review(phase, request, outcome, verdict.findings, bool(patch), time.perf_counter() - started)
+        self._metrics.count_review(
+            phase, request, outcome, verdict.findings, bool(patch), time.perf_counter() - started
+        )
         if outcome != "allowed" or verdict.findings or verdict.waivers:
             log.info(outcome, extra={"fields": _log_fields(uid, phase, request, verdict, patch)})
         return answer
@@ -59,8 +61,15 @@ def _outcome(verdict: Verdict, patch: list[Json]) -> str:
 def _log_fields(uid: str, phase: str, request: Request, verdict: Verdict, patch: list[Json]) -> Json:
     """Places, never contents: a message or a patch's value may quote an env value."""
     who = {"uid": uid, "user": request.user.get("username") or "", "phase": phase, "operation": request.operation}
-    what = {"kind": request.resource.kind, "namespace": request.namespace, "name": request.name or name_of(request.object or {})}
-    findings = [{"policy": f.policy, "rule": f.rule, "action": f.action, "field": f.field and f.field[:300]} for f in verdict.findings]
+    what = {
+        "kind": request.resource.kind,
+        "namespace": request.namespace,
+        "name": request.name or name_of(request.object or {}),
+    }
+    findings = [
+        {"policy": f.policy, "rule": f.rule, "action": f.action, "field": f.field and f.field[:300]}
+        for f in verdict.findings
+    ]
     details = {
         "dryRun": (request.original or {}).get("dryRun") is True,
         "findings": findings[:_MAX_LOGGED],
@@ -68,4 +77,6 @@ def _log_fields(uid: str, phase: str, request: Request, verdict: Verdict, patch:
         "exceptions": [waiver.policy for waiver in verdict.waivers],
         "unchecked": len(verdict.unchecked),
     }
-    return {key: value[:300] for key, value in (who | what).items()} | {key: value for key, value in details.items() if value}
+    return {key: value[:300] for key, value in (who | what).items()} | {
+        key: value for key, value in details.items() if value
+    }

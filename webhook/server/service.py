@@ -45,7 +45,9 @@ class Service:
         self.options = options
         self._folder = folder
         sources = options.sources
-        self.rules = Reloading("policies", lambda: [*sources.policy_files(), *filter(None, [sources.config])], lambda: load(sources))
+        self.rules = Reloading(
+            "policies", lambda: [*sources.policy_files(), *filter(None, [sources.config])], lambda: load(sources)
+        )
         self._log_notices()
         cert, key = options.tls_cert, options.tls_key
         self._keeper = None
@@ -75,7 +77,9 @@ class Service:
                 return self._keeper.tend()
             except ReadFailed as error:
                 if time.monotonic() > give_up:
-                    remedy = "check the service account's RBAC" if isinstance(error, Refused) else "check the connection"
+                    remedy = (
+                        "check the service account's RBAC" if isinstance(error, Refused) else "check the connection"
+                    )
                     raise InputError(f"cannot set up certificates: {error}; {remedy}") from None
                 log.warning("waiting to set up certificates: %s", error)
                 time.sleep(1)

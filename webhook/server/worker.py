@@ -97,7 +97,9 @@ class ConnectionWorker(gthread.ThreadWorker):  # type: ignore[misc]
         try:
             connection.sock.settimeout(_HANDSHAKE_SECONDS)
             if self.tls_context is not None:
-                secured = self.tls_context().wrap_socket(connection.sock, server_side=True, do_handshake_on_connect=False)
+                secured = self.tls_context().wrap_socket(
+                    connection.sock, server_side=True, do_handshake_on_connect=False
+                )
                 connection.sock = secured
                 secured.do_handshake()
             connection.sock.settimeout(self.cfg.keepalive)

@@ -52,7 +52,9 @@ def read(manifest: Json) -> Applied:
         record = orjson.loads(text) if text else {}
         modes = {job: mode for job, mode in record.get("modes", {}).items() if type(mode) is str}
         fields = [
-            Field(tuple(map(_step, entry["path"])), entry["before"], {k: entry[k] for k in ("after", "was") if k in entry})
+            Field(
+                tuple(map(_step, entry["path"])), entry["before"], {k: entry[k] for k in ("after", "was") if k in entry}
+            )
             for entry in record.get("fields", ())
         ]
         return Applied(modes, fields, [item for item in record.get("rendered", ()) if type(item) is str])
@@ -74,7 +76,9 @@ def write(manifest: Json, applied: Applied) -> Json:
     def encode(with_values: bool) -> bytes:
         fields = [{"path": f.path, "before": f.before} | (f.values if with_values else {}) for f in applied.fields]
         parts = {"modes": applied.modes, "fields": fields, "rendered": applied.rendered}
-        return orjson.dumps({"version": 1} | {key: part for key, part in parts.items() if part}, option=orjson.OPT_SORT_KEYS)
+        return orjson.dumps(
+            {"version": 1} | {key: part for key, part in parts.items() if part}, option=orjson.OPT_SORT_KEYS
+        )
 
     if not any(applied):
         written: Json = with_value(manifest, ANNOTATION, None)

@@ -18,7 +18,11 @@ _MERGE_KEYS = dict.fromkeys(
 ) | {"volumeMounts": "mountPath"}
 # What a patch only passes through on its way to a value.
 _SCAFFOLDING = frozenset({"template", "spec", "metadata", "replicatedJobs", "containers", "initContainers"})
-_CONTAINER_OF_STEP = {"trainer": "node", "dataset-initializer": "dataset-initializer", "model-initializer": "model-initializer"}
+_CONTAINER_OF_STEP = {
+    "trainer": "node",
+    "dataset-initializer": "dataset-initializer",
+    "model-initializer": "model-initializer",
+}
 
 
 def step_of(job: Json) -> str | None:
@@ -61,7 +65,9 @@ class Merge:
         """The parts of the TrainJob that set something below `path`."""
         named = by_name(jobset, path)
         below = (source for target, source in self._owned.items() if target[: len(named)] == named)
-        return list(dict.fromkeys(source[:3] if isinstance(source[2:3] and source[2], int) else source[:2] for source in below))
+        return list(
+            dict.fromkeys(source[:3] if isinstance(source[2:3] and source[2], int) else source[:2] for source in below)
+        )
 
     def _own(self, target: Path, source: Path) -> None:
         for table in (self._owned, self._touched):
@@ -162,7 +168,9 @@ class Merge:
         if initializer.get("secretRef") is not None:
             present = lookup(self.jobset, (*container, "envFrom")) or []
             self.jobset = with_value(self.jobset, (*container, "envFrom"), [*present, {}])
-            self._set((*container, "envFrom", len(present), "secretRef"), initializer["secretRef"], (*source, "secretRef"))
+            self._set(
+                (*container, "envFrom", len(present), "secretRef"), initializer["secretRef"], (*source, "secretRef")
+            )
 
     def _upsert_env(self, container: Path, variable: Json, source: Path) -> None:
         """Unlike a patch, this replaces a variable whole."""
@@ -177,7 +185,9 @@ class Merge:
         owner |= {"uid": metadata.get("uid") or "", "controller": True, "blockOwnerDeletion": True}
         own = {key: metadata[key] for key in ("name", "namespace") if metadata.get(key)}
         self._owned |= {("metadata", key): ("metadata", key) for key in own}
-        identity = own | {key: value for key in ("labels", "annotations") if (value := self.jobset["metadata"].get(key))}
+        identity = own | {
+            key: value for key in ("labels", "annotations") if (value := self.jobset["metadata"].get(key))
+        }
         self.jobset = {
             "apiVersion": JOBSETS.api_version,
             "kind": "JobSet",
@@ -216,7 +226,11 @@ def _skeleton(spec: Json) -> Json:
         f"{step}-initializer": lookup(spec, ("initializer", step)) for step in ("dataset", "model")
     }
     jobs = [
-        with_value({"name": name, "template": {"metadata": {"labels": {STEP_LABEL: step}}}}, POD_SPEC, {"containers": [{"name": name}]})
+        with_value(
+            {"name": name, "template": {"metadata": {"labels": {STEP_LABEL: step}}}},
+            POD_SPEC,
+            {"containers": [{"name": name}]},
+        )
         for step, name in _CONTAINER_OF_STEP.items()
         if present[step]
     ]

@@ -52,9 +52,13 @@ def project(job: Json, jobset_name: str, namespace: str) -> Json:
     job_name = f"{jobset_name}-{job['name']}-0"
     owner = {"apiVersion": "batch/v1", "kind": "Job", "name": job_name, "controller": True, "blockOwnerDeletion": True}
     metadata = {"name": f"{job_name}-0-xxxxx", "generateName": f"{job_name}-0-", "namespace": namespace}
-    metadata |= {key: value for key in ("labels", "annotations", "finalizers") if (value := lookup(template, ("metadata", key)))}
+    metadata |= {
+        key: value for key in ("labels", "annotations", "finalizers") if (value := lookup(template, ("metadata", key)))
+    }
     identity = {"ownerReferences": [owner | {"uid": "00000000-0000-0000-0000-000000000000"}]}
-    return with_pod_defaults({"apiVersion": "v1", "kind": "Pod", "metadata": metadata | identity, "spec": template["spec"]})
+    return with_pod_defaults(
+        {"apiVersion": "v1", "kind": "Pod", "metadata": metadata | identity, "spec": template["spec"]}
+    )
 
 
 def with_pod_defaults(pod: Json) -> Json:
@@ -74,7 +78,11 @@ def with_template_defaults(written: Json, is_pod: bool = False) -> Json:
     if account := spec.get("serviceAccountName") or spec.get("serviceAccount") or ("default" if is_pod else None):
         spec["serviceAccountName"] = spec["serviceAccount"] = account
     if not is_pod:
-        return {k: v for k, v in spec.items() if k in written or k not in ("enableServiceLinks", "preemptionPolicy", "priority")}
+        return {
+            k: v
+            for k, v in spec.items()
+            if k in written or k not in ("enableServiceLinks", "preemptionPolicy", "priority")
+        }
     for container in containers:
         if limits := container["resources"].get("limits"):
             container["resources"] |= {"requests": limits | container["resources"].get("requests", {})}
@@ -127,7 +135,10 @@ def _pull_policy(image: str) -> str:
 def _quality_of_service(spec: Json) -> str:
     holders = [spec] if spec.get("resources") else spec.get("containers", []) + spec.get("initContainers", [])
     pairs = [
-        [getattr(as_quantity(lookup(holder, ("resources", bound, name))), "nanos", 0) for bound in ("requests", "limits")]
+        [
+            getattr(as_quantity(lookup(holder, ("resources", bound, name))), "nanos", 0)
+            for bound in ("requests", "limits")
+        ]
         for holder in holders
         for name in ("cpu", "memory")
     ]

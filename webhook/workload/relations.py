@@ -11,7 +11,10 @@ from webhook.workload.subject import RUNTIME_KINDS, Subject
 def owning_trainjob(manifest: Json) -> Json | None:
     """The owner reference to a TrainJob. It proves nothing unless Trainer wrote the object."""
     for owner in lookup(manifest, ("metadata", "ownerReferences")) or ():
-        if owner.get("controller") and (owner.get("apiVersion"), owner.get("kind")) == (TRAINJOBS.api_version, "TrainJob"):
+        if owner.get("controller") and (owner.get("apiVersion"), owner.get("kind")) == (
+            TRAINJOBS.api_version,
+            "TrainJob",
+        ):
             return dict(owner)
     return None
 
@@ -21,7 +24,10 @@ def refers_to(reference: Json, manifest: Json) -> bool:
     uid = lookup(manifest, ("metadata", "uid"))
     if uid and reference.get("uid"):
         return bool(reference["uid"] == uid)
-    return (reference.get("kind"), reference.get("name")) == (manifest.get("kind"), lookup(manifest, ("metadata", "name")))
+    return (reference.get("kind"), reference.get("name")) == (
+        manifest.get("kind"),
+        lookup(manifest, ("metadata", "name")),
+    )
 
 
 def users_of(runtime: Subject) -> list[Json]:

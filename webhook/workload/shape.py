@@ -40,7 +40,10 @@ _TERMS = {"nodeSelectorTerms": [{"matchExpressions": _REQUIREMENTS, "matchFields
 _VOLUME = (
     {"name": str, "projected": {"sources": [{"secret": _NAMED}]}, "csi": {"nodePublishSecretRef": _NAMED}}
     | {source: {"secretName": str} for source in ("secret", "azureFile")}
-    | {source: {"secretRef": _NAMED} for source in ("cephfs", "cinder", "flexVolume", "iscsi", "rbd", "scaleIO", "storageos")}
+    | {
+        source: {"secretRef": _NAMED}
+        for source in ("cephfs", "cinder", "flexVolume", "iscsi", "rbd", "scaleIO", "storageos")
+    }
 )
 _POD = {
     "containers": _CONTAINERS,

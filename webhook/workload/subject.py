@@ -132,7 +132,11 @@ class Subject:
         if self.kind != "TrainJob":
             return None
         kind, name = self.runtime_key
-        found = self.around.reads.get(RUNTIME_KINDS[kind], self.around.namespace, name) if kind in RUNTIME_KINDS and name else None
+        found = (
+            self.around.reads.get(RUNTIME_KINDS[kind], self.around.namespace, name)
+            if kind in RUNTIME_KINDS and name
+            else None
+        )
         try:
             shape.check_shape(kind, found or {})
         except shape.Malformed as error:

@@ -15,7 +15,9 @@ def _record(*names: str, **nested: Shape) -> dict[str, Shape]:
     return dict.fromkeys(names) | nested
 
 
-_POD = _record("job", "count", "metadata", "spec", "path", "pointer", preemption=_record("mode", "met", "reason", "path"))
+_POD = _record(
+    "job", "count", "metadata", "spec", "path", "pointer", preemption=_record("mode", "met", "reason", "path")
+)
 SHAPE = _record(
     "kind",
     "name",
@@ -34,7 +36,9 @@ SHAPE = _record(
     usedBy=[_record("name", "namespace")],
     unknownTargets=[_record("name", "list", "path")],
     flavorConflicts=[_record("job", "name", "value", "flavor", "flavorValue", "isNew", "path")],
-    preemption=_record("allowedModes", "hasLabels", "hasTolerations", requests=[_record("job", "mode", "path", "final")]),
+    preemption=_record(
+        "allowedModes", "hasLabels", "hasTolerations", requests=[_record("job", "mode", "path", "final")]
+    ),
 )
 # The fields that, for a TrainJob, are incomplete without its runtime.
 NEEDS_RUNTIME = frozenset(
@@ -108,7 +112,9 @@ class WorkloadView(Record):
             "allowedModes": list(settings.allowed_modes),
             "hasLabels": bool(settings.markers.labels),
             "hasTolerations": bool(settings.markers.tolerations),
-            "requests": [request._asdict() | {"path": format_path(request.path)} for request in self.subject.mode_requests],
+            "requests": [
+                request._asdict() | {"path": format_path(request.path)} for request in self.subject.mode_requests
+            ],
         }
 
 

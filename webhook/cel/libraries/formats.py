@@ -25,7 +25,9 @@ def _syntax(pattern: str, limit: int, rule: str) -> Check:
     return check
 
 
-dns1123_subdomain = _syntax(rf"{_LABEL}(?:\.{_LABEL})*+", 253, f"must be lower-case letters, digits, '-' and '.', {_ENDS}")
+dns1123_subdomain = _syntax(
+    rf"{_LABEL}(?:\.{_LABEL})*+", 253, f"must be lower-case letters, digits, '-' and '.', {_ENDS}"
+)
 dns1035_label = _syntax(
     f"(?=[a-z]){_LABEL}", 63, "must be lower-case letters, digits and '-', start with a letter, and not end with '-'"
 )

@@ -35,7 +35,9 @@ class URL(Opaque):
 
     def _host(self, authority: str) -> str:
         user, _, host = authority.rpartition("@")
-        after_name = host.rpartition("]")[2] if host.startswith("[") else "".join(host.rpartition(":")[1:] * (":" in host))
+        after_name = (
+            host.rpartition("]")[2] if host.startswith("[") else "".join(host.rpartition(":")[1:] * (":" in host))
+        )
         if not re.fullmatch(r"(:[0-9]*)?", after_name):
             raise self._invalid("its port is not a number")
         if not re.fullmatch(f"(?:{_HOST_CHARACTER})*+", host):

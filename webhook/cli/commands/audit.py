@@ -62,11 +62,15 @@ def command(
         try:
             for stored in cluster.each(resource, scope, deadline) if resource.namespaced or all_namespaces else ():
                 metadata, user = stored["metadata"], user_info(lookup(stored, _OWNER))
-                request = engine.Request("CREATE", resource, metadata.get("namespace", ""), metadata["name"], user, stored, stored=True)
+                request = engine.Request(
+                    "CREATE", resource, metadata.get("namespace", ""), metadata["name"], user, stored, stored=True
+                )
                 verdict = engine.validate(request, rules, snapshot)
                 results.append(result_of(Outcome(request, stored, verdict.findings, verdict.unchecked, True), None, []))
         except ReadFailed as error:
-            errors.append(InputError(f"cannot list {resource.plural}: {error}; check the kubeconfig and your permissions"))
+            errors.append(
+                InputError(f"cannot list {resource.plural}: {error}; check the kubeconfig and your permissions")
+            )
     run = Run(results, errors, 0, strict)
     report(run, output)
     raise SystemExit(run.exit_status)

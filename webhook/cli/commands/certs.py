@@ -15,13 +15,17 @@ def check_hosts(ctx: click.Context, parameter: click.Parameter, hosts: tuple[str
 
     for host in hosts:
         if formats.dns1123_subdomain(host.lower().removeprefix("*.")) and not network.is_ip(host):
-            raise click.BadParameter(f"'{printable(host)}' is neither a DNS name nor an IP address; leave out scheme and port")
+            raise click.BadParameter(
+                f"'{printable(host)}' is neither a DNS name nor an IP address; leave out scheme and port"
+            )
     return hosts
 
 
 @click.command("certs", short_help="Make a CA and a serving certificate.")
 @click.option("--dir", "folder", required=True, type=click.Path(file_okay=False), help="Where to write the files.")
-@click.option("--host", "hosts", required=True, multiple=True, callback=check_hosts, help="A DNS name or IP address. Repeatable.")
+@click.option(
+    "--host", "hosts", required=True, multiple=True, callback=check_hosts, help="A DNS name or IP address. Repeatable."
+)
 @click.option("--days", type=click.IntRange(1, 36500), default=365, show_default=True, help="How long they are valid.")
 @click.argument("more_hosts", nargs=-1, callback=check_hosts, metavar="[HOST]...")
 def command(folder: str, hosts: tuple[str, ...], days: int, more_hosts: tuple[str, ...]) -> None:

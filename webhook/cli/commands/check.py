@@ -31,14 +31,18 @@ _READ_SECONDS = 30
 @click.command("check", short_help="Judge manifests as the cluster would.")
 @options.paths
 @options.policy_sources
-@click.option("--old", multiple=True, type=click.Path(), help="The objects as they are now. One found here is an update.")
+@click.option(
+    "--old", multiple=True, type=click.Path(), help="The objects as they are now. One found here is an update."
+)
 @click.option("--base", metavar="GITREF", help="Take the old objects from this commit.")
 @click.option("--live", is_flag=True, help="Take old objects, runtimes and namespaces from the cluster.")
 @options.offline
 @options.connection
 @options.strict
 @click.option("--diff", is_flag=True, help="Show what mutation would change.")
-@click.option("--skip-other-files", is_flag=True, help="Pass over YAML without apiVersion and kind, and allow finding nothing.")
+@click.option(
+    "--skip-other-files", is_flag=True, help="Pass over YAML without apiVersion and kind, and allow finding nothing."
+)
 @options.output
 def command(
     paths: tuple[str, ...],
@@ -68,7 +72,10 @@ def command(
     rules, requester, cluster = options.load_rules(sources), user_info(user, groups), None
     if live:
         cluster, current = options.connect(kubeconfig, kube_context)
-        namespace, requester = namespace or current, requester if user else cluster.whoami(time.monotonic() + _READ_SECONDS)
+        namespace, requester = (
+            namespace or current,
+            requester if user else cluster.whoami(time.monotonic() + _READ_SECONDS),
+        )
     simulator = Simulator(rules, crds, namespace, requester)
     inputs, given = read_inputs(paths, skip_other_files), read_all(context)
     simulator.populate(given, inputs.documents, cluster)
@@ -84,7 +91,9 @@ def command(
     else:
         earlier = read_all(old)
         by_key = {simulator.key(document.value): document for document in earlier}
-        find_stored = _from_files(simulator, given, inputs.documents + earlier, lambda d: by_key.get(simulator.key(d.value)))
+        find_stored = _from_files(
+            simulator, given, inputs.documents + earlier, lambda d: by_key.get(simulator.key(d.value))
+        )
         if old and not earlier:
             terminal.print_notice("--old holds no objects, so everything is judged as new")
 
@@ -95,7 +104,9 @@ def command(
         if document.file in unreadable:
             outcome.unchecked.append(unreadable[document.file])
         mutated = applying.transplant(document.value, outcome.request.object or {}, outcome.object)
-        return result_of(outcome, document, json_patch(document.value, mutated), _diff(document, mutated) if diff else "")
+        return result_of(
+            outcome, document, json_patch(document.value, mutated), _diff(document, mutated) if diff else ""
+        )
 
     results = spread(judge, inputs.documents, "Checking", serial=live)
     run = Run(list(filter(None, results)), inputs.errors, results.count(None) + inputs.others, strict)
@@ -124,7 +135,9 @@ def _from_cluster(simulator: Simulator, cluster: "LiveCluster") -> FindStored:
     def find_stored(document: Document) -> Stored | None:
         resource, (_, kind, namespace, name) = simulator.resource(document.value), simulator.key(document.value)
         # Reading what no policy is about would only need more permissions, on Secrets for one.
-        if kind not in TRAINING_KINDS and not simulator.rules.mentions(Route(resource, "UPDATE"), Route(resource, "CREATE")):
+        if kind not in TRAINING_KINDS and not simulator.rules.mentions(
+            Route(resource, "UPDATE"), Route(resource, "CREATE")
+        ):
             return None
         found = cluster.get(resource, namespace, name, time.monotonic() + _READ_SECONDS)
         return None if found is None else Stored(found, applying.last_applied(found) or {})

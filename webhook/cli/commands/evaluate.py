@@ -38,7 +38,12 @@ class _ExpressionCommand(click.Command):
 @options.context
 @options.namespace
 def command(
-    expression: str, file: str | None, old: str | None, sources: Sources, context: tuple[str, ...], namespace: str | None
+    expression: str,
+    file: str | None,
+    old: str | None,
+    sources: Sources,
+    context: tuple[str, ...],
+    namespace: str | None,
 ) -> None:
     """Evaluate EXPR with a Policy's variables, and print its value as JSON, one line for each document.
 
@@ -57,7 +62,11 @@ def command(
         simulator.populate(read_all(context), objects)
     for value in [document.value for document in documents] or [None]:
         try:
-            variables = _variables(simulator, value, previous) if simulator and _is_object(value) else dict.fromkeys(POLICY_VARIABLES)
+            variables = (
+                _variables(simulator, value, previous)
+                if simulator and _is_object(value)
+                else dict.fromkeys(POLICY_VARIABLES)
+            )
             result = to_json(program.evaluate(variables | {"object": value, "oldObject": previous}), Meter(20_000_000))
         except (EvalError, BudgetExceeded, Malformed) as error:
             hint = "; give an object with -f" if file is None and program.reads else ""

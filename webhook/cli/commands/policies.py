@@ -32,8 +32,15 @@ def command(name: str | None, sources: Sources, namespace: str, context: tuple[s
     chosen = [policy for policy in rules.policies if name in (None, policy.name)]
     if name and not chosen:
         raise InputError(f"unknown policy '{name}'{suggestion(name, [policy.name for policy in rules.policies])}")
-    entries, preemption = [_entry(policy, rules, namespace, overrides) for policy in chosen], rules.config.preemption(overrides)
-    spot = {"defaultMode": preemption.default_mode, "allowedModes": preemption.allowed_modes, "nodeLabels": preemption.markers.labels}
+    entries, preemption = (
+        [_entry(policy, rules, namespace, overrides) for policy in chosen],
+        rules.config.preemption(overrides),
+    )
+    spot = {
+        "defaultMode": preemption.default_mode,
+        "allowedModes": preemption.allowed_modes,
+        "nodeLabels": preemption.markers.labels,
+    }
     if output == "json":
         click.echo(json.dumps({"namespace": namespace, "policies": entries, "preemption": spot}, indent=2))
     elif name:
@@ -41,7 +48,9 @@ def command(name: str | None, sources: Sources, namespace: str, context: tuple[s
             _explain(policy, entry)
     else:
         rows = [[e["name"], _state(e), e["appliesTo"], _pairs(e["params"])] for e in entries]
-        terminal.print_table([["POLICY", "ACTION", "APPLIES TO", "PARAMS"], *([printable(cell) for cell in row] for row in rows)])
+        terminal.print_table(
+            [["POLICY", "ACTION", "APPLIES TO", "PARAMS"], *([printable(cell) for cell in row] for row in rows)]
+        )
         terminal.say(printable(f"Preemption in {namespace}: {_pairs(spot)}").join(("\n", "")))
         for entry in entries:
             _print_exceptions(entry)
@@ -56,11 +65,15 @@ def _entry(policy: Policy, rules: RuleSet, namespace: str, overrides: tuple[int,
         "file": None if policy.file.startswith(BUILTIN_FOLDER) else policy.file,
         "description": policy.description,
         "enabled": own.get("enabled", policy.enabled),
-        "actions": list(dict.fromkeys(weaker(action, own.get("action", DENY)) for action in explaining.actions_of(policy))),
+        "actions": list(
+            dict.fromkeys(weaker(action, own.get("action", DENY)) for action in explaining.actions_of(policy))
+        ),
         "mutates": bool(policy.mutations),
         "appliesTo": explaining.applies_to(policy),
         "params": (policy.params or {}) | own["params"],
-        "exceptions": [w._asdict() | {"expires": w.expires and str(w.expires), "expired": w.has_expired()} for w in waivers],
+        "exceptions": [
+            w._asdict() | {"expires": w.expires and str(w.expires), "expired": w.has_expired()} for w in waivers
+        ],
     }
 
 
@@ -76,14 +89,23 @@ def _print_exceptions(entry: Json) -> None:
     for waiver in entry["exceptions"]:
         who = f", by {', '.join(waiver['users'])}" if waiver["users"] else ""
         until = f", {'expired' if waiver['expired'] else 'until'} {waiver['expires']}" if waiver["expires"] else ""
-        terminal.say(printable(f"Exception to {entry['name']}: {waiver['namespace']}/{waiver['name']}{who}{until}: {waiver['reason']}"))
+        terminal.say(
+            printable(
+                f"Exception to {entry['name']}: {waiver['namespace']}/{waiver['name']}{who}{until}: {waiver['reason']}"
+            )
+        )
 
 
 def _explain(policy: Policy, entry: Json) -> None:
     terminal.say(click.style(printable(policy.name), bold=True) + printable(f" ({entry['file'] or 'built in'})"))
     if policy.description:
         terminal.say(click.wrap_text(printable(" ".join(policy.description.split())), 100))
-    facts = {"Binding": policy.binding, "Action": _state(entry), "Applies to": entry["appliesTo"], "Params": _pairs(entry["params"])}
+    facts = {
+        "Binding": policy.binding,
+        "Action": _state(entry),
+        "Applies to": entry["appliesTo"],
+        "Params": _pairs(entry["params"]),
+    }
     terminal.say("".join(f"\n{label}: {printable(value)}" for label, value in facts.items() if value))
     _print_exceptions(entry)
     terminal.say("\nRules:")

@@ -43,7 +43,9 @@ def command(
     simulator = Simulator(options.load_rules(sources), crds, namespace, user_info(user, groups))
     inputs, given = read_inputs(paths), read_all(context)
     jobs = [document for document in inputs.documents if document.value["kind"] in ("JobSet", "TrainJob")]
-    errors = inputs.errors or ([] if jobs else [InputError(f"no JobSet or TrainJob in {', '.join(paths)}; give one to rehearse")])
+    errors = inputs.errors or (
+        [] if jobs else [InputError(f"no JobSet or TrainJob in {', '.join(paths)}; give one to rehearse")]
+    )
     terminal.print_errors(errors)
     surroundings = [document for document in inputs.documents if document.value["kind"] not in ("JobSet", "TrainJob")]
     entries = []
@@ -57,7 +59,11 @@ def command(
     else:
         for entry in entries:
             _print(entry)
-        terminal.say(click.style(f"{plural(len(entries), 'job')} rehearsed, {failed} failed", fg="red" if failed else "green", bold=True))
+        terminal.say(
+            click.style(
+                f"{plural(len(entries), 'job')} rehearsed, {failed} failed", fg="red" if failed else "green", bold=True
+            )
+        )
     raise SystemExit(terminal.COULD_NOT_RUN if errors else terminal.DENIED if failed else terminal.ADMITTED)
 
 
@@ -69,10 +75,22 @@ def _result(step: Step) -> str:
 def _entry(simulator: Simulator, document: Document, rehearsal: Rehearsal) -> Json:
     _, kind, namespace, _ = simulator.key(document.value)
     steps = [
-        {"step": s.name, "writer": s.writer, "result": _result(s), "findings": [finding_json(Located(f)) for f in s.findings], "unchecked": s.unchecked}
+        {
+            "step": s.name,
+            "writer": s.writer,
+            "result": _result(s),
+            "findings": [finding_json(Located(f)) for f in s.findings],
+            "unchecked": s.unchecked,
+        }
         for s in rehearsal.steps
     ]
-    identity = {"file": document.file, "line": document.line(), "kind": kind, "namespace": namespace, "name": name_of(document.value)}
+    identity = {
+        "file": document.file,
+        "line": document.line(),
+        "kind": kind,
+        "namespace": namespace,
+        "name": name_of(document.value),
+    }
     return identity | {"steps": steps, "notes": rehearsal.notes}
 
 
@@ -82,7 +100,9 @@ def _print(entry: Json) -> None:
     for step in entry["steps"]:
         reasons = [f"[{f['policy']}/{f['rule']}] {f['message']}" for f in step["findings"]] + step["unchecked"]
         first, *more = map(printable, reasons or [""])
-        rows += [[printable(step["step"]), step["writer"], click.style(step["result"], fg=_COLOURS[step["result"]]), first]]
+        rows += [
+            [printable(step["step"]), step["writer"], click.style(step["result"], fg=_COLOURS[step["result"]]), first]
+        ]
         rows += [["", "", "", reason] for reason in more]
     terminal.print_table(rows)
     terminal.say("".join(f"note: {printable(note)}\n" for note in entry["notes"]))

@@ -19,12 +19,28 @@ from webhook.policy.loading import Sources
 @option("--kubeconfig", type=click.Path(), help="The cluster to read. In a pod, the default is its service account.")
 @option("--no-cluster", is_flag=True, help="Read no cluster; what needs one is reported as unchecked.")
 @options.policy_sources
-@option("--drain-seconds", type=click.FloatRange(0, 3600), default=5, show_default=True, help="How long to keep serving after SIGTERM.")
+@option(
+    "--drain-seconds",
+    type=click.FloatRange(0, 3600),
+    default=5,
+    show_default=True,
+    help="How long to keep serving after SIGTERM.",
+)
 @option("--client-ca", type=click.Path(), help="Take reviews only from clients with a certificate from this CA.")
 @option("--client-name", "client_names", multiple=True, help="With --client-ca, a common name to accept. Repeatable.")
-@option("--tls-secret", metavar="NAMESPACE/NAME", help="Make and renew certificates in this Secret, in place of --tls-cert.")
-@option("--tls-host", "hosts", multiple=True, callback=check_hosts, help="With --tls-secret, a name to certify. Repeatable.")
-@option("--tls-days", type=click.FloatRange(0, 3650, min_open=True), default=365, show_default=True, help="With --tls-secret, how long a certificate lasts.")
+@option(
+    "--tls-secret", metavar="NAMESPACE/NAME", help="Make and renew certificates in this Secret, in place of --tls-cert."
+)
+@option(
+    "--tls-host", "hosts", multiple=True, callback=check_hosts, help="With --tls-secret, a name to certify. Repeatable."
+)
+@option(
+    "--tls-days",
+    type=click.FloatRange(0, 3650, min_open=True),
+    default=365,
+    show_default=True,
+    help="With --tls-secret, how long a certificate lasts.",
+)
 @option("--webhook-config", metavar="NAME", help="With --tls-secret, the webhook configurations whose caBundle to set.")
 def command(
     bind: str,

@@ -22,7 +22,11 @@ def _suites_in(path: str) -> list[str]:
 @click.option("-v", "--verbose", is_flag=True, help="Name each case that passes, too.")
 def command(paths: tuple[str, ...], verbose: bool) -> None:
     """Run each tests.yaml under the paths. The default is this folder, or if it has none, the built-in policies."""
-    files = [file for path in paths for file in _suites_in(path)] if paths else _suites_in(".") or _suites_in(BUILTIN_FOLDER)
+    files = (
+        [file for path in paths for file in _suites_in(path)]
+        if paths
+        else _suites_in(".") or _suites_in(BUILTIN_FOLDER)
+    )
     if not files:
         raise InputError(f"no {TESTS_FILE} in {', '.join(paths)}; put one beside each policy")
     passed, failed, errors = 0, 0, []

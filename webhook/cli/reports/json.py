@@ -17,7 +17,12 @@ def render(run: Run) -> str:
 def _result(result: Result) -> Json:
     identity = {key: getattr(result, key) for key in ("file", "line", "kind", "namespace", "name", "operation")}
     findings = [finding_json(located) for located in result.findings]
-    return identity | {"allowed": not result.has(DENY), "findings": findings, "unchecked": result.unchecked, "patch": result.patch}
+    return identity | {
+        "allowed": not result.has(DENY),
+        "findings": findings,
+        "unchecked": result.unchecked,
+        "patch": result.patch,
+    }
 
 
 def finding_json(located: Located) -> Json:

@@ -23,11 +23,15 @@ def render(run: Run) -> str:
 
 
 def _add_case(suite: ElementTree.Element, result: Result, strict: bool) -> None:
-    case = ElementTree.SubElement(suite, "testcase", name=printable(result.title), classname=printable(result.file or "cluster"))
+    case = ElementTree.SubElement(
+        suite, "testcase", name=printable(result.title), classname=printable(result.file or "cluster")
+    )
     if result.file:
         case.attrib |= {"file": printable(result.file), "line": str(result.line)}
     denials_first = sorted(result.findings, key=lambda located: located.finding.action != DENY)
-    lines = [f"{f.action} {f.label} {f.describe()}" + (f" (line {line})" if line else "") for f, line, _ in denials_first]
+    lines = [
+        f"{f.action} {f.label} {f.describe()}" + (f" (line {line})" if line else "") for f, line, _ in denials_first
+    ]
     lines = [printable(line) for line in (*lines, *(f"Unchecked: {reason}" for reason in result.unchecked))]
     if result.fails(strict):
         ElementTree.SubElement(case, "failure", message=lines[0]).text = "\n".join(lines)

@@ -25,7 +25,11 @@ def notes(run: Run) -> Iterator[Note]:
     for result in run.results:
         for finding, line, _ in result.findings:
             message = f"{result.title}: {finding.describe()}"
-            yield Note(_LEVELS[finding.action], f"{finding.policy}/{finding.rule}", message, result.file, line, result.title)
+            yield Note(
+                _LEVELS[finding.action], f"{finding.policy}/{finding.rule}", message, result.file, line, result.title
+            )
         for reason in result.unchecked:
             level = "warning" if run.strict else "note"
-            yield Note(level, "traingate/unchecked", f"{result.title}: {reason}", result.file, result.line, result.title)
+            yield Note(
+                level, "traingate/unchecked", f"{result.title}: {reason}", result.file, result.line, result.title
+            )
