@@ -67,7 +67,8 @@ class Compiler:
     def compile(self, source: str, tree: Node) -> Program:
         result = self.value(tree)
         code = marshal.dumps(self.out.finish(result.code))
-        return Program(source, code, frozenset(self._reads), result.kind and class_name(result.kind), result.shape)
+        returns = class_name(result.kind) if result.kind else None
+        return Program(source, code, frozenset(self._reads), returns, result.shape)
 
     def value(self, node: Node) -> Value:
         out = self.out

@@ -63,7 +63,7 @@ class Emitter:
         self.block += self._fill(_template(template), holes)
 
     def keep(self, code: ast.expr) -> ast.expr:
-        """`code` evaluated now, as a local. A literal too: Python warns of `1['a']` and `1 is None` when it sees them."""
+        """`code` evaluated now, as a local. A literal too, since Python warns of `1['a']` and `1 is None`."""
         if isinstance(code, ast.Name):
             return code
         local = self.name()

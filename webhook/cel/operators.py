@@ -100,8 +100,8 @@ def sort_by(meter: Meter, items: list[Any], keys: list[Any]) -> list[Any]:
     if keys:
         # A single value is never compared while sorting, and must still be of a type that has an order.
         compare(keys[0], keys[0])
-    rank = functools.cmp_to_key(lambda a, b: order(meter, keys[a], keys[b]))
-    return [items[position] for position in sorted(range(len(keys)), key=rank)]
+    rank = functools.cmp_to_key(functools.partial(order, meter))
+    return [items[position] for position in sorted(range(len(keys)), key=lambda position: rank(keys[position]))]
 
 
 def contains(meter: Meter, needle: Any, container: Any) -> bool:

@@ -69,12 +69,10 @@ class Program:
         if frame is None or frame.tb_frame.f_code.co_filename != FILENAME:
             return error
         # The line numbers of generated code are offsets into the expression.
-        field = re.match(
-            r"['\"]?([\w./-]*)" if self.source[frame.tb_lineno - 1] in "'\"" else r"(\w*)",
-            self.source[frame.tb_lineno - 1 :],
-        )
+        field = re.match(r"""['"][\w./-]*|\w*""", self.source[frame.tb_lineno - 1 :])
+        name = field[0].lstrip("'\"") if field else ""
         holder = "null" if "NoneType" in str(error) else "a value that is not a map"
-        return EvalError(f"no such key: {field[1] if field else ''} (it is read from {holder})")
+        return EvalError(f"no such key: {name} (it is read from {holder})")
 
 
 def _key_text(key: Any) -> str:
@@ -82,7 +80,7 @@ def _key_text(key: Any) -> str:
 
 
 def compile_expression(source: str, variables: Mapping[str, Shape], documents: Collection[str] = ()) -> Program:
-    """Compile `source`, which may read `variables`. Those in `documents` always hold plain JSON. Raises CompileError."""
+    """`source` may read `variables`; those in `documents` always hold plain JSON. Raises CompileError."""
     # A run that finds its policies in the cache never needs the parser, which is slow to import.
     from webhook.cel.compiler import Compiler
     from webhook.cel.parser import parse

@@ -36,10 +36,10 @@ def could_assign(flavor: Json, pod: Json) -> bool:
 
 def queued(manifest: Json) -> Json:
     """A new job after Kueue's own webhook."""
-    manifest = with_value(manifest, SUSPEND, True)
-    if manifest["kind"] == "TrainJob" and lookup(manifest, (*_PATCHES, (KUEUE_MANAGER,))) is None:
-        manifest = with_value(manifest, _PATCHES, [*(lookup(manifest, _PATCHES) or ()), {"manager": KUEUE_MANAGER}])
-    return manifest
+    job: Json = with_value(manifest, SUSPEND, True)
+    if job["kind"] == "TrainJob" and lookup(job, (*_PATCHES, (KUEUE_MANAGER,))) is None:
+        job = with_value(job, _PATCHES, [*(lookup(job, _PATCHES) or ()), {"manager": KUEUE_MANAGER}])
+    return job
 
 
 def workload_for(job: Json, assignment: dict[str, Json]) -> Json:

@@ -44,7 +44,7 @@ class _Commands(click.Group):
             terminal.print_errors([error])
         except ReadFailed as error:
             terminal.print_errors([InputError(f"{error}; check the kubeconfig and your permissions")])
-        ctx.exit(terminal.COULD_NOT_RUN)
+        raise SystemExit(terminal.COULD_NOT_RUN)
 
 
 @click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110})

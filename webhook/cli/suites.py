@@ -24,13 +24,13 @@ _NULL_IS_A_VALUE = ("params", "object", "oldObject", "set", "setOld", "result", 
 
 class Case(NamedTuple):
     suite: Document
-    index: int
+    position: int
     # Its own keys over the suite's.
     fields: Json
 
     @property
     def path(self) -> Path:
-        return "cases", self.index
+        return "cases", self.position
 
     def place_of(self, key: str) -> Path:
         return (*self.path, key) if lookup(self.suite.value, (*self.path, key)) is not None else (key,)

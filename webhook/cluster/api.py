@@ -63,7 +63,7 @@ class Api:
     """Every call ends by its `deadline`, a reading of time.monotonic, and raises ReadFailed if it has no answer."""
 
     def __init__(self, credentials: Credentials) -> None:
-        self._configuration = credentials.configuration
+        self._configuration: Any = credentials.configuration
         self._pool = kubernetes.client.ApiClient(self._configuration).rest_client.pool_manager
 
     @contextlib.contextmanager

@@ -56,7 +56,7 @@ class Reads:
             note = f"Namespace '{name}' is not available and was taken to have no labels (give it with --context)"
             if note not in self.assumptions:
                 self.assumptions.append(note)
-        namespace = {"spec": {"finalizers": ["kubernetes"]}, "status": {"phase": "Active"}} | (found or {})
+        namespace: Json = {"spec": {"finalizers": ["kubernetes"]}, "status": {"phase": "Active"}} | (found or {})
         metadata = namespace.get("metadata") or {"name": name}
         labels = (metadata.get("labels") or {}) | {"kubernetes.io/metadata.name": name}
         return namespace | {"metadata": metadata | {"labels": labels}}

@@ -38,7 +38,7 @@ class YamlReader:
         self._anchors: dict[str, Any] = {}
         self._remarks: list[Remark] = []
         self._has_slash_escape = "\\/" in source.text
-        self._next: Any = yaml.cyaml.CParser(source.text).get_event
+        self._next: Any = yaml.CBaseLoader(source.text).get_event
         try:
             value = self._document()
         except yaml.MarkedYAMLError as error:

@@ -9,7 +9,7 @@ from webhook.cel.values import type_name
 from webhook.engine.scope import Target, field_of, scope_for
 from webhook.engine.session import OutOfTime, Session
 from webhook.engine.verdict import Finding
-from webhook.paths import Json, parse_path
+from webhook.paths import Json, format_path, parse_path
 from webhook.policy import matching, standard
 from webhook.policy.model import ACTIONS, DENY, Policy, Rule
 from webhook.policy.ruleset import Active
@@ -20,7 +20,7 @@ FAILURES = (EvalError, BudgetExceeded, OutOfTime)
 # Kubernetes' limits.
 _MAX_MESSAGE = 5120
 _MAX_ANNOTATION = 10_240
-_ROOTS = ("spec", "metadata", FUTURE[0])
+_ROOTS = ("spec", "metadata", format_path(FUTURE))
 _NO_ITEM = (None,)
 
 

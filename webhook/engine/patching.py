@@ -1,5 +1,6 @@
 """Runs policies' mutations."""
 
+import itertools
 import time
 from typing import Any
 
@@ -145,7 +146,7 @@ def _apply(document: Json, operation: Json, meter: Meter) -> None:
 
 
 def _made_parent(document: Any, parts: list[str]) -> Any:
-    for part, following in zip(parts, parts[1:], strict=False):
+    for part, following in itertools.pairwise(parts):
         if type(document) is list:
             document = document[int(part)]
         else:

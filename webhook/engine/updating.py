@@ -104,11 +104,8 @@ def _place_again(session: Session, runtime: Subject, old: Subject) -> Json:
             continue
         if mode == old.mode_of(job) == "none":
             continue
-        own = [
-            f
-            for f in fields
-            if f.path[: len(named)] == named and f.path[len(named) :][:1] in zip(_PLACEMENT_FIELDS, strict=True)
-        ]
+        places = [(*named, name) for name in _PLACEMENT_FIELDS]
+        own = [field for field in fields if field.path[: len(named) + 1] in places]
         original = stored or {}
         for field in own:
             if field.before is None or "was" in field.values:

@@ -34,7 +34,8 @@ def future_of(trainjob: Subject) -> Subject:
 
 def request_for(request: Request, jobset: Subject) -> Request:
     """The write that Trainer will make, in the name of whoever causes it."""
-    return request._replace(resource=JOBSETS, object=jobset.object, old=jobset.old and jobset.old.object, original=None)
+    old = jobset.old.object if jobset.old else None
+    return request._replace(resource=JOBSETS, object=jobset.object, old=old, original=None)
 
 
 def _judge_future(session: Session, request: Request, trainjob: Subject, own: list[Finding]) -> list[Finding]:

@@ -55,7 +55,7 @@ def _explain(failure: Any, document: Document) -> Iterator[InputError]:
     elif failure.validator == "enum":
         yield document.error(path, f"{place} cannot be '{value}'{suggestion(str(value), wanted)}")
     elif failure.validator == "type":
-        kinds = wanted if isinstance(wanted, list) else [wanted]
+        kinds: list[str] = wanted if isinstance(wanted, list) else [wanted]
         remedy = "; put it in quotes" if "string" in kinds and type(value) in (bool, int, float) else ""
         yield document.error(path, f"{place} must be {' or '.join(_TYPES.get(kind, kind) for kind in kinds)}{remedy}")
     elif failure.validator in ("minItems", "minLength"):

@@ -134,8 +134,8 @@ class _Loader:
         names = [document.value["metadata"]["name"] for document in admission_policies]
         for binding in bindings:
             if (name := binding.value["spec"]["policyName"]) not in names:
-                problem = f"this binding does nothing: no ValidatingAdmissionPolicy is named '{name}'{suggestion(name, names)}"
-                self.notices.append(str(binding.error(("spec", "policyName"), problem)))
+                problem = f"this binding does nothing: no ValidatingAdmissionPolicy is named '{name}'"
+                self.notices.append(str(binding.error(("spec", "policyName"), problem + suggestion(name, names))))
 
     def _bind(self, document: Document, bindings: list[Document], params: list[Json]) -> None:
         policy = standard.compile_admission_policy(document)

@@ -10,7 +10,7 @@ PREBUILT_LABEL = "kueue.x-k8s.io/prebuilt-workload-name"
 
 
 def assigned_flavors(workload: Json) -> dict[str, list[str]]:
-    """Flavor names by replicated job. Nothing once the Workload is evicted or finished, though its status still lists them."""
+    """Flavor names by replicated job. None once it is evicted or finished, though its status still lists them."""
     status = workload.get("status") or {}
     if any(
         c.get("type") in ("Evicted", "Finished") and c.get("status") == "True" for c in status.get("conditions") or []

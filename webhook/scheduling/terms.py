@@ -44,7 +44,8 @@ def alternatives(pod: Json) -> list[list[Json]]:
 
 def accepts(expression: Json, value: str | None) -> bool:
     """Whether a node whose label has `value`, or lacks it if that is None, meets the expression."""
-    operator, values = expression.get("operator"), expression.get("values") or []
+    operator: str = expression.get("operator", "")
+    values = expression.get("values") or []
     if operator in ("In", "NotIn"):
         return (value is not None and value in values) == (operator == "In")
     if operator in ("Exists", "DoesNotExist"):

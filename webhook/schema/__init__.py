@@ -1,1 +1,1 @@
-"""What the API server does with a custom resource before and after webhooks, done offline: defaults and schema checks."""
+"""What the API server does with a custom resource around the webhooks, done offline: defaults and schema checks."""

@@ -64,7 +64,7 @@ _WORDING = {
     "maxProperties": "must set at most {} fields",
 }
 _FURTHER_CHECKS = {*_QUICK_TESTS, "pattern", "format", "x-kubernetes-list-type", RULES}
-_RETIRED_FIELDS = {
+_RETIRED_FIELDS: dict[Path, str] = {
     ("spec", "ttlSecondsAfterFinished"): "Trainer has no TTL here, so remove it (or give --crds if your CRD has one)",
     ("spec", "podTemplateOverrides"): "Trainer 2.2 replaced it with runtimePatches (give --crds for an older Trainer)",
     ("spec", "podSpecOverrides"): "Trainer 2.2 replaced it with runtimePatches (give --crds for an older Trainer)",
@@ -106,10 +106,10 @@ class Inspection:
         self.problems.append(Problem("type", path, f"must be {wanted}, not {noun(value)}{remedy}"))
 
     def _visit_map(self, value: Json, schema: Json, path: Path) -> None:
-        properties, others = schema.get("properties", ()), schema.get("additionalProperties")
+        properties, others = schema.get("properties", {}), schema.get("additionalProperties")
         is_resource = not path or "x-kubernetes-embedded-resource" in schema
         for key, item in value.items():
-            field = properties[key] if key in properties else others
+            field = properties.get(key, others)
             if is_resource and key in ("apiVersion", "kind", "metadata"):
                 continue
             if type(field) is dict:
@@ -166,7 +166,7 @@ def unknown_field(path: Path, known: Any) -> Problem:
     close = nearest(str(path[-1]), known)
     remedy = _RETIRED_FIELDS.get(path) or (
         f"did you mean '{close}'?" if close else "remove it, or check its indentation"
-    )  # type: ignore[arg-type]
+    )
     return Problem("unknown-field", path, f"unknown field '{path[-1]}'; {remedy}")
 
 

@@ -40,7 +40,7 @@ def _is_ratcheted(problem: Problem, value: Json, old: Json, root: Json) -> bool:
 
 
 def _counterpart(path: Path, value: Any, old: Any, node: Json) -> Any:
-    """The part of `old` that corresponds to `path`. List items correspond by their keys, or if the list is unchanged."""
+    """The part of `old` that corresponds to `path`. List items do by their keys, or if the list is unchanged."""
     for step in path:
         if isinstance(step, int):
             keys, items = node.get("x-kubernetes-list-map-keys"), old if type(old) is list else []

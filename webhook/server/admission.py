@@ -21,7 +21,7 @@ _WARNING_ROOM = {"mutate": 1024, "validate": 3072}
 _MAX_DENIALS = 100
 _MAX_DENIAL = 2000
 _CODES = {"Unauthorized": 401, "Forbidden": 403, "RequestEntityTooLarge": 413, "Invalid": 422}
-_NOUNS = {dict: "an object", str: "a string", list: "a list"}
+_NOUNS: dict[type, str] = {dict: "an object", str: "a string", list: "a list"}
 
 
 class BadReview(Exception):

@@ -60,7 +60,7 @@ class _Application(BaseApplication):  # type: ignore[misc]
         taken, tls = {other.slot for other in master.WORKERS.values()}, self.service.tls
         worker.slot = next(slot for slot in itertools.count() if slot not in taken)
         worker.drain_seconds = self.service.options.drain_seconds
-        worker.tls_context = tls and (lambda: tls.value.context)
+        worker.tls_context = None if tls is None else lambda: tls.value.context
         self._worker = worker
         # What the master loaded stays shared with the workers only while no collection writes to it.
         gc.collect()

@@ -4,7 +4,7 @@ import logging
 import os
 import threading
 import time
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import flask
 
@@ -17,6 +17,12 @@ from webhook.server.app import create_app
 from webhook.server.metrics import Metrics
 from webhook.server.reloading import Reloading
 from webhook.server.reviewing import Reviewer
+
+# These import the kubernetes client, which takes most of a second, so they are loaded only if there is a cluster.
+if TYPE_CHECKING:
+    from webhook.cluster.api import Credentials
+    from webhook.cluster.mirror import Mirror
+    from webhook.server.keeper import Keeper, Plan
 
 log = logging.getLogger("traingate")
 
@@ -33,9 +39,8 @@ class Options(NamedTuple):
     tls_key: str | None
     client_ca: str | None
     client_names: tuple[str, ...]
-    # A cluster.api.Credentials and a keeper.Plan, whose modules are imported only if there is a cluster.
-    credentials: Any
-    plan: Any
+    credentials: "Credentials | None"
+    plan: "Plan | None"
 
 
 class Service:
@@ -50,10 +55,10 @@ class Service:
         )
         self._log_notices()
         cert, key = options.tls_cert, options.tls_key
-        self._keeper = None
-        if options.plan is not None:
+        self._keeper: Keeper | None = None
+        if options.plan is not None and options.credentials is not None:
             cert = key = os.path.join(folder, "serving.pem")
-            self._start_keeper(cert)
+            self._start_keeper(options.credentials, options.plan, cert)
         self.tls: Reloading[tls.Tls] | None = None
         if cert and key:
             files = [cert, key, *filter(None, [options.client_ca])]
@@ -64,11 +69,11 @@ class Service:
         for notice in self.rules.value.notices:
             log.warning(notice)
 
-    def _start_keeper(self, file: str) -> None:
+    def _start_keeper(self, credentials: "Credentials", plan: "Plan", file: str) -> None:
         from webhook.cluster.api import Api, Refused
         from webhook.server.keeper import Keeper
 
-        self._keeper = Keeper(Api(self.options.credentials), self.options.plan, file)
+        self._keeper = Keeper(Api(credentials), plan, file)
         self._next_round = time.monotonic()
         self._keeper_problem = ""
         give_up = time.monotonic() + _FIRST_CERTIFICATE_SECONDS
@@ -107,7 +112,7 @@ class Service:
     def start_worker(self, worker: Any) -> flask.Flask:
         metrics = Metrics(self._folder, worker.slot)
         cluster: Cluster = FileCluster()
-        mirrors: list[Any] = []
+        mirrors: list[Mirror] = []
         if self.options.credentials is not None:
             from webhook.cluster.api import Api
             from webhook.cluster.live import LiveCluster

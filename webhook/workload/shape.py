@@ -108,7 +108,7 @@ def describe(error: Malformed) -> str:
 
 def _check(value: Any, shape: Any) -> None:
     expected = shape if type(shape) is type else type(shape)
-    if type(value) is not expected:
+    if value.__class__ is not expected:
         raise Malformed(f"must be {_NOUNS[expected]}")
     step: str | int = ""
     try:

@@ -81,7 +81,7 @@ def _is_object(value: object) -> bool:
 
 
 def _read(file: str) -> list[Document]:
-    documents = []
+    documents: list[Document] = []
     for document in reading.read_file(file):
         for remark in document.remarks:
             terminal.print_notice(f"{document.file}:{remark.line}: {remark.message}")

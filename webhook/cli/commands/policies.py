@@ -51,7 +51,7 @@ def command(name: str | None, sources: Sources, namespace: str, context: tuple[s
         terminal.print_table(
             [["POLICY", "ACTION", "APPLIES TO", "PARAMS"], *([printable(cell) for cell in row] for row in rows)]
         )
-        terminal.say(printable(f"Preemption in {namespace}: {_pairs(spot)}").join(("\n", "")))
+        terminal.say("\n" + printable(f"Preemption in {namespace}: {_pairs(spot)}"))
         for entry in entries:
             _print_exceptions(entry)
 

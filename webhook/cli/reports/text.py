@@ -22,7 +22,8 @@ def blocks(result: Result) -> Iterator[str]:
     for located in result.findings:
         yield "\n".join(_finding(result, located))
     for reason in result.unchecked:
-        yield f"{_heading(result, result.line, style('unchecked', fg='magenta', bold=True))}\n{_GUTTER}{printable(reason)}"
+        heading = _heading(result, result.line, style("unchecked", fg="magenta", bold=True))
+        yield f"{heading}\n{_GUTTER}{printable(reason)}"
     if result.diff:
         yield "\n".join(style(printable(line), fg=_DIFF_COLOURS.get(line[:1])) for line in result.diff.split("\n"))
 
