@@ -107,8 +107,8 @@ def describe(error: Malformed) -> str:
 
 
 def _check(value: Any, shape: Any) -> None:
-    expected = shape if type(shape) is type else type(shape)
-    if value.__class__ is not expected:
+    expected: Any = shape if type(shape) is type else type(shape)
+    if type(value) is not expected:
         raise Malformed(f"must be {_NOUNS[expected]}")
     step: str | int = ""
     try:

@@ -1,0 +1,53 @@
+"""`traingate check` beside conftest, and beside itself on ten times as much."""
+
+import functools
+from collections.abc import Iterator
+from pathlib import Path
+
+from benchmarks.measuring import DATA, TRAINGATE, Finished, Row, expect, in_turns, medians, review, run_command
+from sandbox import binaries
+from webhook.documents.writing import to_yaml
+from webhook.paths import with_value
+
+_ONE_IN = 50
+
+
+def _write_manifests(folder: Path, count: int) -> Path:
+    """One in fifty has a name that both tools refuse."""
+    folder.mkdir()
+    text = to_yaml(with_value(review()["request"]["object"], ("metadata", "name"), "NAME"))
+    for index in range(1, count + 1):
+        name = f"job-{index}" + ("" if index % _ONE_IN else "x" * 55)
+        (folder / f"{index}.yaml").write_text(text.replace("NAME", name, 1))
+    return folder
+
+
+def _traingate(manifests: Path, count: int) -> Finished:
+    done = run_command(manifests.parent, TRAINGATE, "check", manifests)
+    expect(f"checked: {count // _ONE_IN} denied, 0 with warnings" in done.output, "one denial in fifty")
+    return done
+
+
+def _conftest(manifests: Path, count: int) -> Finished:
+    command = binaries.find("conftest"), "test", "--no-color", "-p", DATA / "conftest.rego", manifests
+    done = run_command(manifests.parent, *command)
+    expect(f", {count // _ONE_IN} failure" in done.output, "conftest to fail one in fifty")
+    return done
+
+
+def run(folder: Path) -> Iterator[Row]:
+    sets = {count: _write_manifests(folder / str(count), count) for count in (1, 1000, 10_000)}
+    # The first run after an install fills the cache of compiled policies.
+    _traingate(sets[1], 1)
+    for count, rounds, target in ((1000, 7, 1.0), (1, 21, 6.0)):
+        turns = [lambda tool=tool, count=count: tool(sets[count], count).seconds for tool in (_traingate, _conftest)]
+        ours, theirs = medians(turns, rounds)
+        result = f"{ours:.3f} s, conftest {theirs:.3f} s, {ours / theirs:.2f}x"
+        yield Row(f"{count:,} file{'s' * (count > 1)}", result, f"at most {target}x", ours / theirs <= target)
+    runs = in_turns([functools.partial(_traingate, sets[count], count) for count in (1000, 10_000)], 3)
+    few, many = (sorted(own)[1] for own in runs)
+    time, memory = many.seconds / few.seconds, many.peak_mib / few.peak_mib
+    result = (
+        f"{many.seconds:.1f} s and {many.peak_mib:.0f} MiB; {time:.1f}x the time, {memory:.1f}x the memory of 1,000"
+    )
+    yield Row("10,000 files", result, "linear", max(time, memory) <= 12)

@@ -1,0 +1,74 @@
+"""Reviews per second over TLS, beside `opa run --server`."""
+
+import contextlib
+import functools
+from collections.abc import Iterator
+from pathlib import Path
+from statistics import median
+
+from benchmarks.load import apply_load
+from benchmarks.measuring import DATA, ON_SERVER_CORE, Row, expect, in_turns, review
+from sandbox import binaries
+from sandbox.client import Client
+from sandbox.processes import LOOPBACK, Process, free_port
+from sandbox.server import TRAINGATE, Server
+from webhook.paths import Json, with_value
+
+_SECONDS, _ROUNDS = 5, 5
+_CONTAINER = ("spec", "replicatedJobs", 0, "template", "spec", "template", "spec", "containers", 0)
+_SECRET = [{"name": "A", "valueFrom": {"secretKeyRef": {"name": "mlrun-auth-secrets.x", "key": "k"}}}]
+
+
+def faulty_reviews() -> dict[str, Json]:
+    """One for each of the four rules, which breaks only that."""
+    new, changed = review("CREATE"), review("UPDATE")
+    return {
+        "ttl": with_value(new, ("request", "object", "spec", "ttlSecondsAfterFinished"), 5),
+        "secret": with_value(new, ("request", "object", *_CONTAINER, "env"), _SECRET),
+        "immutable": with_value(changed, ("request", "object", *_CONTAINER, "image"), "other"),
+        "name": with_value(new, ("request", "object", "metadata", "name"), "n" * 60),
+    }
+
+
+@contextlib.contextmanager
+def _opa(beside: Server) -> Iterator[int]:
+    port, tls = free_port(), beside.tls
+    flags = [f"--addr={LOOPBACK}:{port}", f"--tls-cert-file={tls}/tls.crt", f"--tls-private-key-file={tls}/tls.key"]
+    # Its default of a log line for each request would be held against it, since traingate logs no plain admission.
+    flags += ["--log-level=error", "--skip-version-check"]
+    command = [*ON_SERVER_CORE, binaries.find("opa"), "run", "--server", *flags, DATA / "rules.rego"]
+    process = Process(command, beside.folder / "opa.log")
+    try:
+        process.wait_until(lambda: Client(LOOPBACK, port, beside.context).call("GET", "/health"), "OPA was ready")
+        yield port
+    finally:
+        process.stop()
+
+
+def run(folder: Path) -> Iterator[Row]:
+    pinned = (*ON_SERVER_CORE, *TRAINGATE)
+    with (
+        Server(folder, "--no-cluster", "--no-builtin", f"--policies={DATA}/rules.yaml", command=pinned) as four,
+        Server(folder, "--no-cluster", command=pinned) as builtin,
+        _opa(four) as opa,
+    ):
+        for rule, faulty in faulty_reviews().items():
+            for port, path in ((four.port, "/validate"), (opa, "/"), (builtin.port, "/validate")):
+                allowed = Client(LOOPBACK, port, four.context).call("POST", path, faulty).json()["response"]["allowed"]
+                # The built-in policies only warn of a short TTL.
+                expect(allowed is (port == builtin.port and rule == "ttl"), f"another verdict on rule {rule}")
+        for measure, server, operation, target in (
+            ("four rules", four, "UPDATE", 2.0),
+            ("built-in policies on a CREATE", builtin, "CREATE", 1.0),
+        ):
+            load = functools.partial(apply_load, folder, review=review(operation), seconds=_SECONDS)
+            turns = [functools.partial(load, server.port, "/validate?timeout=5s"), functools.partial(load, opa, "/")]
+            loads = in_turns(turns, _ROUNDS)
+            ours, theirs = (median(one.per_second for one in own) for own in loads)
+            result = f"{ours:,.0f}/s, OPA {theirs:,.0f}/s, {ours / theirs:.2f}x"
+            yield Row(measure, result, f"at least {target}x", ours / theirs >= target)
+            ours, theirs = (median(one.p99_ms for one in own) for own in loads)
+            goal = "no worse" if server is four else ""
+            yield Row(f"{measure}, p99", f"{ours:.1f} ms, OPA {theirs:.1f} ms", goal, ours <= theirs)
+        mutation = apply_load(folder, builtin.port, "/mutate?timeout=5s", review("CREATE"), _SECONDS)
+        yield Row("built-in policies, /mutate", f"{mutation.per_second:,.0f}/s")

@@ -1,0 +1,54 @@
+"""Finds the programs of a test cluster, and installs them from conda-forge if it can."""
+
+import functools
+import os
+import shutil
+import subprocess
+import sys
+
+from sandbox import ROOT
+
+_PREFIX = ROOT / ".tools"
+_SERVER = "kubernetes-server=1.34"
+_PACKAGES = {
+    "etcd": "etcd",
+    "kube-apiserver": _SERVER,
+    "kube-scheduler": _SERVER,
+    "kubectl": "kubernetes-client=1.34",
+    "helm": "kubernetes-helm",
+    "opa": "opa",
+    "conftest": "conftest",
+}
+
+
+class Missing(Exception):
+    """A program that is neither here nor installable."""
+
+
+def _installed(name: str) -> str | None:
+    folders = (os.environ.get("KUBEBUILDER_ASSETS"), str(_PREFIX / "bin"), os.environ.get("PATH"))
+    return shutil.which(name, path=os.pathsep.join(filter(None, folders)))
+
+
+@functools.cache
+def find(name: str) -> str:
+    """Raises Missing."""
+    package = _PACKAGES[name]
+    if _installed(name) is None and (micromamba := shutil.which("micromamba")):
+        print(f"installing {package} from conda-forge into {_PREFIX}", file=sys.stderr)
+        verb = "install" if (_PREFIX / "conda-meta").is_dir() else "create"
+        subprocess.run([micromamba, verb, "-yq", "-p", str(_PREFIX), "-c", "conda-forge", package], check=False)
+    if (path := _installed(name)) is None:
+        raise Missing(
+            f"{name} was not found. Put it on the PATH or in $KUBEBUILDER_ASSETS, "
+            f"or install micromamba, which then fetches {package} from conda-forge."
+        )
+    return path
+
+
+if __name__ == "__main__":
+    try:
+        for wanted in sys.argv[1:]:
+            print(find(wanted))
+    except Missing as error:
+        sys.exit(str(error))

@@ -1,0 +1,44 @@
+"""The CRDs of a test cluster: upstream's if a folder with them is named, else ones made from our own schemas."""
+
+import json
+import os
+from pathlib import Path
+
+from webhook.cluster.interface import FLAVORS, TRAINING_KINDS, WORKLOADS, Resource
+from webhook.paths import Json
+from webhook.schema.catalog import builtin_definitions
+
+# A folder with `crds/` (of JobSet, Trainer and Kueue) and `cel/conformance.jsonl`. They are not ours to ship.
+UPSTREAM_VARIABLE = "UPSTREAM_FIXTURES"
+_ANYTHING = {"type": "object", "x-kubernetes-preserve-unknown-fields": True}
+
+
+def upstream(name: str) -> Path | None:
+    folder = os.environ.get(UPSTREAM_VARIABLE)
+    return Path(folder, name).resolve(strict=True) if folder else None
+
+
+def _definition(resource: Resource, schema: Json) -> Json:
+    version = {"name": resource.versions[0], "served": True, "storage": True, "schema": {"openAPIV3Schema": schema}}
+    has_status = resource.kind in ("JobSet", "TrainJob", "Workload")
+    return {
+        "apiVersion": "apiextensions.k8s.io/v1",
+        "kind": "CustomResourceDefinition",
+        "metadata": {"name": f"{resource.plural}.{resource.group}"},
+        "spec": {
+            "group": resource.group,
+            "scope": "Namespaced" if resource.namespaced else "Cluster",
+            "names": {"kind": resource.kind, "plural": resource.plural},
+            "versions": [version | ({"subresources": {"status": {}}} if has_status else {})],
+        },
+    }
+
+
+def location(scratch: Path) -> Path:
+    """A file or folder for `kubectl apply -f` and `--crds`."""
+    if folder := upstream("crds"):
+        return folder
+    schemas = [(TRAINING_KINDS[kind], schema) for kind, schema in builtin_definitions().items()]
+    items = [_definition(*pair) for pair in (*schemas, (WORKLOADS, _ANYTHING), (FLAVORS, _ANYTHING))]
+    (file := scratch / "crds.json").write_text(json.dumps({"apiVersion": "v1", "kind": "List", "items": items}))
+    return file

@@ -1,0 +1,72 @@
+"""Servers that are started, waited for, and ended by their own id."""
+
+import os
+import socket
+import subprocess
+import time
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import TypeVar
+
+T = TypeVar("T")
+LOOPBACK = "127.0.0.1"
+
+_handed_out: set[int] = set()
+
+
+def free_port() -> int:
+    while True:
+        with socket.create_server((LOOPBACK, 0)) as listener:
+            port: int = listener.getsockname()[1]
+        if port not in _handed_out:
+            _handed_out.add(port)
+            return port
+
+
+def wait_for(condition: Callable[[], T | None], what: str, seconds: float = 60) -> T:
+    """The first true result. A connection that fails counts as not yet."""
+    give_up = time.monotonic() + seconds
+    while True:
+        try:
+            if result := condition():
+                return result
+        except OSError:
+            pass
+        if time.monotonic() > give_up:
+            raise TimeoutError(f"gave up waiting for {what} after {seconds} s")
+        time.sleep(0.05)
+
+
+def clean_environment() -> dict[str, str]:
+    """Without whatever could lead to a real cluster, a proxy or the user's own settings."""
+    foreign = ("KUBECONFIG", "KUBERNETES_", "TRAINGATE_", "HELM_", "HTTP_PROXY", "HTTPS_PROXY", "ALL_PROXY")
+    return {name: value for name, value in os.environ.items() if not name.upper().startswith(foreign)}
+
+
+class Process:
+    def __init__(self, command: Sequence[object], log: Path) -> None:
+        self.log = log
+        with log.open("ab") as out:
+            self.popen = subprocess.Popen(
+                list(map(str, command)), stdin=subprocess.DEVNULL, stdout=out, stderr=out, env=clean_environment()
+            )
+
+    def wait_until(self, condition: Callable[[], object], what: str) -> None:
+        def reached() -> object:
+            if self.popen.poll() is not None:
+                raise RuntimeError(f"the process ended before {what}:\n{self.log.read_text()[-3000:]}")
+            return condition()
+
+        wait_for(reached, what, 120)
+
+    def children(self) -> list[int]:
+        listed = subprocess.run(["pgrep", "-P", str(self.popen.pid)], capture_output=True, check=False).stdout
+        return list(map(int, listed.split()))
+
+    def stop(self, patience: float = 20) -> None:
+        self.popen.terminate()
+        try:
+            self.popen.wait(patience)
+        except subprocess.TimeoutExpired:
+            self.popen.kill()
+            self.popen.wait()
