@@ -39,7 +39,17 @@ def wait_for(condition: Callable[[], T | None], what: str, seconds: float = 60) 
 
 def clean_environment() -> dict[str, str]:
     """Without whatever could lead to a real cluster, a proxy or the user's own settings."""
-    foreign = ("KUBECONFIG", "KUBERNETES_", "TRAINGATE_", "HELM_", "HTTP_PROXY", "HTTPS_PROXY", "ALL_PROXY")
+    foreign: tuple[str, ...] = (
+        "KUBECONFIG",
+        "KUBERNETES_",
+        "TRAINGATE_",
+        "HELM_",
+        "HTTP_PROXY",
+        "HTTPS_PROXY",
+        "ALL_PROXY",
+    )
+    # An installed traingate has its bytecode. Without any, each start would compile the checkout again.
+    foreign += ("PYTHONDONTWRITEBYTECODE",)
     return {name: value for name, value in os.environ.items() if not name.upper().startswith(foreign)}
 
 

@@ -36,6 +36,8 @@ class YamlReader:
     def read(self, source: Source) -> Document:
         self._source = source
         self._anchors: dict[str, Any] = {}
+        # By id. Each value is held too, so that no other can take its id.
+        self._measured: dict[int, tuple[tuple[int, int], Any]] = {}
         self._remarks: list[Remark] = []
         self._has_slash_escape = "\\/" in source.text
         self._next: Any = yaml.CBaseLoader(source.text).get_event
@@ -52,6 +54,8 @@ class YamlReader:
         return Document(value, source, (), tuple(self._remarks))
 
     def _error(self, line: int, problem: str) -> InputError:
+        # libyaml scans ahead, and may meet its own limit before we meet ours.
+        problem = TOO_DEEP if "maximum nesting depth" in problem else problem
         lines = self._source.text.removesuffix("\n").split("\n")
         line = min(line, len(lines) - 1)
         hint = next((f"; {hint}" for cause, hint in _HINTS.items() if cause in problem), "")
@@ -156,13 +160,23 @@ class YamlReader:
         self._remarks.append(Remark(self._source.first_line + event.start_mark.line, message))
 
     def _expand(self, value: Any, depth: int) -> Any:
-        self._expansion_left -= 1 + (len(value) >> 4 if type(value) is str else 0)
+        """The value itself, since nothing changes one in place; but whatever walks it later pays for every use."""
+        size, height = self._measure(value)
+        self._expansion_left -= size
         if self._expansion_left < 0:
             raise ValueError(
                 f"aliases expand to more than {MAX_ALIAS_EXPANSION:,} values; use fewer, or split the file"
             )
-        if depth > MAX_DEPTH:
+        if depth + height > MAX_DEPTH:
             raise ValueError(TOO_DEEP)
-        if type(value) is dict:
-            return {self._expand(key, depth): self._expand(item, depth + 1) for key, item in value.items()}
-        return [self._expand(item, depth + 1) for item in value] if type(value) is list else value
+        return value
+
+    def _measure(self, value: Any) -> tuple[int, int]:
+        """Its size once expanded, and how deep it nests."""
+        if type(value) not in (dict, list):
+            return 1 + (len(value) >> 4 if type(value) is str else 0), 0
+        if id(value) not in self._measured:
+            parts = [self._measure(part) for part in ((*value, *value.values()) if type(value) is dict else value)]
+            measures = 1 + sum(size for size, _ in parts), 1 + max((height for _, height in parts), default=0)
+            self._measured[id(value)] = measures, value
+        return self._measured[id(value)][0]

@@ -4,7 +4,7 @@ import time
 from collections.abc import Callable, Iterable
 from typing import Any
 
-from webhook.cel import BudgetExceeded, EvalError, Meter, Program
+from webhook.cel import BudgetExceeded, EvalError, Program
 from webhook.cel.values import type_name
 from webhook.engine.scope import Target, field_of, scope_for
 from webhook.engine.session import OutOfTime, Session
@@ -108,8 +108,9 @@ def _as_bool(value: Any) -> bool:
 
 
 def items_of(for_each: Program | None, scope: Json) -> Iterable[Any]:
-    items = _NO_ITEM if for_each is None else for_each.evaluate(scope)
-    if for_each is not None and type(items) is not list:
+    if for_each is None:
+        return _NO_ITEM
+    if type(items := for_each.evaluate(scope)) is not list:
         raise EvalError(f"forEach must give a list, got {type_name(items)}")
     return items
 
@@ -122,7 +123,7 @@ def _run_rule(session: Session, active: Active, rule: Rule, scope: Json) -> list
                 raise OutOfTime
             scope["item"] = item
             try:
-                if (outcome := rule.test.evaluate(scope, Meter())) is not True:
+                if (outcome := rule.test.evaluate(scope)) is not True:
                     _as_bool(outcome)
                     findings.append(_violation(session, active, rule, scope))
             except EvalError as error:

@@ -99,7 +99,8 @@ class _Variables(Record):
             # Until it has a value, so that one that reaches itself through dyn() fails instead of recursing.
             self._failures[field] = _CYCLE
             try:
-                return self.fields[field].evaluate(self._scope, self._meter)
+                # Kept in `_scope`, this record would be a cycle, and hold the object until the next collection.
+                return self.fields[field].evaluate({**self._scope, "variables": self}, self._meter)
             except (EvalError, BudgetExceeded) as error:
                 plain = type(error) is EvalError
                 self._failures[field] = (
@@ -114,7 +115,7 @@ _CYCLE = EvalError("a variable refers to itself")
 def scope_for(target: Target, policy: Policy, params: Json | None) -> Json:
     scope = target.variables.copy()
     scope["params"] = params
-    scope["variables"] = _Variables(policy.variables, scope) if policy.variables else {}
+    scope["variables"] = _Variables(policy.variables, scope.copy()) if policy.variables else {}
     return scope
 
 

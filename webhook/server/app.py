@@ -1,8 +1,9 @@
 """The HTTP routes."""
 
 import functools
+import io
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any
 
 import flask
@@ -11,6 +12,7 @@ from werkzeug.exceptions import HTTPException
 from webhook.cel import EvalError
 from webhook.cel.times import SECOND, Duration
 from webhook.server.admission import BadReview
+from webhook.server.exchange import Application, Environ
 from webhook.server.metrics import CONTENT_TYPE, Metrics
 from webhook.server.reviewing import Reviewer
 
@@ -18,6 +20,7 @@ from webhook.server.reviewing import Reviewer
 MAX_BODY = 7 * 2**20
 # The API server's default and its maximum.
 _DEFAULT_TIMEOUT, _MAX_TIMEOUT = 10.0, 30.0
+_PHASES = {"/mutate": "mutate", "/validate": "validate"}
 
 
 @functools.lru_cache(maxsize=64)
@@ -36,7 +39,7 @@ def create_app(
     metrics: Metrics,
     why_not_ready: Callable[[], str | None],
     why_untrusted: Callable[[Any], str | None],
-) -> flask.Flask:
+) -> Application:
     """`why_untrusted` takes the client's socket."""
     app = flask.Flask("traingate", static_folder=None)
     app.config["MAX_CONTENT_LENGTH"] = MAX_BODY
@@ -74,4 +77,17 @@ def create_app(
         too_large = f"a review may have at most {MAX_BODY >> 20} MiB"
         return text(too_large if error.code == 413 else str(error.description), error.code or 400)
 
-    return app
+    def shortcut(environ: Environ, start_response: Any) -> Iterable[bytes]:
+        """Flask's request context costs as much as a review, so a sound one is answered before it is set up."""
+        phase, body = _PHASES.get(environ["PATH_INFO"]), environ["wsgi.input"]
+        # Only `exchange` gives the body of a POST already read.
+        if phase and type(body) is io.BytesIO and not why_untrusted(environ["gunicorn.socket"]):
+            try:
+                answer = reviewer.review(phase, body.getvalue(), _timeout(environ["QUERY_STRING"]))
+            except BadReview:
+                return app(environ, start_response)
+            start_response("200 OK", [("Content-Type", "application/json"), ("Content-Length", str(len(answer)))])
+            return (answer,)
+        return app(environ, start_response)
+
+    return shortcut

@@ -65,6 +65,8 @@ class _Application(BaseApplication):  # type: ignore[misc]
         # What the master loaded stays shared with the workers only while no collection writes to it.
         gc.collect()
         gc.freeze()
+        # A review makes a few thousand containers and frees them itself; at the default of 700 each would be scanned.
+        gc.set_threshold(20_000)
 
     def load(self) -> Any:
         return self.service.start_worker(self._worker)

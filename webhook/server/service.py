@@ -6,14 +6,13 @@ import threading
 import time
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-import flask
-
 from webhook.cluster.files import FileCluster
 from webhook.cluster.interface import Cluster, ReadFailed
 from webhook.documents.document import InputError
 from webhook.policy.loading import Sources, load
 from webhook.server import tls
 from webhook.server.app import create_app
+from webhook.server.exchange import Application
 from webhook.server.metrics import Metrics
 from webhook.server.reloading import Reloading
 from webhook.server.reviewing import Reviewer
@@ -109,7 +108,7 @@ class Service:
                 if source is self.rules:
                     self._log_notices()
 
-    def start_worker(self, worker: Any) -> flask.Flask:
+    def start_worker(self, worker: Any) -> Application:
         metrics = Metrics(self._folder, worker.slot)
         cluster: Cluster = FileCluster()
         mirrors: list[Mirror] = []

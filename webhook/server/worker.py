@@ -18,6 +18,8 @@ from typing import Any
 from gunicorn import http, util
 from gunicorn.workers import base, gthread
 
+from webhook.server import exchange
+
 MAX_CONNECTIONS = 2000
 _HANDSHAKE_SECONDS = 10
 # For a connection that is being closed, or a review that is under way when draining ends.
@@ -95,6 +97,7 @@ class ConnectionWorker(gthread.ThreadWorker):  # type: ignore[misc]
 
     def _serve(self, connection: _Connection) -> None:
         try:
+            connection.sock.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
             connection.sock.settimeout(_HANDSHAKE_SECONDS)
             if self.tls_context is not None:
                 secured = self.tls_context().wrap_socket(
@@ -113,9 +116,14 @@ class ConnectionWorker(gthread.ThreadWorker):  # type: ignore[misc]
             util.close_graceful(connection.sock, _LINGER_SECONDS, max_drain=1 << 26)
 
     def _answer_requests(self, connection: _Connection) -> None:
-        for request in http.get_parser(self.cfg, connection.sock, connection.client):
+        parser, keep_open = http.get_parser(self.cfg, connection.sock, connection.client), True
+        while keep_open:
+            environ = exchange.read_plain(parser.unreader, connection.sock)
+            request = next(parser) if environ is None else None
             connection.busy = True
-            keep_open = self.handle_request(request, connection)
+            if environ is not None:
+                keep_open = exchange.answer(self.wsgi, environ, lambda: self.alive)
+            else:
+                keep_open = self.handle_request(request, connection)
             connection.busy, connection.last_answered = False, time.monotonic()
-            if not keep_open:
-                return
+            keep_open = keep_open and (request is None or parser.finish_body())

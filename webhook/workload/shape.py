@@ -4,6 +4,7 @@ The API server checks an object against its schema only after mutation, and a re
 much smaller than a schema, so that no change to a CRD elsewhere can cause a wrong denial.
 """
 
+from collections.abc import Iterable
 from typing import Any
 
 from webhook.paths import Json, Path, format_path
@@ -107,20 +108,34 @@ def describe(error: Malformed) -> str:
 
 
 def _check(value: Any, shape: Any) -> None:
+    if not _all_fit((value,), shape):
+        _find_misfit(value, shape)
+
+
+def _all_fit(values: Iterable[Any], shape: Any) -> bool:
+    """The quick way to a yes, with no call for each item of a list."""
+    if type(shape) is not dict:
+        return all(type(value) is shape for value in values)
+    others = shape.get(_ANY)
+    for value in values:
+        if type(value) is not dict:
+            return False
+        for key in value:
+            if (field := shape.get(key, others)) is None or field is type(item := value[key]) or item is None:
+                continue
+            if type(field) is not type(item):
+                return False
+            if not (_all_fit(item, field[0]) if type(field) is list else _all_fit((item,), field)):
+                return False
+    return True
+
+
+def _find_misfit(value: Any, shape: Any, path: Path = ()) -> None:
     expected: Any = shape if type(shape) is type else type(shape)
     if type(value) is not expected:
-        raise Malformed(f"must be {_NOUNS[expected]}")
-    step: str | int = ""
-    try:
-        if expected is dict:
-            others = shape.get(_ANY)
-            for step, item in value.items():
-                field = shape.get(step, others)
-                if field is not None and field is not type(item) and item is not None:
-                    _check(item, field)
-        elif expected is list:
-            for step, item in enumerate(value):  # noqa: B007 (read when a check fails)
-                _check(item, shape[0])
-    except Malformed as error:
-        error.path = (step, *error.path)
-        raise
+        raise Malformed(f"must be {_NOUNS[expected]}", path)
+    for index, item in enumerate(value if expected is list else ()):
+        _find_misfit(item, shape[0], (*path, index))
+    for key, item in value.items() if expected is dict else ():
+        if (field := shape.get(key, shape.get(_ANY))) is not None and item is not None:
+            _find_misfit(item, field, (*path, key))
