@@ -9,9 +9,6 @@ spec:
   params:
     patterns: ["mlrun-auth-secrets.*"]
     exemptUsers: []
-  matchConditions:
-    - name: not-exempt
-      expression: "!(request.userInfo.?username.orValue('') in params.exemptUsers)"
   variables:
     - name: forbidden
       expression: >-
@@ -19,7 +16,7 @@ spec:
           .replace('[!', '[^') + ')$'
   validations:
     - name: reference
-      forEach: workload.secretRefs
+      forEach: "request.userInfo.?username.orValue('') in params.exemptUsers ? [] : workload.secretRefs"
       expression: "!item.name.matches(variables.forbidden)"
       messageExpression: >-
         'Secret %s is forbidden; remove the reference at %s'.format([strings.quote(item.name), item.path])

@@ -10,10 +10,17 @@ spec:
   kinds: [TrainJob]
   operations: [UPDATE]
   variables:
-    - name: inPatches
+    - name: inEntries
       expression: >-
         workload.changes.filter(c, c.keys[0] == 'spec' &&
           c.keys[1] in ['runtimePatches', 'podTemplateOverrides', 'podSpecOverrides'])
+    # The manager and the job names of a new entry are reported only if nothing else is.
+    - name: inValues
+      expression: >-
+        variables.inEntries.filter(c, !(c.keys.last().value() in ['manager', 'name']) || 'metadata' in c.keys ||
+          !(c.podField in ['', 'targetJobs']))
+    - name: inPatches
+      expression: "size(variables.inValues) > 0 ? variables.inValues : variables.inEntries"
     - name: fixedPodFields
       expression: >-
         ['serviceAccountName', 'volumes', 'containers', 'initContainers', 'imagePullSecrets', 'securityContext',

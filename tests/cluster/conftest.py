@@ -1,0 +1,51 @@
+import itertools
+import os
+
+import pytest
+
+from sandbox import binaries
+from sandbox.cluster import Cluster
+from tests.cluster.harness import Gate, Namespace, let_users_write
+
+_numbers = itertools.count()
+
+
+@pytest.fixture(scope="session")
+def need():
+    """Skips the test unless the programs can be had. In CI it fails instead."""
+
+    def need_programs(*names):
+        try:
+            for name in names:
+                binaries.find(name)
+        except binaries.Missing as error:
+            (pytest.fail if os.environ.get("REQUIRE_CLUSTER") else pytest.skip)(str(error))
+
+    need_programs("etcd", "kube-apiserver", "kubectl")
+    return need_programs
+
+
+@pytest.fixture(scope="session")
+def shared_gate(need, tmp_path_factory):
+    with Cluster(tmp_path_factory.mktemp("cluster")) as cluster, Gate(cluster) as gate:
+        let_users_write(cluster)
+        yield gate
+
+
+@pytest.fixture
+def gate(shared_gate):
+    """The webhook in front of the shared cluster. It keeps the last test's settings until `configure` is called."""
+    return shared_gate
+
+
+@pytest.fixture
+def ns(gate):
+    return Namespace(gate.cluster, f"test-{next(_numbers)}")
+
+
+@pytest.fixture(scope="module")
+def bare_cluster(need, tmp_path_factory):
+    """A cluster of the module's own, with no webhook."""
+    with Cluster(tmp_path_factory.mktemp("bare")) as cluster:
+        let_users_write(cluster)
+        yield cluster

@@ -1,0 +1,126 @@
+"""The users of a test cluster, and its controllers. Trainer and Kueue do not run: their writes are replayed."""
+
+import json
+
+from sandbox.processes import wait_for
+from sandbox.server import Server
+from tests.manifests import KUEUE, TRAINER, config, edit, policy
+from webhook.cli import controllers
+from webhook.server.certificates import write_file
+from webhook.workload.merge import Merge
+
+_MANAGERS = {KUEUE: "kueue", TRAINER: "trainer"}
+
+
+def let_users_write(cluster):
+    """All verbs on training objects but `use`."""
+    groups = ["jobset.x-k8s.io", "trainer.kubeflow.org", "kueue.x-k8s.io"]
+    rule = {"apiGroups": groups, "resources": ["*"], "verbs": ["get", "list", "create", "update", "patch", "delete"]}
+    role = {"apiVersion": "rbac.authorization.k8s.io/v1", "kind": "ClusterRole", "metadata": {"name": "training"}}
+    cluster.kubectl("create", given=role | {"rules": [rule]})
+    cluster.kubectl(
+        "create", "clusterrolebinding", "training", "--clusterrole=training", "--group=system:authenticated"
+    )
+
+
+class Gate(Server):
+    def __init__(self, cluster):
+        self.cluster = cluster
+        self._files = [cluster.folder / "gate-config.json", cluster.folder / "gate-policies.json"]
+        self.flags = [f"--config={self._files[0]}", f"--policies={self._files[1]}"]
+        self._version, self._current = 0, ({}, [])
+        self._write(*self._current)
+        super().__init__(cluster.folder, f"--kubeconfig={cluster.kubeconfig}", *self.flags)
+
+    def __enter__(self):
+        super().__enter__()
+        self.register(self.cluster)
+        return self
+
+    def _write(self, settings, policies):
+        # The policies are written last, and hold a rule that shows which version is in force.
+        rule = {"name": "is", "expression": "workload.name != 'version'", "message": f"version {self._version}."}
+        marker = policy("version", kinds=["ClusterTrainingRuntime"], validations=[rule])
+        write_file(str(self._files[0]), json.dumps(config(settings)).encode())
+        write_file(str(self._files[1]), "\n".join(map(json.dumps, [marker, *policies])).encode())
+
+    def configure(self, settings=None, policies=()):
+        """Returns once they are in force."""
+        if (wanted := (settings or {}, list(policies))) == self._current:
+            return
+        self._version, self._current = self._version + 1, wanted
+        self._write(*wanted)
+        probe = {"apiVersion": "trainer.kubeflow.org/v1alpha1", "kind": "ClusterTrainingRuntime"}
+        probe |= {"metadata": {"name": "version"}}
+        wait_for(lambda: f"version {self._version}." in str(self.review("/validate", probe)), "the reload", 20)
+
+
+class Namespace:
+    """kubectl in a new namespace. A write returns the finished process, whether or not it was admitted."""
+
+    def __init__(self, cluster, name):
+        self.cluster, self.name = cluster, name
+        assert cluster.call("POST", "/api/v1/namespaces", {"metadata": {"name": name}}).status == 201
+
+    def kubectl(self, *arguments, user="alice", given=None):
+        manager = [f"--field-manager={_MANAGERS[user]}"] if user in _MANAGERS else []
+        who = [f"--as={user}"] if user else []
+        return self.cluster.kubectl(*arguments, "-n", self.name, *who, *manager, given=given, check=False)
+
+    def apply(self, manifests, *flags, user="alice"):
+        return self.kubectl("apply", *flags, user=user, given=manifests)
+
+    def patch(self, manifest, patch, user="alice"):
+        name = f"{manifest['kind']}/{manifest['metadata']['name']}"
+        return self.kubectl("patch", name, "--type=merge", "-p", json.dumps(patch), user=user)
+
+    def replace(self, manifest, changes, user="alice"):
+        return self.kubectl("replace", user=user, given=edit(self.get(manifest), changes))
+
+    def path(self, manifest):
+        kind = manifest["kind"]
+        scope = "" if kind.startswith(("Cluster", "ResourceFlavor")) else f"/namespaces/{self.name}"
+        return f"/apis/{manifest['apiVersion']}{scope}/{kind.lower()}s"
+
+    def get(self, manifest):
+        answer = self.cluster.call("GET", f"{self.path(manifest)}/{manifest['metadata']['name']}")
+        return answer.json() if answer.status == 200 else None
+
+    def assign(self, job, assignment):
+        """Kueue's Workload for the job, with these flavors by replicated job."""
+        for flavor in assignment.values():
+            admitted(self.apply(flavor, user=None))
+        workload = controllers.workload_for(self.get(job), assignment)
+        if self.get(workload) is None:
+            pod_sets = [{"name": name, "count": 1, "template": {"spec": {"containers": []}}} for name in assignment]
+            admitted(self.apply(workload | {"spec": {"podSets": pod_sets}}, user=None))
+        admission = edit(workload["status"], {"admission.clusterQueue": "gpus"}) if assignment else {"admission": None}
+        name, patch = f"workload/{workload['metadata']['name']}", json.dumps({"status": admission})
+        admitted(self.kubectl("patch", name, "--subresource=status", "--type=merge", "-p", patch, user=None))
+
+    def kueue_writes(self, job, change):
+        """One merge patch of the spec."""
+        return self.patch(job, {"spec": change(self.get(job))["spec"]}, user=KUEUE)
+
+    def trainer_writes(self, trainjob, snapshot, changes=None):
+        """The forced apply of the JobSet, rendered from the runtime's snapshot."""
+        rendered = edit(Merge(self.get(trainjob), snapshot).jobset, changes)
+        return self.apply(rendered, "--server-side", "--force-conflicts", user=TRAINER)
+
+
+def admitted(done, *warnings):
+    assert done.returncode == 0, done.stderr
+    for warning in warnings:
+        assert warning in done.stderr
+    return done
+
+
+def clean(done):
+    assert (done.returncode, done.stderr) == (0, "")
+    return done
+
+
+def denied(done, *reasons):
+    assert done.returncode == 1, done.stdout
+    for reason in ("denied the request", *reasons):
+        assert reason in done.stderr

@@ -1,0 +1,102 @@
+"""Small objects for tests to build on."""
+
+from webhook.paths import lookup, parse_path, with_value
+
+KUEUE = "system:serviceaccount:kueue-system:kueue-controller-manager"
+TRAINER = "system:serviceaccount:kubeflow-system:kubeflow-trainer-controller-manager"
+
+POD = "spec.replicatedJobs[0].template.spec.template.spec"
+RUNTIME_POD = f"spec.template.{POD}"
+TERMS = "affinity.nodeAffinity.requiredDuringSchedulingIgnoredDuringExecution.nodeSelectorTerms"
+MODE = 'metadata.annotations["traingate.dev/preemption"]'
+APPLIED = 'metadata.annotations["traingate.dev/applied"]'
+OWNER = 'metadata.annotations["traingate.dev/owner"]'
+TTL = "spec.ttlSecondsAfterFinished"
+
+SPOT = "cloud.google.com/gke-spot"
+SPOT_TOLERATION = {"key": SPOT, "operator": "Equal", "value": "true", "effect": "NoSchedule"}
+GKE = {"preemption": {"providers": ["gke"]}}
+FORBIDDEN = [{"name": "mlrun-auth-secrets.x"}]
+
+
+def at(manifest, path):
+    return lookup(manifest, parse_path(path))
+
+
+def edit(manifest, changes):
+    """With values set by path. None removes."""
+    for path, value in (changes or {}).items():
+        manifest = with_value(manifest, parse_path(path), value)
+    return manifest
+
+
+def requirement(key, operator, *values):
+    return {"key": key, "operator": operator} | ({"values": list(values)} if values else {})
+
+
+def term(*requirements):
+    return {"matchExpressions": list(requirements)}
+
+
+def replicated_job(name, container="train"):
+    pod = {"containers": [{"name": container, "image": "trainer:1"}]}
+    return {"name": name, "template": {"spec": {"parallelism": 2, "completions": 2, "template": {"spec": pod}}}}
+
+
+def _manifest(api_version, kind, name, spec, changes):
+    return edit({"apiVersion": api_version, "kind": kind, "metadata": {"name": name}, "spec": spec}, changes)
+
+
+def jobset(changes=None, name="llm"):
+    spec = {"replicatedJobs": [replicated_job("workers")]}
+    return _manifest("jobset.x-k8s.io/v1alpha2", "JobSet", name, spec, changes)
+
+
+def runtime(changes=None, name="torch", kind="TrainingRuntime"):
+    step = {"template.metadata.labels": {"trainer.kubeflow.org/trainjob-ancestor-step": "trainer"}}
+    template = {"spec": {"replicatedJobs": [edit(replicated_job("node", "node"), step)]}}
+    spec = {"mlPolicy": {"numNodes": 1, "torch": {}}, "template": template}
+    return _manifest("trainer.kubeflow.org/v1alpha1", kind, name, spec, changes)
+
+
+def trainjob(changes=None, name="tune"):
+    spec = {"runtimeRef": {"name": "torch", "kind": "TrainingRuntime"}}
+    return _manifest("trainer.kubeflow.org/v1alpha1", "TrainJob", name, spec, changes)
+
+
+def pod_patch(pod, manager="example.com/me", job="node"):
+    jobs = [{"name": job, "template": {"spec": {"template": {"spec": pod}}}}]
+    return {"manager": manager, "trainingRuntimeSpec": {"template": {"spec": {"replicatedJobs": jobs}}}}
+
+
+def flavor(name, labels, tolerations=()):
+    spec = {"nodeLabels": labels} | ({"tolerations": list(tolerations)} if tolerations else {})
+    return _manifest("kueue.x-k8s.io/v1beta2", "ResourceFlavor", name, spec, None)
+
+
+def config(settings=None):
+    return {"apiVersion": "traingate.dev/v1alpha1", "kind": "Config"} | (settings or {})
+
+
+def policy(name="mine", **spec):
+    return _manifest("traingate.dev/v1alpha1", "Policy", name, spec, None)
+
+
+def resource_rule(group, plural, **more):
+    return {
+        "apiGroups": [group],
+        "apiVersions": ["*"],
+        "operations": ["CREATE", "UPDATE"],
+        "resources": [plural],
+    } | more
+
+
+def admission_policy(name, *expressions, on=("jobset.x-k8s.io", "jobsets"), match=None, binding=None, **spec):
+    """A ValidatingAdmissionPolicy and its binding."""
+    validations = [{"expression": e} if isinstance(e, str) else e for e in expressions]
+    constraints = {"resourceRules": [resource_rule(*on)]} | (match or {})
+    specs = {
+        "ValidatingAdmissionPolicy": {"matchConstraints": constraints, "validations": validations} | spec,
+        "ValidatingAdmissionPolicyBinding": {"policyName": name, "validationActions": ["Deny"]} | (binding or {}),
+    }
+    return [_manifest("admissionregistration.k8s.io/v1", kind, name, own, None) for kind, own in specs.items()]
