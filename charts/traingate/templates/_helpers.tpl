@@ -1,0 +1,39 @@
+{{/* At most 52 characters, which leaves room for the suffixes. */}}
+{{- define "traingate.name" -}}
+{{- $derived := contains "traingate" .Release.Name | ternary .Release.Name (printf "%s-traingate" .Release.Name) -}}
+{{- .Values.fullnameOverride | default $derived | replace "." "-" | trunc 52 | trimSuffix "-" -}}
+{{- end -}}
+
+{{/* The name by which an API server calls, and so the one to certify. */}}
+{{- define "traingate.host" -}}
+{{ include "traingate.name" . }}.{{ .Release.Namespace }}.svc
+{{- end -}}
+
+{{/* Each mode has its own, so that a change of mode never hands a Secret from one writer to another. */}}
+{{- define "traingate.secret" -}}
+{{- if eq .Values.tls.mode "existingSecret" -}}
+{{ required "set tls.existingSecret.name, or choose another tls.mode" .Values.tls.existingSecret.name }}
+{{- else -}}
+{{ include "traingate.name" . }}-{{ eq .Values.tls.mode "selfManaged" | ternary "tls" "serving" }}
+{{- end -}}
+{{- end -}}
+
+{{- define "traingate.selector" -}}
+app.kubernetes.io/name: traingate
+app.kubernetes.io/instance: {{ .Release.Name | quote }}
+{{- end -}}
+
+{{- define "traingate.labels" -}}
+{{ include "traingate.selector" . }}
+app.kubernetes.io/version: {{ .Chart.AppVersion | quote }}
+app.kubernetes.io/managed-by: {{ .Release.Service }}
+{{- end -}}
+
+{{/* The metadata of a namespaced object. Takes a list: the context, a suffix for the name, and more labels. */}}
+{{- define "traingate.metadata" -}}
+{{- $root := index . 0 -}}
+metadata:
+  name: {{ include "traingate.name" $root }}{{ index . 1 }}
+  namespace: {{ $root.Release.Namespace | quote }}
+  labels: {{- merge (include "traingate.labels" $root | fromYaml) (index . 2) | toYaml | nindent 4 }}
+{{- end -}}

@@ -1,0 +1,132 @@
+{{- $name := include "traingate.name" . }}
+{{- $tls := .Values.tls }}
+{{- $image := .Values.image }}
+apiVersion: apps/v1
+kind: Deployment
+{{ include "traingate.metadata" (list . "" dict) }}
+spec:
+  {{- if not .Values.autoscaling.enabled }}
+  replicas: {{ .Values.replicas }}
+  {{- end }}
+  strategy:
+    rollingUpdate: {maxUnavailable: 0, maxSurge: 1}
+  selector:
+    matchLabels: {{- include "traingate.selector" . | nindent 6 }}
+  template:
+    metadata:
+      labels: {{- merge (include "traingate.labels" . | fromYaml) .Values.podLabels | toYaml | nindent 8 }}
+      {{- with .Values.podAnnotations }}
+      annotations: {{- toYaml . | nindent 8 }}
+      {{- end }}
+    spec:
+      serviceAccountName: {{ $name }}
+      {{- /* A Service named traingate would otherwise fill the environment with TRAINGATE_* variables. */}}
+      enableServiceLinks: false
+      terminationGracePeriodSeconds: {{ add .Values.drainSeconds 20 }}
+      securityContext:
+        runAsNonRoot: true
+        seccompProfile: {type: RuntimeDefault}
+      topologySpreadConstraints:
+        {{- range list "kubernetes.io/hostname" "topology.kubernetes.io/zone" }}
+        - topologyKey: {{ . }}
+          maxSkew: 1
+          whenUnsatisfiable: ScheduleAnyway
+          labelSelector:
+            matchLabels: {{- include "traingate.selector" $ | nindent 14 }}
+        {{- end }}
+      {{- range $field := list "affinity" "imagePullSecrets" "nodeSelector" "priorityClassName" "tolerations" }}
+      {{- with get $.Values $field }}
+      {{ $field }}: {{ toJson . }}
+      {{- end }}
+      {{- end }}
+      containers:
+        - name: traingate
+          {{- if $image.digest }}
+          image: {{ printf "%s@%s" $image.repository $image.digest | quote }}
+          {{- else }}
+          image: {{ printf "%s:%v" $image.repository ($image.tag | default .Chart.AppVersion) | quote }}
+          {{- end }}
+          imagePullPolicy: {{ $image.pullPolicy }}
+          args:
+            - serve
+            - {{ printf "--bind=%s:%d" .Values.bindAddress (int .Values.containerPort) | quote }}
+            - --workers={{ .Values.workers }}
+            - --drain-seconds={{ .Values.drainSeconds }}
+            - --config=/etc/traingate/{{ .Values.existingConfigMap | empty | ternary "rules" "config" }}/config.yaml
+            - --policies=/etc/traingate/rules
+            {{- range .Values.policyConfigMaps }}
+            - --policies=/etc/traingate/policies/{{ . }}
+            {{- end }}
+            {{- if not .Values.builtinPolicies }}
+            - --no-builtin
+            {{- end }}
+            {{- if eq $tls.mode "selfManaged" }}
+            - --tls-secret={{ .Release.Namespace }}/{{ include "traingate.secret" . }}
+            - --tls-host={{ include "traingate.host" . }}
+            - --tls-days={{ $tls.days }}
+            - --webhook-config={{ $name }}
+            {{- else }}
+            - --tls-cert=/etc/traingate/tls/tls.crt
+            - --tls-key=/etc/traingate/tls/tls.key
+            {{- end }}
+            {{- if $tls.clientAuth.caConfigMap }}
+            - --client-ca=/etc/traingate/client-ca/ca.crt
+            {{- range $tls.clientAuth.names }}
+            - {{ printf "--client-name=%s" . | quote }}
+            {{- end }}
+            {{- else if $tls.clientAuth.names }}
+            {{- fail "tls.clientAuth.names needs tls.clientAuth.caConfigMap" }}
+            {{- end }}
+          ports:
+            - {name: https, containerPort: {{ .Values.containerPort }}}
+          startupProbe:
+            httpGet: {path: /healthz, port: https, scheme: HTTPS}
+            periodSeconds: 2
+            timeoutSeconds: 2
+            failureThreshold: 60
+          readinessProbe:
+            httpGet: {path: /readyz, port: https, scheme: HTTPS}
+            periodSeconds: 5
+            timeoutSeconds: 5
+          livenessProbe:
+            httpGet: {path: /healthz, port: https, scheme: HTTPS}
+            periodSeconds: 10
+            timeoutSeconds: 5
+            failureThreshold: 6
+          resources: {{- toYaml .Values.resources | nindent 12 }}
+          securityContext:
+            allowPrivilegeEscalation: false
+            readOnlyRootFilesystem: true
+            capabilities: {drop: [ALL]}
+          terminationMessagePolicy: FallbackToLogsOnError
+          volumeMounts:
+            - {name: tmp, mountPath: /tmp}
+            - {name: rules, mountPath: /etc/traingate/rules, readOnly: true}
+            {{- if .Values.existingConfigMap }}
+            - {name: config, mountPath: /etc/traingate/config, readOnly: true}
+            {{- end }}
+            {{- range $index, $map := .Values.policyConfigMaps }}
+            - {name: policies-{{ $index }}, mountPath: /etc/traingate/policies/{{ $map }}, readOnly: true}
+            {{- end }}
+            {{- if ne $tls.mode "selfManaged" }}
+            - {name: tls, mountPath: /etc/traingate/tls, readOnly: true}
+            {{- end }}
+            {{- if $tls.clientAuth.caConfigMap }}
+            - {name: client-ca, mountPath: /etc/traingate/client-ca, readOnly: true}
+            {{- end }}
+      volumes:
+        {{- /* In memory, since it holds the self-managed key. */}}
+        - {name: tmp, emptyDir: {medium: Memory, sizeLimit: 64Mi}}
+        - {name: rules, configMap: {name: {{ $name }}-rules}}
+        {{- with .Values.existingConfigMap }}
+        - {name: config, configMap: {name: {{ quote . }}}}
+        {{- end }}
+        {{- range $index, $map := .Values.policyConfigMaps }}
+        - {name: policies-{{ $index }}, configMap: {name: {{ quote $map }}}}
+        {{- end }}
+        {{- if ne $tls.mode "selfManaged" }}
+        - {name: tls, secret: {secretName: {{ include "traingate.secret" . | quote }}}}
+        {{- end }}
+        {{- with $tls.clientAuth.caConfigMap }}
+        - {name: client-ca, configMap: {name: {{ quote . }}}}
+        {{- end }}

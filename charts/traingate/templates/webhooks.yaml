@@ -1,0 +1,80 @@
+{{- if .Values.webhook.enabled }}
+{{- $name := include "traingate.name" . }}
+{{- $hook := .Values.webhook }}
+{{- $tls := .Values.tls }}
+
+{{- $annotations := deepCopy $hook.annotations }}
+{{- if eq $tls.mode "certManager" }}
+{{- $_ := set $annotations "cert-manager.io/inject-ca-from" (printf "%s/%s" .Release.Namespace $name) }}
+{{- else if and (eq $tls.mode "existingSecret") (not $tls.existingSecret.caBundle) (not $annotations) }}
+{{- fail "set tls.existingSecret.caBundle (--set-file), or webhook.annotations that have it injected" }}
+{{- end }}
+
+{{- $controllers := $hook.outageUsers }}
+{{- range $_, $users := .Values.config.controllers }}
+{{- $controllers = concat $controllers $users }}
+{{- end }}
+
+{{- /*
+Each configuration has two webhooks, and each write matches exactly one. The second takes the writes that an outage
+must not block; while traingate is up, it judges them like any other.
+*/}}
+{{- $essential := cat
+  "request.operation == 'UPDATE' && ("
+    "request.userInfo.?username.orValue('') in" (toJson $controllers) "||"
+    "has(oldObject.metadata.deletionTimestamp) && object.?spec == oldObject.?spec &&"
+    "size(object.metadata.?finalizers.orValue([])) < size(oldObject.metadata.?finalizers.orValue([])))" }}
+
+{{- range $phase, $kind := dict "mutate" "Mutating" "validate" "Validating" }}
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: {{ $kind }}WebhookConfiguration
+metadata:
+  name: {{ $name }}
+  labels: {{- include "traingate.labels" $ | nindent 4 }}
+  {{- with $annotations }}
+  annotations: {{- toYaml . | nindent 4 }}
+  {{- end }}
+webhooks:
+  {{- range $isEssential := list false true }}
+  - name: {{ $isEssential | ternary "essential." "" }}{{ $phase }}.traingate.dev
+    failurePolicy: {{ $isEssential | ternary "Ignore" $hook.failurePolicy }}
+    matchConditions:
+      - name: {{ $isEssential | ternary "essential" "ordinary" }}
+        expression: {{ $isEssential | ternary $essential (printf "!(%s)" $essential) | quote }}
+    clientConfig:
+      service:
+        name: {{ $name }}
+        namespace: {{ quote $.Release.Namespace }}
+        port: {{ $.Values.service.port }}
+        path: /{{ $phase }}
+      {{- /* In the other modes the field is someone else's to write, and naming it here would conflict. */}}
+      {{- if and (eq $tls.mode "existingSecret") $tls.existingSecret.caBundle }}
+      caBundle: {{ b64enc $tls.existingSecret.caBundle }}
+      {{- end }}
+    rules:
+      - apiGroups: [jobset.x-k8s.io]
+        apiVersions: [v1alpha2]
+        resources: [jobsets]
+        operations: [CREATE, UPDATE]
+        scope: "*"
+      - apiGroups: [trainer.kubeflow.org]
+        apiVersions: [v1alpha1]
+        resources: [trainjobs, trainingruntimes, clustertrainingruntimes]
+        operations: [CREATE, UPDATE]
+        scope: "*"
+    matchPolicy: Equivalent
+    namespaceSelector:
+      matchExpressions:
+        - key: kubernetes.io/metadata.name
+          operator: NotIn
+          values: {{ prepend $hook.excludeNamespaces $.Release.Namespace | uniq | toJson }}
+    admissionReviewVersions: [v1]
+    sideEffects: None
+    timeoutSeconds: {{ $hook.timeoutSeconds }}
+    {{- if eq $phase "mutate" }}
+    reinvocationPolicy: IfNeeded
+    {{- end }}
+  {{- end }}
+{{- end }}
+{{- end }}

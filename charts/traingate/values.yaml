@@ -1,0 +1,112 @@
+# docs/operations.md explains these. values.schema.json refuses a key that is misspelt.
+
+image:
+  # Build the Dockerfile, push it to your registry, and name it here.
+  repository: traingate
+  # Default: the chart's appVersion.
+  tag: ""
+  # Wins over the tag.
+  digest: ""
+  pullPolicy: IfNotPresent
+imagePullSecrets: []
+fullnameOverride: ""
+
+# The Config document (docs/configuration.md) without its apiVersion and kind. A change needs no restart.
+config:
+  # These users' updates also go through while the webhook is down.
+  controllers:
+    trainer: [system:serviceaccount:kubeflow-system:kubeflow-trainer-controller-manager]
+    kueue: [system:serviceaccount:kueue-system:kueue-controller-manager]
+    multikueue: []
+# A ConfigMap of your own with the key config.yaml, in place of `config`. Keep `config.controllers` equal to its own.
+existingConfigMap: ""
+
+# More policies by name, each a file's text or one document: --set-file policies.gpu-limit=policy.yaml
+policies: {}
+# ConfigMaps of your own, in which each .yaml, .yml or .json key is a policy file.
+policyConfigMaps: []
+builtinPolicies: true
+
+webhook:
+  # false removes the webhook configurations, so that nothing is checked.
+  enabled: true
+  # For users' writes. Ignore admits them unchecked while the webhook is down.
+  failurePolicy: Fail
+  timeoutSeconds: 5
+  # The release's own namespace is always excluded.
+  excludeNamespaces: []
+  # More users whose updates go through while the webhook is down.
+  outageUsers: [system:serviceaccount:jobset-system:jobset-controller-manager]
+  annotations: {}
+
+# See certs/README.md.
+tls:
+  # selfManaged, certManager or existingSecret.
+  mode: selfManaged
+  # How long a serving certificate lasts, unless you supply it.
+  days: 365
+  certManager:
+    # Default: a CA of the release's own.
+    issuerRef: {}
+  existingSecret:
+    # With the keys tls.crt and tls.key.
+    name: ""
+    # In PEM. Leave it empty only if something else injects it, by way of webhook.annotations.
+    caBundle: ""
+  clientAuth:
+    # A ConfigMap with the key ca.crt. If set, reviews need a client certificate from that CA.
+    caConfigMap: ""
+    # The common names to accept. Default: any.
+    names: []
+
+replicas: 2
+# Processes per replica. Each can use one core.
+workers: 2
+# How long a replica keeps serving after SIGTERM, while API servers learn that it is going.
+drainSeconds: 10
+# "[::]" in an IPv6 cluster.
+bindAddress: 0.0.0.0
+containerPort: 8443
+service:
+  port: 443
+
+# No CPU limit: throttling makes reviews miss their deadline.
+resources:
+  requests: {cpu: 250m, memory: 256Mi}
+  limits: {memory: 512Mi}
+priorityClassName: ""
+nodeSelector: {}
+tolerations: []
+affinity: {}
+podLabels: {}
+podAnnotations: {}
+
+podDisruptionBudget:
+  enabled: true
+  maxUnavailable: 1
+
+autoscaling:
+  enabled: false
+  minReplicas: 2
+  maxReplicas: 6
+  targetCPUUtilizationPercentage: 80
+
+networkPolicy:
+  enabled: false
+  # Peers that may connect: the API servers and Prometheus. Default: any, on the webhook's port alone.
+  from: []
+  # Where the API server is. Default: anywhere, on these ports alone.
+  to: []
+  apiServerPorts: [443, 6443]
+
+# The first two need the Prometheus Operator's CRDs, and the third Grafana's dashboard sidecar.
+serviceMonitor:
+  enabled: false
+  interval: 30s
+  labels: {}
+alerts:
+  enabled: false
+  labels: {}
+dashboard:
+  enabled: false
+  labels: {grafana_dashboard: "1"}
