@@ -152,7 +152,9 @@ def served(replica):
 
 def test_no_review_fails_across_a_ca_rotation_and_a_renewal(cluster):
     lifetime = datetime.timedelta(seconds=36)
-    with Release(cluster, minimum(0) | {"workers": 1, "tls": {"days": lifetime / datetime.timedelta(days=1)}}) as release:
+    with Release(
+        cluster, minimum(0) | {"workers": 1, "tls": {"days": lifetime / datetime.timedelta(days=1)}}
+    ) as release:
         # A CA is replaced once it has less than two lifetimes left.
         ca = certificates.new_ca(2 * lifetime + datetime.timedelta(seconds=15))
         data = {"ca.crt": certificates.pem(ca.certificate).decode(), "ca.key": ca.key_pem.decode()}

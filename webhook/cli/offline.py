@@ -11,17 +11,19 @@ from webhook.cluster.interface import Cluster, Resource
 from webhook.documents.document import Document
 from webhook.engine import Finding, Request
 from webhook.paths import Json, format_path, lookup, with_value
-from webhook.policy.model import DENY
+from webhook.policy.model import DENY, WARN
 from webhook.policy.ruleset import RuleSet
 from webhook.schema import validation
 from webhook.schema.catalog import Catalog, only_crds
 from webhook.schema.defaults import with_defaults
 from webhook.schema.metadata import METADATA
-from webhook.schema.structure import Problem
+from webhook.schema.structure import OVERFLOW, Problem
 from webhook.workload.subject import RUNTIME_KINDS, name_of
 
 SCHEMA = "schema"
 DEFAULT_USER = "traingate"
+
+_EMPTY: Json = {"labels": {}, "annotations": {}, "finalizers": [], "ownerReferences": []}
 
 Key = tuple[str, str, str, str]
 
@@ -90,7 +92,9 @@ class Simulator:
         schema, metadata = self._catalog.find(manifest), manifest.get("metadata") or {}
         if type(metadata) is dict:
             namespace = metadata.get("namespace") or self.namespace if self.resource(manifest).namespaced else None
-            manifest = manifest | {"metadata": with_value(with_defaults(metadata, METADATA), ("namespace",), namespace)}
+            # Metadata passes through a Go struct, which drops what is empty.
+            kept = {key: value for key, value in metadata.items() if value != _EMPTY.get(key, ...)}
+            manifest = manifest | {"metadata": with_value(with_defaults(kept, METADATA), ("namespace",), namespace)}
         received: Json = with_defaults(manifest, schema.root) if schema else kinds.with_builtin_defaults(manifest)
         return received
 
@@ -138,8 +142,11 @@ class Simulator:
             findings = sound
         if schema.is_builtin:
             problems = [problem for problem in problems if not _said_by_a_policy(problem, findings)]
-        refusals = [Finding(SCHEMA, p.rule, DENY, p.message, format_path(p.path) or None) for p in problems]
-        return Outcome(request, result, refusals + findings, unchecked + verdict.unchecked, True)
+        structural = [
+            Finding(SCHEMA, p.rule, WARN if p.rule == OVERFLOW else DENY, p.message, format_path(p.path) or None)
+            for p in problems
+        ]
+        return Outcome(request, result, structural + findings, unchecked + verdict.unchecked, True)
 
 
 def _said_by_a_policy(problem: Problem, findings: list[Finding]) -> bool:

@@ -43,6 +43,9 @@ def policy_sources(command: Command) -> Command:
 
 
 paths = click.argument("paths", nargs=-1, required=True, type=click.Path(allow_dash=True), metavar="PATH...")
+old = click.option(
+    "--old", multiple=True, type=click.Path(), help="The objects as they are now. One found here is an update."
+)
 context = click.option(
     "--context",
     multiple=True,

@@ -21,6 +21,9 @@ class Problem(NamedTuple):
     message: str
 
 
+# The one problem that the API server lets through.
+OVERFLOW = "overflow"
+
 _TYPES: dict[str, tuple[type, ...]] = {
     "object": (dict,),
     "array": (list,),
@@ -129,7 +132,10 @@ class Inspection:
             elif keyword == "x-kubernetes-list-type":
                 self._check_unique(value, schema, path)
             elif keyword == "format":
-                problem = _format_problem(value, argument)
+                if argument == "int32" and type(value) is int and not -(2**31) <= value < 2**31:
+                    self.problems.append(Problem(OVERFLOW, path, "no controller can read over 32 bits here; lower it"))
+                elif argument == "date-time" and type(value) is str and formats.date_time(value):
+                    problem = "must be a time such as 2025-03-09T12:30:00Z"
             elif keyword == "pattern":
                 if type(value) is str and not _matches(argument, value):
                     is_quantity = "[KMGTPE]i" in argument
@@ -178,14 +184,6 @@ def _matches(pattern: str, text: str) -> bool:
     if (pattern, text) not in _accepted and compile_pattern(pattern).search(text.encode()):
         _accepted.add((pattern, text))
     return (pattern, text) in _accepted
-
-
-def _format_problem(value: Any, name: str) -> str | None:
-    if name == "int32" and type(value) is int and not -(2**31) <= value < 2**31:
-        return "must fit in 32 bits"
-    if name == "date-time" and type(value) is str and formats.date_time(value):
-        return "must be a time such as 2025-03-09T12:30:00Z"
-    return None
 
 
 def _explain(value: Any, schema: Json, keyword: str) -> str | None:

@@ -39,8 +39,12 @@ _DEFAULTS: dict[str, Json] = {
     "resourceFieldRef": {"divisor": "0"},
     "hostPath": {"type": ""},
     "serviceAccountToken": {"expirationSeconds": 3600},
+    "volumeClaimTemplate": {"metadata": {}},
     "volumeClaimTemplate.spec": {"volumeMode": "Filesystem"},
     "azureDisk": {"cachingMode": "ReadWrite", "kind": "Shared", "fsType": "ext4", "readOnly": False},
+    "iscsi": {"iscsiInterface": "default"},
+    "rbd": {"pool": "rbd", "user": "admin", "keyring": "/etc/ceph/keyring"},
+    "scaleIO": {"storageMode": "ThinProvisioned", "fsType": "xfs"},
 }
 _NODE_TROUBLES = ("node.kubernetes.io/not-ready", "node.kubernetes.io/unreachable")
 _MILLI = 10**6

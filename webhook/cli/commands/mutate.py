@@ -7,6 +7,7 @@ from webhook.cli.inputs import read_all, read_inputs
 from webhook.cli.offline import Simulator, user_info
 from webhook.cli.reports import text
 from webhook.cli.results import Run, result_of
+from webhook.cli.stored import in_paths
 from webhook.cluster.interface import TRAINING_KINDS
 from webhook.documents.writing import to_yaml
 from webhook.paths import lookup, with_value
@@ -18,10 +19,12 @@ _NAMESPACE = ("metadata", "namespace")
 @click.command("mutate", short_help="Print manifests as the cluster would store them.")
 @options.paths
 @options.policy_sources
+@options.old
 @options.offline
 def command(
     paths: tuple[str, ...],
     sources: Sources,
+    old: tuple[str, ...],
     context: tuple[str, ...],
     crds: tuple[str, ...],
     namespace: str | None,
@@ -33,12 +36,13 @@ def command(
     Findings go to standard error, and the exit status is that of `check`.
     """
     simulator = Simulator(options.load_rules(sources), crds, namespace, user_info(user, groups))
-    inputs = read_inputs(paths)
-    simulator.populate(read_all(context), inputs.documents)
+    inputs, given = read_inputs(paths), read_all(context)
+    simulator.populate(given, inputs.documents)
+    find_stored = in_paths(simulator, given, inputs.documents, old)
     terminal.print_errors(inputs.errors)
     results, printed = [], []
     for document in inputs.documents:
-        outcome = simulator.write(document.value)
+        outcome = simulator.apply(document.value, find_stored(document))
         stored = outcome.object if document.value["kind"] in TRAINING_KINDS else document.value
         # Without -n, the output stays usable in any namespace, as the input was.
         if namespace is None and type(stored.get("metadata")) is dict and not lookup(document.value, _NAMESPACE):

@@ -1,0 +1,58 @@
+"""The commands that read a cluster."""
+
+import pytest
+
+from tests.cluster.harness import clean
+from tests.manifests import FORBIDDEN, GKE, MODE, POD, RUNTIME_POD, TTL, at, config, edit, jobset, runtime, trainjob
+
+
+def rules_by_name(report):
+    return {r["name"]: [f"{f['policy']}/{f['rule']}" for f in r["findings"]] for r in report["results"]}
+
+
+@pytest.fixture
+def connection(gate, ns):
+    return f"--kubeconfig={gate.cluster.kubeconfig}", "-n", ns.name
+
+
+def test_audit_shows_what_a_policy_would_refuse_and_writes_nothing(gate, ns, connection, traingate, write):
+    gate.configure(GKE | {"policies": {"forbidden-secrets": {"enabled": False}}})
+    manifests = [jobset({TTL: 100}), jobset({MODE: "constrain"}, "spot")]
+    manifests += [runtime({f"{RUNTIME_POD}.imagePullSecrets": FORBIDDEN}), trainjob()]
+    clean(ns.apply(manifests))
+    before = list(map(ns.get, manifests))
+    stricter = write("config.yaml", config(GKE | {"policies": {"ttl": {"params": {"minimumSeconds": 600}}}}))
+
+    audited = traingate("audit", *connection, "-c", stricter, "-o", "json")
+    assert audited.status == 1
+    secret = ["forbidden-secrets/reference"]
+    assert rules_by_name(audited.json()) == {"llm": ["ttl/minimum"], "spot": [], "tune": secret, "torch": secret}
+    assert list(map(ns.get, manifests)) == before
+    for output in ("text", "github", "sarif", "junit"):
+        assert "mlrun-auth-secrets.x" in traingate("audit", *connection, "-o", output).out
+    everywhere = traingate("audit", connection[0], "-A", "-o", "json").json()["results"]
+    assert [result["namespace"] for result in everywhere].count(ns.name) == 4
+
+
+def test_check_live_takes_old_objects_and_runtimes_from_the_cluster(gate, ns, connection, traingate, write):
+    gate.configure(GKE)
+    spot = jobset({MODE: "constrain"}, "spot")
+    clean(ns.apply([jobset(), spot, runtime()]))
+    edited = edit(jobset(), {f"{POD}.containers[0].image": "b"})
+    file = write("new.yaml", edited, spot, trainjob(), trainjob({"spec.runtimeRef.name": "absent"}, "lost"))
+    report = traingate("check", file, "--live", *connection, *gate.flags, "-o", "json").json()
+    assert [at(result, "operation") for result in report["results"]] == ["UPDATE", "UPDATE", "CREATE", "CREATE"]
+    assert rules_by_name(report) == {
+        "llm": ["jobset-immutability/replicated-jobs"],
+        "spot": [],
+        "tune": [],
+        "lost": ["trainer-structure/runtime-exists"],
+    }
+
+
+def test_a_cluster_that_refuses_is_an_error_with_its_reason(gate, traingate, write):
+    kubeconfig = f"--kubeconfig={gate.cluster.kubeconfig_for('stranger', 'no-such-token')}"
+    for command in (["audit"], ["check", "--live", write("a.yaml", jobset())]):
+        ran = traingate(*command, kubeconfig)
+        assert ran.status == 2
+        assert "Unauthorized; check the kubeconfig" in ran.err + ran.out

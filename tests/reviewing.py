@@ -1,0 +1,31 @@
+"""The engine, with no server and no cluster."""
+
+import json
+import tempfile
+from pathlib import Path
+
+from tests.manifests import config
+from webhook import engine
+from webhook.cluster.files import FileCluster
+from webhook.cluster.interface import TRAINING_KINDS
+from webhook.policy.loading import Sources, load
+
+
+def rules(settings=None, policies=(), builtin=True):
+    with tempfile.TemporaryDirectory() as folder:
+        Path(folder, "config.json").write_text(json.dumps(config(settings)))
+        Path(folder, "policies.json").write_text("\n".join(map(json.dumps, policies)))
+        return load(Sources([folder], f"{folder}/config.json", builtin))
+
+
+def review(manifest, rule_set, old=None, user="alice", context=(), namespace="default"):
+    cluster = FileCluster({**item, "metadata": {"namespace": namespace} | item["metadata"]} for item in context)
+    operation, name = "CREATE" if old is None else "UPDATE", manifest["metadata"].get("name", "")
+    request = engine.Request(
+        operation, TRAINING_KINDS[manifest["kind"]], namespace, name, {"username": user}, manifest, old
+    )
+    return engine.review(request, rule_set, cluster)
+
+
+def summary(verdict):
+    return [f"{finding.action} {finding.policy}/{finding.rule}" for finding in verdict.findings]
