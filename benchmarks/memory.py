@@ -8,6 +8,7 @@ from benchmarks.load import apply_load
 from benchmarks.measuring import Row, expect, proportional_mib, review
 from sandbox.cluster import Cluster
 from sandbox.server import Server
+from webhook.paths import Json
 
 
 def _fill(cluster: Cluster) -> None:
@@ -17,10 +18,10 @@ def _fill(cluster: Cluster) -> None:
     with contextlib.closing(client):
         for index in range(5000):
             metadata = {"name": f"team-{index}", "labels": {"team": f"team-{index}", "tier": "research"}}
-            creations = {"/api/v1/namespaces": {"metadata": metadata}}
+            creations: Json = {"/api/v1/namespaces": {"metadata": metadata}}
             if index < 500:
                 path = f"/apis/trainer.kubeflow.org/v1alpha1/namespaces/team-{index}/trainingruntimes"
-                creations[path] = {"metadata": {"name": "torch"}} | runtime  # type: ignore[assignment]
+                creations[path] = {"metadata": {"name": "torch"}} | runtime
             for path, manifest in creations.items():
                 expect(client.call("POST", path, manifest, headers).status == 201, f"a POST to {path} to succeed")
 

@@ -12,13 +12,14 @@ from webhook.cel import BudgetExceeded, CompileError, EvalError
 from webhook.cel.functions import OVERLOADS
 
 _TOKEN = re.compile(r"""'[^']*'|"[^"]*"|\w+|&&|\|\||[<>=!]=|\.\?|\S""")
-_VALUES = [
-    *"0 -1 1 64 1u 1.5 1e308 9223372036854775807 -9223372036854775808 18446744073709551615u true null".split(),
-    *"'' 'a' '%s' '%.99999f' '(' '1e999999' '1Ei' '::1' '1.2.3' 'UTC' '+99:99' '\\x00' '\\U0010ffff' b'\\xff'".split(),
-    *"[] [1] ['a',1] [[]] [null] {} {1:2} {true:1} {'a':{}} object object.spec int optional.none()".split(),
-    *"optional.of(1) quantity('1') url('/') ip('::1') cidr('::/0') semver('1.0.0') format.uuid() JSONPatch{}".split(),
-    *"double('NaN') double('Inf') timestamp(0) timestamp('9999-12-31T23:59:59Z') duration('2562047h')".split(),
-]
+_LITERALS = r"""
+    0 -1 1 64 1u 1.5 1e308 9223372036854775807 -9223372036854775808 18446744073709551615u true null
+    '' 'a' '%s' '%.99999f' '(' '1e999999' '1Ei' '::1' '1.2.3' 'UTC' '+99:99' '\x00' '\U0010ffff' b'\xff'
+    [] [1] ['a',1] [[]] [null] {} {1:2} {true:1} {'a':{}} object object.spec int optional.none()
+    optional.of(1) quantity('1') url('/') ip('::1') cidr('::/0') semver('1.0.0') format.uuid() JSONPatch{}
+    double('NaN') double('Inf') timestamp(0) timestamp('9999-12-31T23:59:59Z') duration('2562047h')
+"""
+_VALUES = _LITERALS.split()
 
 
 def _call(chance):

@@ -43,7 +43,9 @@ def test_generated_code_imports_nothing_and_has_no_builtins():
         for inner in code.co_consts:
             yield from instructions(inner) if isinstance(inner, types.CodeType) else ()
 
-    programs = [p for policy in builtin_policies() for p in (*policy.variables.values(), *(r.test for r in policy.rules))]
+    programs = [
+        p for policy in builtin_policies() for p in (*policy.variables.values(), *(r.test for r in policy.rules))
+    ]
     found = [instruction for program in programs for instruction in instructions(program.function.__code__)]
     assert [i for i in found if "IMPORT" in i.opname] == []
     assert [i for i in found if i.opname in ("LOAD_ATTR", "LOAD_METHOD") and i.argval.startswith("_")] == []

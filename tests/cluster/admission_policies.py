@@ -66,7 +66,7 @@ JOBSET_POLICIES = [
     ),
     bound("request", "request.userInfo.username == 'alice' && request.dryRun && request.name.startsWith('p')"),
     bound("authorizer", "authorizer.requestResource.check(has(object.spec.suspend) ? 'use' : 'get').allowed()"),
-    bound("old-object", f"oldObject == null || oldObject.spec.?suspend == object.spec.?suspend"),
+    bound("old-object", "oldObject == null || oldObject.spec.?suspend == object.spec.?suspend"),
 ]
 JOBSETS = [
     jobset(name="plain"),

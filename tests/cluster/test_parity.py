@@ -6,8 +6,8 @@ import os
 
 import pytest
 
-from tests.cluster.generated import CONTEXT, cases
 from tests.cluster.harness import Namespace, clean
+from tests.generated import CONTEXT, cases
 from tests.manifests import GKE, at, edit
 from webhook.documents.reading import read_objects
 from webhook.paths import json_patch

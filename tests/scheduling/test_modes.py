@@ -92,7 +92,14 @@ def test_constrain_leaves_exactly_the_spot_nodes_among_those(fields):
 
 @many
 @given(pods(VALUES))
-@example({TERMS: [term(requirement(SPOT, "In", "spot"), requirement("zone", "In", "a")), term(requirement("zone", "In", "b"))]})
+@example(
+    {
+        TERMS: [
+            term(requirement(SPOT, "In", "spot"), requirement("zone", "In", "a")),
+            term(requirement("zone", "In", "b")),
+        ]
+    }
+)
 def test_prevent_leaves_no_spot_node_and_every_other(fields):
     before, after, verdict = patched(fields, "prevent")
     others = [node for node in reach(before) if not is_spot(node.labels)]

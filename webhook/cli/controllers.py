@@ -3,6 +3,7 @@
 from webhook.paths import Json, Path, lookup, with_value
 from webhook.scheduling import terms, tolerations
 from webhook.scheduling.flavors import JOB_UID_LABEL, QUEUE_LABEL
+from webhook.scheduling.markers import Markers
 from webhook.workload import jobsets
 from webhook.workload.merge import KUEUE_MANAGER, PATCH_TEMPLATE, Merge
 
@@ -11,9 +12,19 @@ SUSPEND: Path = ("spec", "suspend")
 _PATCHES: Path = ("spec", "runtimePatches")
 
 
-def made_up_flavor(name: str) -> Json:
+def made_up_flavors(pod: Json, mode: str, markers: Markers) -> list[Json]:
+    """Two that suit the pod. Under `constrain` that means spot, or the rehearsal would warn of its own invention."""
+    spot = [{key: value} for key, values in markers.labels.items() for value in values] if mode == "constrain" else []
+    for number, labels in enumerate(spot, 1):
+        flavors = [_made_up_flavor(f"made-up-spot{number}-{letter}", labels) for letter in "ab"]
+        if could_assign(flavors[0], pod):
+            return flavors
+    return [_made_up_flavor(f"made-up-{letter}", {}) for letter in "ab"]
+
+
+def _made_up_flavor(name: str, labels: Json) -> Json:
     spec = {
-        "nodeLabels": {"example.com/flavor": name},
+        "nodeLabels": labels | {"example.com/flavor": name},
         "tolerations": [{"key": f"example.com/{name}", "operator": "Exists"}],
     }
     return {"apiVersion": "kueue.x-k8s.io/v1beta2", "kind": "ResourceFlavor", "metadata": {"name": name}, "spec": spec}

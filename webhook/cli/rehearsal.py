@@ -94,14 +94,14 @@ class Rehearsal:
             given = self._simulator.cluster.find(FLAVORS, "", 0)
         except (Unknown, ReadFailed):
             given = []
-        made_up = [controllers.made_up_flavor(name) for name in ("made-up-a", "made-up-b")]
         first, second = {}, {}
         for job, _, pod in jobsets.pod_specs(subject.written_spec):
             fitting = [flavor for flavor in given if controllers.could_assign(flavor, pod)]
+            made_up = controllers.made_up_flavors(pod, subject.mode_of(job), subject.around.preemption.markers)
             first[job], second[job] = (fitting + made_up)[:2]
             if unfit := [flavor["metadata"]["name"] for flavor in given if flavor not in fitting]:
                 self.notes.append(f'Kueue would not give job "{job}" flavor {", ".join(unfit)}')
-        if not second or any(flavor in made_up for flavor in second.values()):
+        if not second or any(flavor not in given for flavor in second.values()):
             self.notes.append("flavors named made-up-* are made up; give two ResourceFlavors that fit with --context")
         return first, second
 

@@ -167,6 +167,10 @@ def _placement_shortfall(pod: Json, mode: str, markers: Markers) -> Shortfall | 
 
 def without_patch(pod: Json, before: Json, after: Json) -> Json:
     """`pod` less what turned `before` into `after`, so that a new mode does not pile onto the last one."""
+    # Taking the patch's terms out leaves the maps around them, and an empty `required` would match no node.
+    for parent in (REQUIRED, REQUIRED[:2], REQUIRED[:1]):
+        if lookup(before, parent) == {}:
+            before = with_value(before, parent, None)
     for field in (("nodeSelector",), ("tolerations",), REQUIRED):
         was, became, now = (lookup(spec, field) for spec in (before, after, pod))
         if was == became:

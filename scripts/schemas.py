@@ -1,13 +1,12 @@
-"""Writes webhook/schema/kinds.json from the kubeflow-trainer-api models and schema_limits.yaml.
+"""The built-in schemas, from the kubeflow-trainer-api models and schema_limits.yaml.
 
 The models give names, types and required fields. Their defaults and enums are left out: most belong to built-in kinds,
-and a CRD that embeds those types does not have them. With --check, fails if the file is stale.
+and a CRD that embeds those types does not have them.
 """
 
 import datetime
 import json
 import re
-import sys
 import typing
 from pathlib import Path
 
@@ -15,8 +14,9 @@ import pydantic
 import yaml
 from kubeflow_trainer_api import models
 
+from webhook.paths import Json
+
 HERE = Path(__file__).parent
-TARGET = HERE.parent / "webhook" / "schema" / "kinds.json"
 KINDS = {
     "JobSet": models.JobsetV1alpha2JobSetSpec,
     "TrainJob": models.TrainerV1alpha1TrainJobSpec,
@@ -26,13 +26,13 @@ KINDS = {
 SCALARS = {str: "string", int: "integer", bool: "boolean", float: "number", datetime.datetime: "string"}
 
 
-def short_name(model):
+def short_name(model: type[pydantic.BaseModel]) -> str:
     if model is models.IoK8sApiBatchV1SuccessPolicy:
         return "JobSuccessPolicy"
     return re.sub(r"^.*?V1(alpha\d|beta\d)?|^IoK8sApimachineryPkg(ApiResource|UtilIntstr)", "", model.__name__, count=1)
 
 
-def schema_of(annotation, definitions, limits):
+def schema_of(annotation: typing.Any, definitions: Json, limits: Json) -> Json:
     origin, arguments = typing.get_origin(annotation), typing.get_args(annotation)
     if origin in (typing.Union, typing.Annotated):
         return schema_of(arguments[0], definitions, limits)
@@ -55,7 +55,7 @@ def schema_of(annotation, definitions, limits):
     return {"$ref": name}
 
 
-def define(name, model, definitions, limits):
+def define(name: str, model: type[pydantic.BaseModel], definitions: Json, limits: Json) -> Json:
     fields = {field.alias or key: field for key, field in model.model_fields.items()}
     properties = {key: schema_of(field.annotation, definitions, limits) for key, field in fields.items()}
     schema = {"type": "object", "properties": properties}
@@ -69,7 +69,7 @@ def define(name, model, definitions, limits):
     return overlay(schema, limits["overlay"].pop(name, {}))
 
 
-def overlay(schema, extra):
+def overlay(schema: Json, extra: Json) -> Json:
     """A JSON merge patch, in which a key that starts with a dot stands for a property."""
     for key, value in extra.items():
         holder, key = (schema["properties"], key[1:]) if key.startswith(".") else (schema, key)
@@ -82,9 +82,9 @@ def overlay(schema, extra):
     return schema
 
 
-def generate():
+def generate() -> str:
     limits = yaml.safe_load((HERE / "schema_limits.yaml").read_text())
-    definitions = {}
+    definitions: Json = {}
     for kind, spec in KINDS.items():
         properties = {
             "apiVersion": {"type": "string"},
@@ -98,10 +98,3 @@ def generate():
         f"{json.dumps(name)}:{json.dumps(definitions[name], separators=(',', ':'))}" for name in sorted(definitions)
     ]
     return "{\n" + ",\n".join(lines) + "\n}\n"
-
-
-if __name__ == "__main__":
-    if "--check" not in sys.argv:
-        TARGET.write_text(generate())
-    elif TARGET.read_text() != generate():
-        sys.exit(f"{TARGET.name} is stale; run: make generate")

@@ -1,0 +1,15 @@
+"""Writes each generated file. With --check, fails if one is stale."""
+
+import sys
+from pathlib import Path
+
+from scripts import catalogue, schemas
+
+_ROOT = Path(__file__).parent.parent
+_FILES = {"webhook/schema/kinds.json": schemas.generate, "docs/catalogue.md": catalogue.generate}
+
+for name, generate in _FILES.items():
+    if "--check" not in sys.argv:
+        (_ROOT / name).write_text(generate())
+    elif (_ROOT / name).read_text() != generate():
+        sys.exit(f"{name} is stale; run: make generate")
