@@ -3,12 +3,12 @@
 from collections.abc import Iterable
 
 
-def nearest(name: str, known: Iterable[str]) -> str | None:
+def nearest(name: str, known: Iterable[str], cutoff: float = 0.6) -> str | None:
     """The known name that `name` is most likely a misspelling of."""
     import difflib
 
     by_lower = {candidate.lower(): candidate for candidate in known}
-    close = difflib.get_close_matches(name[:100].lower(), by_lower, n=1, cutoff=0.6)
+    close = difflib.get_close_matches(name[:100].lower(), by_lower, n=1, cutoff=cutoff)
     return by_lower[close[0]] if close else None
 
 

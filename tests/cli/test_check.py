@@ -90,6 +90,8 @@ def test_finding_nothing_is_exit_2_unless_other_files_are_expected(traingate, wr
         (jobset({"spec.successPolicy": {}}), "Deny", "required"),
         (jobset({"spec.startupPolicy.startupPolicyOrder": "Any"}), "Deny", "must be one of 'AnyOrder', 'InOrder'"),
         (jobset({"apiVersion": "jobset.x-k8s.io/v1"}), "Deny", "use apiVersion jobset.x-k8s.io/v1alpha2"),
+        (jobset({"kind": "JobSets"}), "Deny", "with kind JobSet"),
+        (trainjob({"kind": "ＴｒａｉｎＪｏｂ"}), "Deny", "with kind TrainJob"),
         (jobset({f"{POD}.priority": 2**31}), "Warn", "32 bits"),
         (runtime({TTL: 600}), "Deny", "Trainer has no TTL here"),
     ],

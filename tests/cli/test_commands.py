@@ -95,6 +95,10 @@ def test_no_admitted_job_is_trapped_later(traingate, write):
     assert [step for life in admitted for step in life if step[1] == "refused"] == []
 
 
+def test_a_jobset_without_jobs_can_be_rehearsed(traingate, write):
+    assert traingate("rehearse", write("a.yaml", jobset({"spec": {}}), jobset({"spec": None}, "b"))).status == 0
+
+
 def test_rehearse_uses_the_given_flavors(traingate, write):
     context = write("flavors.yaml", flavor("a100", {"gpu": "a100"}), flavor("h100", {"gpu": "h100"}))
     table = traingate("rehearse", write("a.yaml", jobset()), "--context", context).out

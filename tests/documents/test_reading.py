@@ -56,6 +56,11 @@ def test_an_unrendered_helm_template_is_named_as_one(template):
     assert raised.value.line == 4
 
 
+def test_documents_divided_by_bare_carriage_returns_are_refused_for_that():
+    with pytest.raises(InputError, match="bare CR"):
+        read_documents("f", f"{OBJECT}---\n{OBJECT}".replace("\n", "\r").encode())
+
+
 def test_folders_are_walked_in_order_without_hidden_files_or_cycles(write, tmp_path):
     for name in ("b.yml", "a/z.JSON", ".git/c.yaml", ".d.yaml", "notes.txt"):
         write(name, OBJECT)

@@ -82,3 +82,7 @@ def test_a_policy_without_a_binding_says_that_it_does_nothing(check, write):
     ran = check("-p", write("policy.yaml", admission_policy("never", "false")[0]))
     assert ran.status == 0
     assert "'never' does nothing: it has no binding" in ran.err
+
+
+def test_an_empty_policy_file_is_remarked_on(check, write):
+    assert "policy.yaml: is empty" in check("-p", write("policy.yaml", "# later\n")).err

@@ -104,7 +104,9 @@ def admit_jobset(jobset: Json, assignment: dict[str, Json]) -> Json:
 
 def evict_jobset(jobset: Json, waiting: Json) -> Json:
     """The pod templates go back to what they were while it waited."""
-    return jobset | {"spec": jobset["spec"] | {"suspend": True, "replicatedJobs": waiting["spec"]["replicatedJobs"]}}
+    jobs: Path = ("spec", "replicatedJobs")
+    evicted: Json = with_value(with_value(jobset, SUSPEND, True), jobs, lookup(waiting, jobs))
+    return evicted
 
 
 def with_kueue_entry(trainjob: Json, assignment: dict[str, Json]) -> Json:

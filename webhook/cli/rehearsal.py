@@ -64,9 +64,8 @@ class Rehearsal:
         return stored
 
     def _live(self, manifest: Json) -> None:
-        is_sound = (
-            type(manifest.get("spec")) is dict and type(lookup(manifest, ("spec", "runtimePatches")) or []) is list
-        )
+        spec = {} if manifest.get("spec") is None else manifest["spec"]
+        is_sound = type(spec) is dict and (spec.get("runtimePatches") is None or type(spec["runtimePatches"]) is list)
         job = self._write("create", "user", controllers.queued(manifest) if is_sound else manifest, None)
         request = self._simulator.request(job)
         subject = Session(request, self._simulator.rules, self._simulator.cluster, foresee).subject()

@@ -86,6 +86,8 @@ def _decode(file: str, content: bytes) -> tuple[str, Remark | None]:
     if "\0" in text[:4]:
         raise InputError("this looks like UTF-16 or UTF-32 that kubectl cannot read; save the file as UTF-8", file, 1)
     text = text.replace("\r\n", "\n")
+    if "\r---\r" in text.rstrip("\r-"):
+        raise InputError("lines end in a bare CR, so kubectl would read only one document; save with LF", file, 1)
     return text if text.endswith("\n") else text + "\n", remark
 
 

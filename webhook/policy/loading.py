@@ -105,7 +105,10 @@ class _Loader:
         return documents
 
     def read(self, file: str) -> None:
-        self._documents += [item for document in self._read(file) for item in reading.unwrap(document)]
+        items = [item for document in self._read(file) for item in reading.unwrap(document)]
+        if not items:
+            self.notices.append(f"{file}: is empty, so no policy was loaded from it")
+        self._documents += items
 
     def _checked(self, kind: tuple[str, str], schema: str) -> Iterator[Document]:
         for document in self._documents:

@@ -2,6 +2,7 @@
 
 import functools
 import os
+import unicodedata
 from collections.abc import Iterable
 from typing import Any, NamedTuple
 
@@ -100,9 +101,12 @@ class Catalog:
         return self._schemas.get((manifest["apiVersion"], manifest["kind"]))
 
     def namesakes(self, manifest: Json) -> list[Resource]:
-        """What was probably meant by a manifest that has no schema: the same kind, in a group that we know."""
-        group, kind = manifest["apiVersion"].rpartition("/")[0], manifest["kind"].lower()
+        """What was probably meant by a manifest that has no schema: its kind or its group is slightly off."""
+        group = manifest["apiVersion"].rpartition("/")[0]
+        kind = unicodedata.normalize("NFKC", manifest["kind"]).lower()
         resources = [schema.resource for schema in self._schemas.values()]
+        # A group may gain kinds that we do not know, so only a near miss counts as a mistake.
+        kind = nearest(kind, [r.kind.lower() for r in resources if r.group == group], cutoff=0.8) or kind
         same_kind = [resource for resource in resources if resource.kind.lower() == kind]
         is_ours = any(group == resource.group for resource in resources)
         return [
