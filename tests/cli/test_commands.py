@@ -96,7 +96,8 @@ def test_no_admitted_job_is_trapped_later(traingate, write):
 
 
 def test_a_jobset_without_jobs_can_be_rehearsed(traingate, write):
-    assert traingate("rehearse", write("a.yaml", jobset({"spec": {}}), jobset({"spec": None}, "b"))).status == 0
+    for manifest in (jobset({"spec": {}}), jobset({"spec": None}), jobset() | {"spec": None}):
+        assert traingate("rehearse", write("a.yaml", manifest)).status == 0
 
 
 def test_rehearse_uses_the_given_flavors(traingate, write):

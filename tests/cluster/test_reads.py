@@ -135,10 +135,10 @@ def test_a_workload_that_may_not_be_read_denies_nothing(bare_cluster, server):
 
 def test_a_long_list_is_read_page_by_page(bare_cluster):
     path = "/apis/trainer.kubeflow.org/v1alpha1/namespaces/kube-public/trainingruntimes"
-    for number in range(201):
+    for number in range(101):
         assert bare_cluster.call("POST", path, runtime(name=f"r{number}")).status == 201
     live = LiveCluster(Api(Credentials(str(bare_cluster.kubeconfig))))
-    assert len({at(item, "metadata.name") for item in live.each(RUNTIMES, "kube-public", time.monotonic() + 60)}) == 201
+    assert len({at(item, "metadata.name") for item in live.each(RUNTIMES, "kube-public", time.monotonic() + 60)}) == 101
 
 
 def test_trainer_and_kueue_may_be_installed_later(need, tmp_path):

@@ -76,7 +76,7 @@ class Rehearsal:
         self._simulator.cluster.add(controllers.workload_for(job, {}))
         self._relay(job)
         # The manifest's own `suspend: false` would be a resume behind Kueue's back, not a re-apply.
-        applied = with_value(manifest, SUSPEND, None)
+        applied = manifest | {"spec": with_value(spec, SUSPEND[1:], None)}
         job = waiting = self._write("re-apply", "user", applying.apply(applied, job, applied), job)
         first, second = self._assignments(subject)
         job = self._evict(self._admit(job, first), waiting)

@@ -15,7 +15,8 @@ from webhook import __version__
 from webhook.cluster.interface import ReadFailed, Resource
 from webhook.paths import Json
 
-_PAGE_SIZE = 200
+# A page is parsed whole, and a process keeps the memory that its largest page took.
+_PAGE_SIZE = 50
 _CONNECTIONS = 16
 
 

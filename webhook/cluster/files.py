@@ -1,5 +1,6 @@
 """A cluster made of manifests."""
 
+import copy
 from collections.abc import Iterable
 
 from webhook.cluster.interface import CLUSTER_RUNTIMES, RUNTIMES, Cluster, Resource, Unknown
@@ -24,6 +25,12 @@ class FileCluster:
         namespace, name = lookup(item, ("metadata", "namespace")), lookup(item, ("metadata", "name"))
         group = item["apiVersion"].rpartition("/")[0]
         self._objects.setdefault((group, item["kind"]), {})[str(namespace or ""), str(name)] = item
+
+    def copy(self) -> "FileCluster":
+        """One that can be added to without changing this one."""
+        other = copy.copy(self)
+        other._objects = {kind: dict(objects) for kind, objects in self._objects.items()}
+        return other
 
     def _of(self, resource: Resource) -> dict[tuple[str, str], Json]:
         return self._objects.get((resource.group, resource.kind), {})

@@ -48,9 +48,10 @@ def command(
     )
     terminal.print_errors(errors)
     surroundings = [document for document in inputs.documents if document.value["kind"] not in ("JobSet", "TrainJob")]
-    entries = []
+    simulator.populate(given, surroundings)
+    untouched, entries = simulator.cluster, []
     for document in jobs:
-        simulator.populate(given, surroundings)
+        simulator.cluster = untouched.copy()
         entries.append(_entry(simulator, document, Rehearsal(simulator, document.value)))
     failing = ("refused", "warned", "unchecked") if strict else ("refused",)
     failed = sum(any(step["result"] in failing for step in entry["steps"]) for entry in entries)
