@@ -72,6 +72,13 @@ def test_the_same_meaning_is_no_change():
     assert review(new, rules(), jobset({limit: "1Gi"})).findings == []
 
 
+def test_jobsets_own_defaults_come_back_on_a_second_apply():
+    defaults = {"spec.successPolicy.operator": "All", f"{POD}.restartPolicy": "OnFailure"}
+    stored = jobset(defaults | {"spec.replicatedJobs[0].template.spec.completionMode": "Indexed"})
+    verdict = review(jobset(), rules(), stored)
+    assert (verdict.object, verdict.findings) == (stored, [])
+
+
 ZONE = {f"{RUNTIME_POD}.{TERMS}": [term(requirement("zone", "In", "a"))]}
 ANTI = {f"{RUNTIME_POD}.affinity.podAntiAffinity": {"preferredDuringSchedulingIgnoredDuringExecution": []}}
 OWN_SPOT = {f"{RUNTIME_POD}.tolerations": [SPOT_TOLERATION], f"{RUNTIME_POD}.nodeSelector": {SPOT: "true", "a": "b"}}

@@ -79,10 +79,15 @@ def _has_value(expressions: list[Json]) -> bool:
         else:
             others.append(expression)
     if allowed is None:
-        # If an integer lies between the bounds, one next to a bound does; leading zeros keep it from being refused.
-        bounds = [value for other in others for value in other.get("values") or [] if _INTEGER.fullmatch(value)]
-        allowed = {None, _OTHER, *(f"{int(bound) + step:+018d}" for bound in bounds for step in (-1, 1))}
+        # If any integer meets the bounds, the one next to the tightest does. Leading zeros keep it from being refused.
+        nearest = [max(_bounds(others, "Gt"), default=0) + 1, min(_bounds(others, "Lt"), default=0) - 1]
+        allowed = {None, _OTHER, *(f"{number:+018d}" for number in nearest)}
     return any(all(accepts(other, value) for other in others) for value in allowed - refused)
+
+
+def _bounds(expressions: list[Json], operator: str) -> list[int]:
+    values = [value for one in expressions if one.get("operator") == operator for value in one.get("values") or []]
+    return [int(value) for value in values if _INTEGER.fullmatch(value)]
 
 
 def spot_requirements(markers: Markers) -> list[Json]:

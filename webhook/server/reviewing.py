@@ -6,6 +6,7 @@ import time
 from webhook import engine
 from webhook.cluster.interface import Cluster
 from webhook.engine import Finding, Request, Verdict
+from webhook.engine.session import OutOfTime
 from webhook.engine.verdict import ENGINE
 from webhook.paths import Json, json_patch
 from webhook.policy.model import DENY, WARN
@@ -13,12 +14,15 @@ from webhook.policy.ruleset import RuleSet
 from webhook.server import admission
 from webhook.server.metrics import Metrics
 from webhook.server.reloading import Reloading
+from webhook.server.watchdog import Overdue, Watchdog
 from webhook.workload.subject import name_of
 
 log = logging.getLogger("traingate")
 
 _PHASES = {"mutate": engine.mutate, "validate": engine.validate}
 _MAX_LOGGED = 20
+_INTERNAL = Finding(ENGINE, "internal", DENY, "traingate could not judge this object; its log says why")
+_OVERDUE = Finding(ENGINE, "timeout", DENY, str(OutOfTime()))
 
 
 class Reviewer:
@@ -26,19 +30,20 @@ class Reviewer:
         self._rules = rules
         self._cluster = cluster
         self._metrics = metrics
+        self.watchdog = Watchdog()
 
     def review(self, phase: str, body: bytes, timeout: float) -> bytes:
         """Raises BadReview."""
         started = time.perf_counter()
         uid, request = admission.parse(body, timeout)
         try:
-            verdict = _PHASES[phase](request, self._rules.value, self._cluster)
+            verdict = self.watchdog.run(lambda: _PHASES[phase](request, self._rules.value, self._cluster), timeout)
             patch = json_patch(request.object, verdict.object) if verdict.object is not request.object else []
             answer = admission.respond(uid, phase, verdict, patch)
         # An HTTP 500 would admit the object wherever failurePolicy is Ignore.
-        except Exception:
+        except Exception as error:
             log.exception("a review failed", extra={"fields": {"uid": uid[:100]}})
-            finding = Finding(ENGINE, "internal", DENY, "traingate could not judge this object; its log says why")
+            finding = _OVERDUE if isinstance(error, Overdue) else _INTERNAL
             verdict, patch = Verdict([finding], [], request.object, [], {}, 0), []
             answer = admission.respond(uid, phase, verdict, patch)
         outcome = _outcome(verdict, patch)

@@ -120,7 +120,10 @@ class Service:
             live.watch()
             mirrors = list(live.mirrors.values())
 
+        reviewer = Reviewer(self.rules, cluster, metrics)
+
         def poll() -> None:
+            reviewer.watchdog.patrol()
             for source in self._reloading:
                 metrics.note_reload(source.name, source.refresh(), source.problem is not None)
             for mirror in mirrors:
@@ -146,4 +149,4 @@ class Service:
 
         poll()
         threading.Thread(target=keep_polling, name="reload", daemon=True).start()
-        return create_app(Reviewer(self.rules, cluster, metrics), metrics, why_not_ready, why_untrusted)
+        return create_app(reviewer, metrics, why_not_ready, why_untrusted)

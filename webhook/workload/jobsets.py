@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from typing import Any
 
-from webhook.paths import Json, Path, by_index, by_name, lookup, with_value
+from webhook.paths import Json, Path, lookup, with_value
 
 JOB_SPEC: Path = ("template", "spec")
 POD_TEMPLATE: Path = (*JOB_SPEC, "template")
@@ -80,10 +80,11 @@ def with_defaults(spec: Json) -> Json:
 
 def with_stored_defaults(spec: Json, stored: Json) -> Json:
     """`spec` with the defaults that `stored` got on creation, which a second apply of the same file arrives without."""
-    restored = spec
+    # The stored jobs in the new order, so that one path serves both.
+    by_name = {job.get("name"): job for job in jobs_of(stored)}
+    restored, aligned = spec, stored | {"replicatedJobs": [by_name.get(job.get("name")) for job in jobs_of(spec)]}
     for path, value in _webhook_defaults(spec):
-        place = by_index(stored, by_name(spec, path)) if path[0] == "replicatedJobs" else path
-        if lookup(spec, path) in (None, "") and place is not None and lookup(stored, place) == value:
+        if lookup(spec, path) in (None, "") and lookup(aligned, path) == value:
             restored = with_value(restored, path, value)
     # Removing a whole field passes JobSet's rules; bringing back only its defaults would turn that into an edit.
     for field in restored.keys() - spec.keys():
