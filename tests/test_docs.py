@@ -1,0 +1,33 @@
+import re
+
+import pytest
+
+from sandbox import ROOT
+from tests.manifests import POD, jobset
+from webhook.workload.view import SHAPE
+
+PAGES = [ROOT / "README.md", ROOT / "certs/README.md", *sorted((ROOT / "docs").glob("*.md"))]
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: str(page.relative_to(ROOT)))
+def test_each_link_leads_somewhere(page):
+    for path, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text()):
+        target = page.parent / path if path else page
+        assert target.exists(), path
+        if anchor:
+            headings = re.findall(r"^#+ (.*)", target.read_text(), re.MULTILINE)
+            assert anchor in [heading.lower().replace(" ", "-") for heading in headings]
+
+
+def test_the_sample_policy_and_configuration_work_together(traingate, write):
+    policy, config = (
+        write(f"{page}.yaml", re.search(r"```yaml\n(.*?)```", (ROOT / f"docs/{page}.md").read_text(), re.DOTALL)[1])
+        for page in ("policies", "configuration")
+    )
+    job = write("job.yaml", jobset({f"{POD}.containers[0].image": "registry.example.com/a:1"}))
+    assert "team: default" in traingate("mutate", job, "-p", policy, "-c", config).out
+    assert traingate("rehearse", job, "-p", policy, "-c", config, "--strict").status == 0
+
+
+def test_each_field_of_the_view_is_described():
+    assert SHAPE.keys() <= set(re.findall(r"`(\w+)`", (ROOT / "docs/policies.md").read_text()))
