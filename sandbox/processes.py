@@ -70,8 +70,13 @@ class Process:
         wait_for(reached, what, 120)
 
     def children(self) -> list[int]:
-        listed = subprocess.run(["pgrep", "-P", str(self.popen.pid)], capture_output=True, check=False).stdout
-        return list(map(int, listed.split()))
+        """From /proc if it has them, since a slim image has no pgrep."""
+        pid = self.popen.pid
+        if (listing := Path(f"/proc/{pid}/task/{pid}/children")).exists():
+            return list(map(int, listing.read_text().split()))
+        return list(
+            map(int, subprocess.run(["pgrep", "-P", str(pid)], capture_output=True, check=False).stdout.split())
+        )
 
     def stop(self, patience: float = 20) -> None:
         self.popen.terminate()
