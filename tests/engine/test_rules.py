@@ -27,6 +27,25 @@ def test_a_mutation_makes_its_parents_keeps_unknown_fields_and_runs_on_create_on
     assert review(jobset(), mutating, old=jobset()).object == jobset()
 
 
+@pytest.mark.parametrize(
+    ("field", "own", "added", "expected"),
+    [
+        ("args", ["--gpus", "1"], ["--seed", "1"], ["--gpus", "1", "--seed", "1"]),
+        ("args", None, ["-a", "1", "-b", "1"], ["-a", "1", "-b", "1"]),
+        ("args", ["--seed", "1", "x"], ["--seed", "1"], ["--seed", "1", "x"]),
+        ("env", [{"name": "A"}], [{"name": "A"}, {"name": "B"}], [{"name": "A"}, {"name": "B"}]),
+    ],
+)
+def test_appending_to_a_list_loses_no_word_and_is_safe_to_repeat(field, own, added, expected):
+    patch = f"{added}.map(value, JSONPatch{{op: 'add', path: item.pointer + '/{field}/-', value: value}})"
+    appending = rules(
+        policies=[policy(mutations=[{"name": "a", "forEach": "workload.containers", "jsonPatch": patch}])]
+    )
+    created = review(jobset({f"{POD}.containers[0].{field}": own}), appending).object
+    assert at(created, f"{POD}.containers[0].{field}") == expected
+    assert review(created, appending).object == created
+
+
 def test_a_trainjob_is_validated_as_if_its_jobset_were_mutated():
     needs_label = policy(kinds=["TrainJob"], validations=[LABELLED])
     assert summary(review(trainjob(), rules(policies=[needs_label]), context=[runtime()])) == ["Deny mine/set"]

@@ -95,7 +95,7 @@ def _mutated(session: Session, subject: Subject, mutation: Mutation, scope: Json
     for patch in patches:
         draft = _copy(document) if any(operation.get("op") == "test" for operation in patch) else document
         try:
-            for operation in patch:
+            for operation in _without_present_runs(draft, patch):
                 _apply(draft, operation, meter)
         except _TestFailed:
             continue
@@ -113,6 +113,33 @@ def _copy(document: Json) -> Json:
     except orjson.JSONEncodeError:
         raise EvalError("the object is nested too deeply to be patched") from None
     return copy
+
+
+def _is_whole(operation: Json) -> bool:
+    """A toleration or a volume means the same wherever it stands. A word of a command line does not."""
+    return type(operation.get("value")) is dict
+
+
+def _without_present_runs(document: Json, patch: list[Json]) -> list[Json]:
+    """Words that a patch adds to one list are left out only together, if they already stand there side by side."""
+    import jsonpatch
+
+    runs: dict[str, list[Json]] = {}
+    for operation in patch:
+        path = operation.get("path")
+        if operation.get("op") == "add" and type(path) is str and not _is_whole(operation):
+            runs.setdefault(path.rpartition("/")[0], []).append(operation)
+    for parent, operations in runs.items():
+        try:
+            items = jsonpatch.JsonPointer(parent).resolve(document, None)
+        except jsonpatch.JsonPointerException:
+            continue
+        words = [operation.get("value") for operation in operations]
+        starts = range(len(items)) if type(items) is list else ()
+        # Words inserted at one index end up in reverse.
+        if any(items[start : start + len(words)] in (words, words[::-1]) for start in starts):
+            patch = [operation for operation in patch if operation not in operations]
+    return patch
 
 
 def _apply(document: Json, operation: Json, meter: Meter) -> None:
@@ -135,7 +162,7 @@ def _apply(document: Json, operation: Json, meter: Meter) -> None:
             to_json(jsonpatch.JsonPointer(operation.get("from", "")).resolve(document), meter)
         if verb == "add" or (verb == "replace" and present is None):
             parent = _made_parent(document, pointer.parts) if verb == "add" else pointer.to_last(document)[0]
-            if verb == "add" and type(parent) is list and operation.get("value") in parent:
+            if verb == "add" and type(parent) is list and _is_whole(operation) and operation["value"] in parent:
                 return
             operation = operation | {"op": "add"} if type(parent) is dict else operation
         jsonpatch.apply_patch(document, [operation], in_place=True)
