@@ -35,8 +35,10 @@ webhook:
   timeoutSeconds: 5
   # The release's own namespace is always excluded.
   excludeNamespaces: []
-  # More users whose updates go through while the webhook is down.
-  outageUsers: [system:serviceaccount:jobset-system:jobset-controller-manager]
+  # More users whose updates go through while the webhook is down: JobSet's controller, alone or as Trainer installs it.
+  outageUsers:
+    - system:serviceaccount:jobset-system:jobset-controller-manager
+    - system:serviceaccount:kubeflow-system:jobset-controller-manager
   annotations: {}
 
 # See certs/README.md.

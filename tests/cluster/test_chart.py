@@ -174,6 +174,22 @@ def test_no_review_fails_across_a_ca_rotation_and_a_renewal(cluster):
         assert ca.certificate.subject == first.issuer != second.issuer == third.issuer
 
 
+@pytest.mark.parametrize(
+    "loss",
+    [["delete"], ["patch", "--type=json", "-p", '[{"op": "remove", "path": "/data/ca.key"}]']],
+    ids=["the Secret", "the CA's key"],
+)
+def test_no_review_fails_when_the_ca_is_lost(cluster, loss):
+    values = minimum(0) | {"workers": 1, "tls": {"days": 36 / 86400}}
+    with Release(cluster, values) as release, Replica(release) as replica:
+        first = served(replica)
+        with steady_traffic(cluster, lambda: served(replica)) as traffic:
+            release.kubectl(*loss, "secret", "traingate-tls")
+            wait_for(lambda: served(replica).issuer != first.issuer, "a new CA")
+        release.upgrade({})
+    assert traffic.failures == []
+
+
 def test_no_review_fails_across_reloads_and_a_rolling_restart(cluster):
     with Release(cluster, minimum(10) | {"drainSeconds": 3}) as release, contextlib.ExitStack() as running:
         old, new = running.enter_context(started_together(Replica(release, True), Replica(release, True)))

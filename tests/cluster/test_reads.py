@@ -1,7 +1,9 @@
 """Reading a cluster that restarts, goes silent, or lacks Trainer and Kueue."""
 
+import json
 import signal
 import time
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
@@ -83,6 +85,27 @@ def test_a_watch_whose_version_has_expired_lists_again(bare_cluster):
         assert at(wait_for(lambda: mirror.get("", "after-expiry"), "the namespace"), "status.phase") == "Active"
     finally:
         mirror.stop()
+
+
+def test_a_call_that_gets_429_is_repeated_until_its_deadline(bare_cluster):
+    """A cache that is still filling gives 429 only for a moment; a disruption budget does until it is removed."""
+    pods, name = "/api/v1/namespaces/default/pods", {"metadata": {"name": "held"}}
+    bare_cluster.kubectl("run", "held", "--image=a")
+    running = {"status": {"phase": "Running", "conditions": [{"type": "Ready", "status": "True"}]}}
+    bare_cluster.kubectl("patch", "pod", "held", "--subresource=status", "-p", json.dumps(running))
+    bare_cluster.kubectl("create", "pdb", "held", "--selector=run=held", "--min-available=1")
+    api = Api(Credentials(str(bare_cluster.kubeconfig)))
+
+    def evict(seconds):
+        eviction = {"apiVersion": "policy/v1", "kind": "Eviction"} | name
+        return api.call("POST", f"{pods}/held/eviction", time.monotonic() + seconds, eviction)
+
+    with pytest.raises(Refused, match="disruption budget"):
+        evict(2)
+    with ThreadPoolExecutor() as pool:
+        evicted = pool.submit(evict, 30)
+        bare_cluster.kubectl("delete", "pdb", "held")
+        assert evicted.result()["status"] == "Success"
 
 
 def test_a_silent_api_server_denies_a_create_and_only_warns_on_an_update(bare_cluster, server):

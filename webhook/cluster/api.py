@@ -18,6 +18,9 @@ from webhook.paths import Json
 # A page is parsed whole, and a process keeps the memory that its largest page took.
 _PAGE_SIZE = 50
 _CONNECTIONS = 16
+# The answer of an API server that is busy, or is still filling its cache of a kind that nobody had asked for.
+NOT_YET = 429
+_MAX_PAUSE = 2
 
 
 class NoCredentials(Exception):
@@ -103,6 +106,17 @@ class Api:
     def call(
         self, method: str, path: str, deadline: float, body: Any = None, content_type: str = "application/json"
     ) -> Json:
+        pause = 0.05
+        while True:
+            try:
+                return self._call_once(method, path, deadline, body, content_type)
+            except Refused as error:
+                if error.status != NOT_YET or time.monotonic() + pause > deadline:
+                    raise
+            time.sleep(pause)
+            pause = min(2 * pause, _MAX_PAUSE)
+
+    def _call_once(self, method: str, path: str, deadline: float, body: Any, content_type: str) -> Json:
         with self._open(method, path, deadline, body, content_type) as response:
             chunks = []
             while chunk := response.read1(1 << 16):

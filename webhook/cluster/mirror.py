@@ -7,7 +7,7 @@ import time
 
 import orjson
 
-from webhook.cluster.api import Api, Refused, path_of
+from webhook.cluster.api import NOT_YET, Api, Refused, path_of
 from webhook.cluster.interface import ReadFailed, Resource
 from webhook.paths import Json, with_value
 
@@ -18,6 +18,8 @@ _WATCH_SECONDS = 60
 _LIST_SECONDS = 120
 _NOT_INSTALLED_PAUSE = 10
 _MAX_PAUSE = 5
+# The kind was removed, the version has expired, or the server is not ready for a watch.
+_ROUTINE = (404, 410, NOT_YET)
 _NEVER_READ = (
     ("metadata", "managedFields"),
     ("metadata", "annotations", "kubectl.kubernetes.io/last-applied-configuration"),
@@ -67,7 +69,7 @@ class Mirror:
                     self._watch(*listed)
             # This thread must outlive any surprise, or the copy would silently stop changing.
             except Exception as error:
-                if str(error) != last_problem and not (isinstance(error, Refused) and error.status in (404, 410)):
+                if str(error) != last_problem and not (isinstance(error, Refused) and error.status in _ROUTINE):
                     log.warning("cannot watch %s; reviews use the last copy: %s", self.resource.plural, error)
                 last_problem = str(error)
                 self._stopped.wait(pause * random.uniform(0.5, 1))
