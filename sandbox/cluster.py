@@ -1,7 +1,6 @@
 """etcd and kube-apiserver on loopback."""
 
 import contextlib
-import datetime
 import json
 import secrets
 import ssl
@@ -22,13 +21,7 @@ Done = subprocess.CompletedProcess[str]
 
 
 def write_certificates(folder: Path, *hosts: str) -> None:
-    """ca.crt, tls.crt and tls.key."""
-    folder.mkdir(parents=True, exist_ok=True)
-    ca = certificates.new_ca(datetime.timedelta(days=31))
-    leaf = certificates.issue(ca, hosts, datetime.timedelta(days=30))
-    files = {"ca.crt": certificates.pem(ca.certificate), "tls.crt": certificates.pem(leaf.certificate)}
-    for name, content in (files | {"tls.key": leaf.key_pem}).items():
-        certificates.write_file(str(folder / name), content)
+    certificates.write_set(str(folder), hosts, days=30)
 
 
 class Cluster:

@@ -15,6 +15,7 @@ TTL = "spec.ttlSecondsAfterFinished"
 
 SPOT = "cloud.google.com/gke-spot"
 SPOT_TOLERATION = {"key": SPOT, "operator": "Equal", "value": "true", "effect": "NoSchedule"}
+GPU = {"key": "gpu", "operator": "Exists"}
 GKE = {"preemption": {"providers": ["gke"]}}
 FORBIDDEN = [{"name": "mlrun-auth-secrets.x"}]
 

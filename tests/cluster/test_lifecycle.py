@@ -8,6 +8,7 @@ from tests.cluster.harness import admitted, clean, denied
 from tests.manifests import (
     FORBIDDEN,
     GKE,
+    GPU,
     KUEUE,
     MODE,
     POD,
@@ -24,7 +25,6 @@ from tests.manifests import (
 )
 from webhook.cli import controllers
 
-GPU = {"key": "gpu", "operator": "Exists"}
 QUEUED = {"spec.suspend": True, 'metadata.labels["kueue.x-k8s.io/queue-name"]': "gpus"}
 SPOT_A, SPOT_B = (flavor(f"spot-{pool}", {SPOT: "true", "pool": pool}, [GPU]) for pool in "ab")
 APPLIES = pytest.mark.parametrize("flags", [(), ("--server-side",)], ids=["client-side", "server-side"])

@@ -8,6 +8,7 @@ from tests.cluster.harness import admitted, clean, denied
 from tests.manifests import (
     FORBIDDEN,
     GKE,
+    GPU,
     MODE,
     OWNER,
     POD,
@@ -27,7 +28,6 @@ from tests.scheduling.nodes import Node, fits
 from webhook.cli import controllers
 from webhook.documents.reading import read_objects
 
-GPU = {"key": "gpu", "operator": "Exists"}
 CHILD = jobset(name="tune")
 ZONED = runtime({f"{RUNTIME_POD}.{TERMS}": [term(requirement("zone", "In", "a"))]})
 REACHES = {"none": {"regular"}, "allow": {"regular", "spot"}, "constrain": {"spot"}, "prevent": {"regular"}}

@@ -9,6 +9,7 @@ from tests.manifests import (
     APPLIED,
     FORBIDDEN,
     GKE,
+    GPU,
     KUEUE,
     MODE,
     POD,
@@ -106,7 +107,6 @@ def test_a_runtime_whose_scheduling_is_edited_is_patched_again():
 
 
 # As users' objects hold it. Every later release must go on reading this.
-GPU = {"key": "gpu", "operator": "Exists"}
 PATH = ["spec", "replicatedJobs", ["workers"], "template", "spec", "template", "spec", "tolerations"]
 VERSION_1 = {
     "version": 1,

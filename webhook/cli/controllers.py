@@ -1,15 +1,13 @@
 """The writes of Kueue 0.19 and Trainer 2.3, as their source and documentation give them."""
 
+from webhook.engine.placement import PATCHES, entry_of
 from webhook.paths import Json, Path, lookup, with_value
 from webhook.scheduling import terms, tolerations
 from webhook.scheduling.flavors import JOB_UID_LABEL, QUEUE_LABEL
 from webhook.scheduling.markers import Markers
 from webhook.workload import jobsets
 from webhook.workload.merge import KUEUE_MANAGER, PATCH_TEMPLATE, Merge
-
-SUSPEND: Path = ("spec", "suspend")
-
-_PATCHES: Path = ("spec", "runtimePatches")
+from webhook.workload.subject import SUSPEND
 
 
 def made_up_flavors(pod: Json, mode: str, markers: Markers) -> list[Json]:
@@ -48,8 +46,8 @@ def could_assign(flavor: Json, pod: Json) -> bool:
 def queued(manifest: Json) -> Json:
     """A new job after Kueue's own webhook."""
     job: Json = with_value(manifest, SUSPEND, True)
-    if job["kind"] == "TrainJob" and lookup(job, (*_PATCHES, (KUEUE_MANAGER,))) is None:
-        job = with_value(job, _PATCHES, [*(lookup(job, _PATCHES) or ()), {"manager": KUEUE_MANAGER}])
+    if job["kind"] == "TrainJob" and entry_of(job, KUEUE_MANAGER) is None:
+        job = with_value(job, PATCHES, [*(lookup(job, PATCHES) or ()), {"manager": KUEUE_MANAGER}])
     return job
 
 
@@ -116,8 +114,8 @@ def with_kueue_entry(trainjob: Json, assignment: dict[str, Json]) -> Json:
         for name, flavor in assignment.items()
     ]
     entry = with_value({"manager": KUEUE_MANAGER}, (*PATCH_TEMPLATE, "spec", "replicatedJobs"), jobs or None)
-    entries = [entry if own.get("manager") == KUEUE_MANAGER else own for own in lookup(trainjob, _PATCHES)]
-    filled: Json = with_value(trainjob, _PATCHES, entries)
+    entries = [entry if own.get("manager") == KUEUE_MANAGER else own for own in lookup(trainjob, PATCHES)]
+    filled: Json = with_value(trainjob, PATCHES, entries)
     return filled
 
 

@@ -10,6 +10,8 @@ from webhook.cluster.files import FileCluster
 from webhook.cluster.interface import Cluster, Resource
 from webhook.documents.document import Document
 from webhook.engine import Finding, Request
+from webhook.engine.creation import foresee
+from webhook.engine.session import Session
 from webhook.paths import Json, format_path, lookup, with_value
 from webhook.policy.model import DENY, WARN
 from webhook.policy.ruleset import RuleSet
@@ -104,6 +106,10 @@ class Simulator:
         return Request(
             operation, self.resource(manifest), namespace, name, user or self.user, self.received(manifest), old
         )
+
+    def session(self, manifest: Json, old: Json | None = None) -> Session:
+        """For looking at a manifest as a review would, without judging it."""
+        return Session(self.request(manifest, old), self.rules, self.cluster, foresee)
 
     def store(self, manifest: Json) -> Stored:
         """The manifest as the cluster would have stored it, whatever policy says of it today."""

@@ -4,19 +4,14 @@ from typing import NamedTuple
 
 from webhook import engine
 from webhook.cli import applying, controllers
-from webhook.cli.controllers import SUSPEND
 from webhook.cli.offline import Simulator, user_info
-from webhook.cluster.interface import FLAVORS, ReadFailed, Unknown
+from webhook.cluster.interface import FLAVORS, Unknown
 from webhook.engine import Finding
-from webhook.engine.creation import foresee
-from webhook.engine.session import Session
 from webhook.engine.verdict import ENGINE
 from webhook.paths import Json, edits, format_path, lookup, with_value
 from webhook.policy.model import DENY
 from webhook.workload import jobsets
-from webhook.workload.subject import Subject, name_of
-
-_FINALIZERS = ("metadata", "finalizers")
+from webhook.workload.subject import FINALIZERS, SUSPEND, Subject, name_of
 
 
 class Step(NamedTuple):
@@ -67,13 +62,12 @@ class Rehearsal:
         spec = {} if manifest.get("spec") is None else manifest["spec"]
         is_sound = type(spec) is dict and (spec.get("runtimePatches") is None or type(spec["runtimePatches"]) is list)
         job = self._write("create", "user", controllers.queued(manifest) if is_sound else manifest, None)
-        request = self._simulator.request(job)
-        subject = Session(request, self._simulator.rules, self._simulator.cluster, foresee).subject()
+        subject = self._simulator.session(job).subject()
         assert subject is not None
         self._runtime = None if subject.runtime_problem else subject.runtime
         if subject.runtime_problem:
             self.notes.append(f"Trainer's writes were left out: {subject.runtime_problem}")
-        self._simulator.cluster.add(controllers.workload_for(job, {}))
+        self._assign(job, {})
         self._relay(job)
         # The manifest's own `suspend: false` would be a resume behind Kueue's back, not a re-apply.
         applied = manifest | {"spec": with_value(spec, SUSPEND[1:], None)}
@@ -84,14 +78,14 @@ class Rehearsal:
         for kind, stored in (("", job), (" of the JobSet", self._child)):
             if stored is not None:
                 deleted = stored | {"metadata": stored["metadata"] | {"deletionTimestamp": "2000-01-01T00:00:00Z"}}
-                held = with_value(deleted, _FINALIZERS, [*(lookup(stored, _FINALIZERS) or ()), "foregroundDeletion"])
+                held = with_value(deleted, FINALIZERS, [*(lookup(stored, FINALIZERS) or ()), "foregroundDeletion"])
                 self._write(f"remove finalizer{kind}", "user", deleted, held)
 
     def _assignments(self, subject: Subject) -> tuple[dict[str, Json], dict[str, Json]]:
         """Two flavors for each replicated job, from those that Kueue could pick for it."""
         try:
             given = self._simulator.cluster.find(FLAVORS, "", 0)
-        except (Unknown, ReadFailed):
+        except Unknown:
             given = []
         first, second = {}, {}
         for job, _, pod in jobsets.pod_specs(subject.written_spec):

@@ -12,15 +12,10 @@ from webhook.scheduling.terms import TERMS
 from webhook.workload import applied, jobsets
 from webhook.workload.applied import Applied, Field
 from webhook.workload.merge import OUR_MANAGER
-from webhook.workload.subject import MODE_ANNOTATION, RUNTIME_KINDS, Subject
+from webhook.workload.subject import FINALIZERS, MODE_ANNOTATION, RUNTIME_KINDS, SUSPEND, Subject
 
 # Never put back on an update, or a job could not be resumed, stopped or deleted.
-_NEVER_RECORDED: tuple[Path, ...] = (
-    ("spec", "suspend"),
-    ("metadata", "finalizers"),
-    ("metadata", "ownerReferences"),
-    applied.ANNOTATION,
-)
+_NEVER_RECORDED: tuple[Path, ...] = (SUSPEND, FINALIZERS, ("metadata", "ownerReferences"), applied.ANNOTATION)
 
 
 def foresee(session: Session, trainjob: Subject) -> Json:

@@ -5,15 +5,13 @@ from collections.abc import Callable
 from webhook.engine.session import Session
 from webhook.engine.validation import future_of, judge, request_for
 from webhook.engine.verdict import Finding, Request
-from webhook.paths import Json, Path, lookup, parse_path
+from webhook.paths import Json, lookup, parse_path
 from webhook.policy.model import DENY, WARN
 from webhook.workload import applied, jobsets
 from webhook.workload.changes import Change, same
 from webhook.workload.merge import KUEUE_MANAGER
-from webhook.workload.subject import Subject
+from webhook.workload.subject import FINALIZERS, SUSPEND, Subject
 
-_SUSPEND: Path = ("spec", "suspend")
-_FINALIZERS: Path = ("metadata", "finalizers")
 # Before Trainer 2.2, Kueue placed a TrainJob through these lists.
 _OLD_OVERRIDES = ("podSpecOverrides", "podTemplateOverrides")
 _KUEUE_WRITES = frozenset(field for _, field in jobsets.SCHEDULING_FIELDS) | {"targetJobs"}
@@ -54,9 +52,9 @@ def _why_unstoppable(session: Session, subject: Subject) -> str | None:
 
 
 def _stops(change: Change) -> bool:
-    if change.path[:2] == _FINALIZERS and len(change.path) == 2:
+    if change.path[:2] == FINALIZERS and len(change.path) == 2:
         return set(change.new or ()) < set(change.old or ())
-    return change.path == _SUSPEND and change.new is True
+    return change.path == SUSPEND and change.new is True
 
 
 def _is_placement(change: Change) -> bool:
@@ -66,9 +64,7 @@ def _is_placement(change: Change) -> bool:
         return False
     if path[1:2] and path[1] in _OLD_OVERRIDES:
         return not _KUEUE_WRITES.isdisjoint(path[3:5])
-    return (
-        path == _SUSPEND or path[1:3] == ("runtimePatches", (KUEUE_MANAGER,)) or jobsets.is_scheduling_field(path[1:])
-    )
+    return path == SUSPEND or path[1:3] == ("runtimePatches", (KUEUE_MANAGER,)) or jobsets.is_scheduling_field(path[1:])
 
 
 def rendered_values(spec: Json) -> list[str]:
@@ -89,7 +85,7 @@ def _rendered(job: str, field: tuple[object, ...], value: object) -> str:
 
 def _is_relayed(change: Change, jobset: Subject, parent: Subject) -> bool:
     """Trainer renders from a snapshot that users can edit, so its writing a value does not make it the TrainJob's."""
-    if change.path == _SUSPEND:
+    if change.path == SUSPEND:
         return jobset.suspended or not parent.suspended
     # Tolerations and gates are lists, and count as one value.
     named = change.named[:8] if change.named[7] in ("tolerations", "schedulingGates") else change.named

@@ -31,8 +31,9 @@ class Pair(NamedTuple):
             )
         except (ValueError, TypeError):
             return None
-        matches = isinstance(private, ec.EllipticCurvePrivateKey) and private.public_key() == certificate.public_key()
-        return cls(certificate, private) if matches and isinstance(private, ec.EllipticCurvePrivateKey) else None
+        if isinstance(private, ec.EllipticCurvePrivateKey) and private.public_key() == certificate.public_key():
+            return cls(certificate, private)
+        return None
 
     @property
     def key_pem(self) -> bytes:
@@ -101,3 +102,13 @@ def write_file(path: str, content: bytes, mode: int = 0o600) -> None:
         draft.write(content)
     os.chmod(draft.name, mode)
     os.replace(draft.name, path)
+
+
+def write_set(folder: str, hosts: Sequence[str], days: int) -> None:
+    """ca.crt, tls.crt and tls.key, from a CA whose key is not kept."""
+    ca = new_ca(datetime.timedelta(days=days, minutes=1))
+    leaf = issue(ca, hosts, datetime.timedelta(days=days))
+    os.makedirs(folder, exist_ok=True)
+    write_file(os.path.join(folder, "ca.crt"), pem(ca.certificate), 0o644)
+    write_file(os.path.join(folder, "tls.crt"), pem(leaf.certificate), 0o644)
+    write_file(os.path.join(folder, "tls.key"), leaf.key_pem)

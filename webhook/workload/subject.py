@@ -18,6 +18,8 @@ RUNTIME_KINDS = {resource.kind: resource for resource in (RUNTIMES, CLUSTER_RUNT
 # A TrainJob does not hold the JobSet it will become, so paths into that start here until they are traced to an origin.
 FUTURE: Path = ("jobSet",)
 MODE_ANNOTATION: Path = ("metadata", "annotations", "traingate.dev/preemption")
+SUSPEND: Path = ("spec", "suspend")
+FINALIZERS: Path = ("metadata", "finalizers")
 LAST_APPLIED: Path = ("metadata", "annotations", "kubectl.kubernetes.io/last-applied-configuration")
 
 _ROOTS: dict[str, Path] = {"JobSet": ("spec",), "TrainJob": (*FUTURE, "spec")}

@@ -1,8 +1,5 @@
 """`traingate certs`."""
 
-import datetime
-import os
-
 import click
 
 from webhook.cli import terminal
@@ -32,13 +29,8 @@ def command(folder: str, hosts: tuple[str, ...], days: int, more_hosts: tuple[st
     """Write ca.crt, tls.crt and tls.key, replacing any that are there. The CA's key is not kept."""
     from webhook.server import certificates
 
-    ca = certificates.new_ca(datetime.timedelta(days=days, minutes=1))
-    leaf = certificates.issue(ca, hosts + more_hosts, datetime.timedelta(days=days))
     try:
-        os.makedirs(folder, exist_ok=True)
-        certificates.write_file(os.path.join(folder, "ca.crt"), certificates.pem(ca.certificate), 0o644)
-        certificates.write_file(os.path.join(folder, "tls.crt"), certificates.pem(leaf.certificate), 0o644)
-        certificates.write_file(os.path.join(folder, "tls.key"), leaf.key_pem)
+        certificates.write_set(folder, hosts + more_hosts, days)
     except OSError as error:
         raise InputError(f"cannot be written to: {error.strerror}; choose another --dir", folder) from None
     terminal.say(printable(f"wrote ca.crt, tls.crt and tls.key to {folder}, for {', '.join(hosts + more_hosts)}"))

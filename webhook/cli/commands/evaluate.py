@@ -12,8 +12,6 @@ from webhook.cli.inputs import read_all
 from webhook.cli.offline import Simulator, user_info
 from webhook.documents import reading
 from webhook.documents.document import Document, InputError
-from webhook.engine.creation import foresee
-from webhook.engine.session import Session
 from webhook.paths import Json
 from webhook.policy.expressions import POLICY_VARIABLES
 from webhook.policy.loading import Sources
@@ -92,6 +90,5 @@ def _read(file: str) -> list[Document]:
 
 
 def _variables(simulator: Simulator, manifest: Json, old: Json | None) -> Json:
-    request = simulator.request(manifest, simulator.received(old) if old and _is_object(old) else None)
-    session = Session(request, simulator.rules, simulator.cluster, foresee)
-    return session.target(request, session.subject()).variables | {"params": {}}
+    session = simulator.session(manifest, simulator.received(old) if old and _is_object(old) else None)
+    return session.target(session.request, session.subject()).variables | {"params": {}}
