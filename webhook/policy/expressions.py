@@ -51,6 +51,7 @@ class Expressions:
     def __init__(self, document: Document, environment: dict[str, Shape]) -> None:
         self.document = document
         self._errors: list[InputError] = []
+        self.warnings: list[str] = []
         shapes: dict[str, Shape] = {}
         self._environment = environment | {"variables": shapes}
         self.variables: dict[str, Program] = {}
@@ -111,6 +112,9 @@ class Expressions:
 
     def complain(self, path: Path, message: str) -> None:
         self._errors.append(self.document.error(path, message))
+
+    def warn(self, path: Path, message: str) -> None:
+        self.warnings.append(str(self.document.error(path, message)))
 
     def finish(self) -> None:
         if self._errors:

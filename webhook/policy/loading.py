@@ -82,6 +82,7 @@ def load(sources: Sources) -> RuleSet:
             if not reading.find_files(path):
                 loader.notices.append(f"{path}: holds no .yaml, .yml or .json file, so no policy was loaded from it")
     loader.compile()
+    loader.notices += dict.fromkeys(warning for policy in loader.policies for warning in policy.warnings)
     loader.report_passed_over()
     config = None
     if sources.config and not loader.errors:

@@ -96,6 +96,8 @@ class Policy(NamedTuple):
     applies_preemption_mode: bool = False
     # Whether its denials say better what the CRDs' own CEL rules would, so that `check` leaves those out.
     restates_crd_rules: bool = False
+    # What is probably a mistake, but does not keep it from loading. Each names its place.
+    warnings: tuple[str, ...] = ()
     # The remaining fields are set for a ValidatingAdmissionPolicy only.
     binding: str = ""
     actions: tuple[str, ...] = (DENY,)

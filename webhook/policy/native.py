@@ -21,6 +21,11 @@ def compile_policy(document: Document) -> Policy:
         expressions.complain(("spec",), "this policy does nothing; add validations or mutations")
     if mutations and "CREATE" not in operations:
         expressions.complain(("spec", "operations"), "mutations run on creation only; add CREATE to operations")
+    if namespace := document.value["metadata"].get("namespace"):
+        remedy = f"for '{namespace}' alone, make it a NamespacedPolicy"
+        expressions.warn(
+            ("metadata", "namespace"), f"a Policy ignores metadata.namespace and holds everywhere; {remedy}"
+        )
     expressions.finish()
     return Policy(
         name=document.value["metadata"]["name"],
@@ -38,6 +43,7 @@ def compile_policy(document: Document) -> Policy:
         params=spec.get("params", {}),
         applies_preemption_mode=applies_mode,
         restates_crd_rules=spec.get("restatesCRDRules", False),
+        warnings=tuple(expressions.warnings),
     )
 
 

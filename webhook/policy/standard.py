@@ -39,6 +39,7 @@ def compile_admission_policy(document: Document) -> Policy:
         variables=expressions.variables,
         rules=tuple(rules),
         ignores_errors=spec.get("failurePolicy") == "Ignore",
+        warnings=tuple(expressions.warnings),
         annotations=annotations,
     )
 
