@@ -1,6 +1,5 @@
 {{- $name := include "traingate.name" . }}
 {{- $tls := .Values.tls }}
-{{- $image := .Values.image }}
 {{- if and .Values.hostNetwork (has (int .Values.containerPort) (list 10248 10249 10250 10256)) }}
 {{- fail "with hostNetwork, this containerPort is the kubelet's or kube-proxy's; choose one that is free on the nodes" }}
 {{- end }}
@@ -40,12 +39,8 @@ spec:
       hostNetwork: true
       dnsPolicy: ClusterFirstWithHostNet
       {{- end }}
-      {{- /* A Service named traingate would otherwise fill the environment with TRAINGATE_* variables. */}}
-      enableServiceLinks: false
       terminationGracePeriodSeconds: {{ add .Values.drainSeconds 20 }}
-      securityContext:
-        runAsNonRoot: true
-        seccompProfile: {type: RuntimeDefault}
+      {{- include "traingate.podFields" . | nindent 6 }}
       topologySpreadConstraints:
         {{- range list "kubernetes.io/hostname" "topology.kubernetes.io/zone" }}
         - topologyKey: {{ . }}
@@ -54,32 +49,18 @@ spec:
           labelSelector:
             matchLabels: {{- include "traingate.selector" $ | nindent 14 }}
         {{- end }}
-      {{- range $field := list "affinity" "imagePullSecrets" "nodeSelector" "priorityClassName" "tolerations" }}
-      {{- with get $.Values $field }}
-      {{ $field }}: {{ toJson . }}
-      {{- end }}
+      {{- with .Values.priorityClassName }}
+      priorityClassName: {{ quote . }}
       {{- end }}
       containers:
         - name: traingate
-          {{- if $image.digest }}
-          image: {{ printf "%s@%s" $image.repository $image.digest | quote }}
-          {{- else }}
-          image: {{ printf "%s:%v" $image.repository ($image.tag | default .Chart.AppVersion) | quote }}
-          {{- end }}
-          imagePullPolicy: {{ $image.pullPolicy }}
+          {{- include "traingate.containerFields" . | nindent 10 }}
           args:
             - serve
             - {{ printf "--bind=%s:%d" .Values.bindAddress (int .Values.containerPort) | quote }}
             - --workers={{ .Values.workers }}
             - --drain-seconds={{ .Values.drainSeconds }}
-            - --config=/etc/traingate/{{ .Values.existingConfigMap | empty | ternary "rules" "config" }}/config.yaml
-            - --policies=/etc/traingate/rules
-            {{- range .Values.policyConfigMaps }}
-            - --policies=/etc/traingate/policies/{{ . }}
-            {{- end }}
-            {{- if not .Values.builtinPolicies }}
-            - --no-builtin
-            {{- end }}
+            {{- include "traingate.policyArgs" . | nindent 12 }}
             {{- if (.Values.inventory).secrets }}
             - --list-secrets
             {{- end }}
@@ -117,20 +98,9 @@ spec:
             timeoutSeconds: 5
             failureThreshold: 6
           resources: {{- toYaml .Values.resources | nindent 12 }}
-          securityContext:
-            allowPrivilegeEscalation: false
-            readOnlyRootFilesystem: true
-            capabilities: {drop: [ALL]}
-          terminationMessagePolicy: FallbackToLogsOnError
           volumeMounts:
             - {name: tmp, mountPath: /tmp}
-            - {name: rules, mountPath: /etc/traingate/rules, readOnly: true}
-            {{- if .Values.existingConfigMap }}
-            - {name: config, mountPath: /etc/traingate/config, readOnly: true}
-            {{- end }}
-            {{- range $index, $map := .Values.policyConfigMaps }}
-            - {name: policies-{{ $index }}, mountPath: /etc/traingate/policies/{{ $map }}, readOnly: true}
-            {{- end }}
+            {{- include "traingate.policyMounts" . | nindent 12 }}
             {{- if ne $tls.mode "selfManaged" }}
             - {name: tls, mountPath: /etc/traingate/tls, readOnly: true}
             {{- end }}
@@ -140,13 +110,7 @@ spec:
       volumes:
         {{- /* In memory, since it holds the self-managed key. */}}
         - {name: tmp, emptyDir: {medium: Memory, sizeLimit: 64Mi}}
-        - {name: rules, configMap: {name: {{ $name }}-rules}}
-        {{- with .Values.existingConfigMap }}
-        - {name: config, configMap: {name: {{ quote . }}}}
-        {{- end }}
-        {{- range $index, $map := .Values.policyConfigMaps }}
-        - {name: policies-{{ $index }}, configMap: {name: {{ quote $map }}}}
-        {{- end }}
+        {{- include "traingate.policyVolumes" . | nindent 8 }}
         {{- if ne $tls.mode "selfManaged" }}
         - {name: tls, secret: {secretName: {{ include "traingate.secret" . | quote }}}}
         {{- end }}

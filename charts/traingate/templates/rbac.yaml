@@ -10,21 +10,7 @@ metadata:
   name: {{ $name }}
   labels: {{- include "traingate.labels" . | nindent 4 }}
 rules:
-  - apiGroups: [""]
-    resources: [namespaces]
-    verbs: [get, list, watch]
-  - apiGroups: [trainer.kubeflow.org]
-    resources: [trainingruntimes, clustertrainingruntimes]
-    verbs: [get, list, watch]
-  - apiGroups: [kueue.x-k8s.io]
-    resources: [resourceflavors]
-    verbs: [get, list, watch]
-  - apiGroups: [trainer.kubeflow.org]
-    resources: [trainjobs]
-    verbs: [get, list]
-  - apiGroups: [kueue.x-k8s.io]
-    resources: [workloads]
-    verbs: [get, list]
+  {{- include "traingate.readRules" (list . (list "list" "watch")) | nindent 2 }}
   - apiGroups: [authorization.k8s.io]
     resources: [subjectaccessreviews]
     verbs: [create]
@@ -35,11 +21,6 @@ rules:
     resources: [{{ quote .plural }}]
     verbs: [get]
   {{- end }}
-  {{- end }}
-  {{- range $group, $resources := include "traingate.inventory" . | fromJson }}
-  - apiGroups: [{{ quote $group }}]
-    resources: {{ toJson $resources }}
-    verbs: [list, watch]
   {{- end }}
   {{- if $selfManaged }}
   - apiGroups: [admissionregistration.k8s.io]

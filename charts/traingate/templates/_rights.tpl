@@ -1,0 +1,28 @@
+{{/*
+The rules of a ClusterRole for what policies read. Takes a list: the context, and the verbs by which the account keeps
+a copy of a kind. The webhook lists and watches; an audit only lists.
+*/}}
+{{- define "traingate.readRules" -}}
+{{- $root := index . 0 -}}
+{{- $copying := index . 1 -}}
+- apiGroups: [""]
+  resources: [namespaces]
+  verbs: {{ prepend $copying "get" | toJson }}
+- apiGroups: [trainer.kubeflow.org]
+  resources: [trainingruntimes, clustertrainingruntimes]
+  verbs: {{ prepend $copying "get" | toJson }}
+- apiGroups: [kueue.x-k8s.io]
+  resources: [resourceflavors]
+  verbs: {{ prepend $copying "get" | toJson }}
+- apiGroups: [trainer.kubeflow.org]
+  resources: [trainjobs]
+  verbs: [get, list]
+- apiGroups: [kueue.x-k8s.io]
+  resources: [workloads]
+  verbs: [get, list]
+{{- range $group, $resources := include "traingate.inventory" $root | fromJson }}
+- apiGroups: [{{ quote $group }}]
+  resources: {{ toJson $resources }}
+  verbs: {{ toJson $copying }}
+{{- end }}
+{{- end -}}
