@@ -31,6 +31,7 @@ from webhook.engine.request import Request
 from webhook.engine.tolerate import Judged, Precedents, Writer, tolerate
 from webhook.engine.verdict import Outcome
 from webhook.paths import parse_path
+from webhook.policy.model import Format
 from webhook.scheduling.markers import Preemption
 from webhook.workload.view import Environment
 
@@ -129,6 +130,7 @@ PULL_SECRET, VOLUME = f"{POD}.imagePullSecrets[0].name", f"{POD}.volumes[0].secr
 STORED = jobset({"spec.suspend": True, TTL: 5, f"{POD}.imagePullSecrets": FORBIDDEN})
 MOUNTED = {f"{POD}.imagePullSecrets": None, f"{POD}.volumes": [{"secret": {"secretName": FORBIDDEN[0]["name"]}}]}
 PLACED = {f"{POD}.tolerations": [GPU]}
+BOUND = denial(binding="b", format=Format.ADMISSION_POLICY)
 
 
 @pytest.mark.parametrize(
@@ -138,9 +140,9 @@ PLACED = {f"{POD}.tolerations": [GPU]}
         pytest.param(PLACED, "kueue", denial(), None, "Warn", id="Kueue places it"),
         pytest.param(PLACED, "", denial(), None, "Deny", id="a user places it"),
         pytest.param({TTL: 6}, "kueue", denial(), None, "Deny", id="Kueue does more"),
-        pytest.param({"spec.suspend": False}, "", denial(binding="b"), denial(binding="b"), "Warn", id="a resume"),
+        pytest.param({"spec.suspend": False}, "", BOUND, BOUND, "Warn", id="a resume"),
         pytest.param({"spec.suspend": False}, "", denial(), None, "Deny", id="a resume with no precedent"),
-        pytest.param(PLACED, "", denial(binding="b"), denial(binding="b"), "Deny", id="an edit under a binding"),
+        pytest.param(PLACED, "", BOUND, BOUND, "Deny", id="an edit under a binding"),
         pytest.param(PLACED, "", denial(TTL), denial(TTL), "Warn", id="the same place and value"),
         pytest.param({TTL: 6}, "", denial(TTL), denial(TTL), "Deny", id="another value"),
         pytest.param(MOUNTED, "", denial(VOLUME), denial(PULL_SECRET), "Deny", id="another place"),

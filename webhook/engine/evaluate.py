@@ -1,4 +1,4 @@
-"""The fourth stage: the findings of policies on one target. Both policy formats come through here."""
+"""The fourth stage: the findings of policies on one target. Every policy format comes through here."""
 
 from collections.abc import Collection, Sequence
 from typing import Any
@@ -112,7 +112,7 @@ def _can_judge(target: Target, bound: BoundPolicy, report: Report) -> bool:
 def _params_for(target: Target, bound: BoundPolicy, environment: Environment, report: Report) -> Sequence[Json | None]:
     """A policy runs once for each. A ValidatingAdmissionPolicy whose selectors do not match has none."""
     policy, request = bound.policy, target.request
-    if not policy.binding:
+    if not policy.format.is_kubernetes_style:
         return (bound.params,)
     objects = request.object, request.old
     try:

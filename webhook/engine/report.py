@@ -18,10 +18,11 @@ def finding_of(bound: BoundPolicy, rule: str, action: str, message: str) -> Find
         rule,
         weaker(action, bound.strongest_action),
         message,
-        reason="Invalid" if policy.binding else "Forbidden",
+        reason="Invalid" if policy.format.is_kubernetes_style else "Forbidden",
         binding=policy.binding,
         audited=AUDIT in policy.actions,
         is_from_policy=True,
+        format=policy.format,
     )
 
 
@@ -60,14 +61,14 @@ class Report:
             return None
         if policy.ignores_errors:
             # The API server says nothing when it ignores an error in a ValidatingAdmissionPolicy's own expression.
-            if isinstance(error, ReadFailed | OutOfTime) or not policy.binding:
+            if isinstance(error, ReadFailed | OutOfTime) or not policy.format.is_kubernetes_style:
                 self.add_unchecked(f"{error} (failurePolicy is Ignore)", policy.name)
             return None
         if isinstance(error, ReadFailed):
             return finding_of(bound, "read", action, f"{error}; try again")._replace(outcome=Outcome.FAILED_READ)
         if isinstance(error, OutOfTime):
             return finding_of(bound, "timeout", action, str(error))._replace(outcome=Outcome.TIMEOUT)
-        if source and policy.binding:
+        if source and policy.format.is_kubernetes_style:
             message = f"expression '{source.strip()}' resulted in error: {error}"
         else:
             message = f"could not be evaluated: {error}"

@@ -11,7 +11,7 @@ from webhook.engine.report import FAILURES, Report
 from webhook.engine.request import Request
 from webhook.paths import Json
 from webhook.policy.expressions import REQUEST
-from webhook.policy.model import DENY, Policy, strongest
+from webhook.policy.model import DENY, Format, Policy, strongest
 from webhook.policy.ruleset import BoundPolicy
 from webhook.workload.model import Workload
 from webhook.workload.view import Environment, WorkloadView
@@ -119,7 +119,7 @@ def strongest_action(policy: Policy) -> str:
 
 def conditions_hold(bound: BoundPolicy, scope: Json, report: Report) -> bool:
     """A false condition skips the policy even if another one fails. Otherwise a failure goes into the report."""
-    if bound.policy.binding:
+    if bound.policy.format is Format.ADMISSION_POLICY:
         # The API server has not looked the namespace up at this point.
         scope = scope | {"namespaceObject": None}
     failures = []

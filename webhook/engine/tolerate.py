@@ -99,8 +99,8 @@ def _with_stored_precedents(judged: Judged, stored: Judged) -> list[Finding]:
     if not edits_spec:
         return _excused(judged, stored, reason, excuses_fieldless=lambda finding: True)
 
-    # A ValidatingAdmissionPolicy has no field by which to tell an old violation from a second one.
-    precedents = [finding for finding in stored.findings if not finding.binding and not finding.inputs.compares]
+    # A policy in Kubernetes' style has no field by which to tell an old violation from a second one.
+    precedents = [f for f in stored.findings if not f.format.is_kubernetes_style and not f.inputs.compares]
     if workload.kind.child is not None and not footprints.is_as_admitted(stored.workload):
         # The template has been edited since, and what it gives now was never admitted.
         precedents = [f for f in precedents if f.path and stored.workload.origin(f.path).set_by is SetBy.AUTHOR]
@@ -143,8 +143,8 @@ def _with_parents_precedents(
 
 
 def _may_depend_on_metadata(finding: Finding) -> bool:
-    """Of a ValidatingAdmissionPolicy's findings, only those on a Pod have a path, and a Pod has metadata of its own."""
-    is_on_pod = bool(finding.binding and finding.path)
+    """In Kubernetes' style, only the findings on a Pod have a path, and a Pod has metadata of its own."""
+    is_on_pod = finding.format.is_kubernetes_style and bool(finding.path)
     return not is_on_pod and "metadata" in finding.inputs.field_names
 
 

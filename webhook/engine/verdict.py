@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from webhook.paths import Json, Path, format_path
 from webhook.policy.config import Waiver
-from webhook.policy.model import DENY, Inputs
+from webhook.policy.model import DENY, Format, Inputs
 
 # The policy name of findings that no policy made.
 ENGINE = "traingate"
@@ -44,6 +44,7 @@ class Finding(NamedTuple):
     inputs: Inputs = Inputs()
     # Whether a policy made it. No exception covers traingate's own findings, whatever a policy is called.
     is_from_policy: bool = False
+    format: Format = Format.POLICY
 
     @property
     def label(self) -> str:

@@ -1,5 +1,6 @@
-"""The one compiled form of both policy formats."""
+"""The one compiled form of every policy format."""
 
+import enum
 from collections.abc import Iterable
 from typing import NamedTuple
 
@@ -19,6 +20,19 @@ def strongest(actions: Iterable[str]) -> str:
 
 def weaker(first: str, second: str) -> str:
     return first if second == DENY else min(first, second, key=ACTIONS.index)
+
+
+class Format(enum.Enum):
+    """The kind of document that a policy was written as."""
+
+    POLICY = "Policy"
+    ADMISSION_POLICY = "ValidatingAdmissionPolicy"
+    KYVERNO = "ValidatingPolicy"
+
+    @property
+    def is_kubernetes_style(self) -> bool:
+        """Whether it selects requests by matchConstraints, and judges each object whole, without naming a field."""
+        return self is not Format.POLICY
 
 
 class Inputs(NamedTuple):
@@ -98,7 +112,8 @@ class Policy(NamedTuple):
     restates_crd_rules: bool = False
     # What is probably a mistake, but does not keep it from loading. Each names its place.
     warnings: tuple[str, ...] = ()
-    # The remaining fields are set for a ValidatingAdmissionPolicy only.
+    format: Format = Format.POLICY
+    # The remaining fields are for formats in Kubernetes' style. Only a ValidatingAdmissionPolicy has a binding.
     binding: str = ""
     actions: tuple[str, ...] = (DENY,)
     param_source: ParamSource | None = None

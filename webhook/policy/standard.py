@@ -4,7 +4,7 @@ from webhook.documents.document import Document, InputErrors
 from webhook.paths import Json, lookup
 from webhook.policy import matching
 from webhook.policy.expressions import KUBERNETES_VARIABLES, Expressions
-from webhook.policy.model import DENY, WARN, ParamSource, Policy, Rule, strongest
+from webhook.policy.model import DENY, WARN, Format, ParamSource, Policy, Rule, strongest
 from webhook.policy.native import default_message
 
 
@@ -40,6 +40,7 @@ def compile_admission_policy(document: Document) -> Policy:
         rules=tuple(rules),
         ignores_errors=spec.get("failurePolicy") == "Ignore",
         warnings=tuple(expressions.warnings),
+        format=Format.ADMISSION_POLICY,
         annotations=annotations,
     )
 
