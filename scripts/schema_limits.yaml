@@ -22,28 +22,6 @@ replace:
 int64: [activeDeadlineSeconds, expirationSeconds, fsGroup, runAsGroup, runAsUser, seconds,
         terminationGracePeriodSeconds, tolerationSeconds]
 
-# Lists whose items must differ in these fields.
-listKeys:
-  claims: [name]
-  conditions: [type]
-  containers: [name]
-  dependsOn: [name]
-  env: [name]
-  ephemeralContainers: [name]
-  hostAliases: [ip]
-  imagePullSecrets: [name]
-  initContainers: [name]
-  ports: [containerPort, protocol]
-  replicatedJobs: [name]
-  resourceClaims: [name]
-  runtimePatches: [manager]
-  schedulingGates: [name]
-  targets: [jobName]
-  topologySpreadConstraints: [topologyKey, whenUnsatisfiable]
-  volumeDevices: [devicePath]
-  volumeMounts: [mountPath]
-  volumes: [name]
-
 shared:
   - &frozen {x-kubernetes-validations: [&unchanged {rule: self == oldSelf, message: cannot change once set}]}
   - &name {minLength: 1, maxLength: 253}

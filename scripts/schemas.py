@@ -14,6 +14,7 @@ import pydantic
 import yaml
 from kubeflow_trainer_api import models
 
+from webhook.apiserver.list_keys import LIST_KEYS
 from webhook.paths import Json
 
 HERE = Path(__file__).parent
@@ -68,8 +69,8 @@ def define(name: str, model: type[pydantic.BaseModel], definitions: Json, limits
     for key, field in properties.items():
         if field.get("type") == "integer":
             field["format"] = "int64" if key in limits["int64"] else "int32"
-        if field.get("type") == "array" and key in limits["listKeys"] and "$ref" in field["items"]:
-            field |= {"x-kubernetes-list-type": "map", "x-kubernetes-list-map-keys": limits["listKeys"][key]}
+        if field.get("type") == "array" and key in LIST_KEYS and "$ref" in field["items"]:
+            field |= {"x-kubernetes-list-type": "map", "x-kubernetes-list-map-keys": list(LIST_KEYS[key])}
     return overlay(schema, limits["overlay"].pop(name, {}))
 
 

@@ -77,6 +77,8 @@ class Mutation(NamedTuple):
     patch: Program
     inputs: Inputs
     for_each: Program | None = None
+    # Whether `patch` gives a map of defaults, and not a list of operations.
+    gives_defaults: bool = False
 
 
 class ParamSource(NamedTuple):

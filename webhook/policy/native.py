@@ -76,5 +76,19 @@ def _rule(expressions: Expressions, path: Path, name: str) -> Rule:
 
 def _mutation(expressions: Expressions, path: Path, name: str) -> Mutation:
     each = expressions.optional((*path, "forEach"), "list")
-    patch = expressions.required((*path, "jsonPatch"), "list", each)
-    return Mutation(name, patch, expressions.inputs(each, patch), each)
+    mutation = lookup(expressions.document.value, path)
+    if "defaults" not in mutation:
+        patch = expressions.required((*path, "jsonPatch"), "list", each)
+        return Mutation(name, patch, expressions.inputs(each, patch), each)
+    if "jsonPatch" in mutation:
+        expressions.complain(
+            (*path, "defaults"), "defaults takes the place of jsonPatch; keep one, or use two mutations"
+        )
+    item = each.shape[0] if each and isinstance(each.shape, list) else None
+    if isinstance(item, dict) and "pointer" not in item:
+        problem = "defaults cannot go into these items; use workload.pods, workload.containers or workload.jobs"
+        expressions.complain((*path, "forEach"), problem)
+    defaults = expressions.required((*path, "defaults"), "map", each)
+    # The item's pointer says where they go, though the expression does not read it.
+    inputs = expressions.inputs(each, defaults)._replace(reads_pointers=each is not None)
+    return Mutation(name, defaults, inputs, each, gives_defaults=True)

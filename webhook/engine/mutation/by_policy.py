@@ -48,6 +48,8 @@ class Patches(NamedTuple):
     items: list[Patch]
     # What is left of the budget that evaluating and applying them share.
     meter: Meter
+    # Defaults have operations of their own for a child's metadata, since the child may have what its parent lacks.
+    are_defaults: bool = False
 
     def applied_to(self, manifest: Json, kind: Kind) -> Json:
         """Raises EvalError or BudgetExceeded."""
@@ -68,6 +70,10 @@ def evaluate_patches(which: BoundMutation, workload: Workload, facts: Facts, rep
     if not conditions_hold(which.bound, scope, report):
         return patches
     report.evaluated += 1
+    if which.mutation.gives_defaults:
+        return Patches(
+            list(_defaults(which.mutation, workload, scope, patches.meter)), patches.meter, are_defaults=True
+        )
     for _ in each_item(items_of(which.mutation.for_each, scope), scope):
         patch = to_json(which.mutation.patch.evaluate(scope, patches.meter), patches.meter)
         if type(patch) is not list or not all(type(operation) is dict for operation in patch):
@@ -75,6 +81,15 @@ def evaluate_patches(which: BoundMutation, workload: Workload, facts: Facts, rep
         inner = workload.kind.inner
         patches.items.append([_redirected(operation, inner) for operation in patch] if inner else patch)
     return patches
+
+
+def _defaults(mutation: Mutation, workload: Workload, scope: Json, meter: Meter) -> Iterator[Patch]:
+    from webhook.engine.mutation.defaults import Defaulter  # Most runs of `check` have no such mutation.
+
+    defaulter = Defaulter(workload)
+    for _ in each_item(items_of(mutation.for_each, scope), scope):
+        defaults = to_json(mutation.patch.evaluate(scope, meter), meter)
+        yield defaulter.for_item(scope["item"], defaults) if mutation.for_each else defaulter.for_object(defaults)
 
 
 def _redirected(operation: Json, inner: Inner) -> Json:
@@ -115,7 +130,7 @@ def for_child(patches: Patches, parent: Workload) -> Patches:
         for operation in patch:
             if operation.get("op") == "test" or _points_below(operation, prefix):
                 operations.append(operation)
-            elif _points_below(operation, "/metadata"):
+            elif _points_below(operation, "/metadata") and not patches.are_defaults:
                 operations.append(operation | {"path": prefix + operation["path"]})
         items.append(operations)
     return patches._replace(items=items)

@@ -1,7 +1,7 @@
 """JSON Patch (RFC 6902), with the allowances that docs/policies.md describes."""
 
 import itertools
-from typing import Any
+from typing import Any, TypeVar
 
 import orjson
 
@@ -10,6 +10,7 @@ from webhook.cel.export import to_json
 from webhook.paths import Json, equal, item_name
 
 Patch = list[Json]
+T = TypeVar("T")
 
 
 class _TestFailed(Exception):
@@ -20,10 +21,10 @@ def apply_patches(document: Json, patches: list[Patch], meter: Meter) -> Json:
     """Raises EvalError."""
     if not any(patches):
         return document
-    patched = _copy(document)
+    patched = deep_copy(document)
     for patch in patches:
         may_be_dropped = any(operation.get("op") == "test" for operation in patch)
-        draft = _copy(patched) if may_be_dropped else patched
+        draft = deep_copy(patched) if may_be_dropped else patched
         try:
             for operation in patch:
                 _apply(draft, operation, meter)
@@ -33,9 +34,9 @@ def apply_patches(document: Json, patches: list[Patch], meter: Meter) -> Json:
     return patched
 
 
-def _copy(document: Json) -> Json:
+def deep_copy(value: T) -> T:
     try:
-        copy: Json = orjson.loads(orjson.dumps(document))
+        copy: T = orjson.loads(orjson.dumps(value))
     except orjson.JSONEncodeError:
         raise EvalError("the object is nested too deeply to be patched") from None
     return copy
