@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 
 from webhook.cel import CompileError, Program, Shape, compile_expression
+from webhook.cel.loading import compile_with_tree
 from webhook.documents.document import Document, InputError, InputErrors
 from webhook.paths import Path, format_path, lookup
 from webhook.policy.model import Inputs
@@ -46,10 +47,16 @@ class Expressions:
     """The compiler of one policy's expressions. It keeps their mistakes until `finish` raises them together.
 
     It compiles `variables` and `matchConditions` when it is made, since all other expressions depend on them.
+    With `checks_fields`, `finish` adds a warning for each field that the schemas do not have.
     """
 
-    def __init__(self, document: Document, environment: dict[str, Shape]) -> None:
+    def __init__(self, document: Document, environment: dict[str, Shape], checks_fields: bool = True) -> None:
         self.document = document
+        self._field_check = None
+        if checks_fields:
+            from webhook.policy.field_check import FieldCheck  # A run with only the built-in policies never needs it.
+
+            self._field_check = FieldCheck(document.value, environment)
         self._errors: list[InputError] = []
         self.warnings: list[str] = []
         shapes: dict[str, Shape] = {}
@@ -59,6 +66,8 @@ class Expressions:
         for path, name in self.entries("variables"):
             program = self.variables[name] = self.required((*path, "expression"))
             shapes[name] = program.shape
+            if self._field_check:
+                self._field_check.name_variable(name, program)
             self._reads[f"variables.{name}"] = self._all_reads([program])
         self.conditions = tuple(
             self.required((*path, "expression"), "bool") for path, _ in self.entries("matchConditions")
@@ -86,7 +95,7 @@ class Expressions:
         if each is not None:
             environment = environment | {"item": each.shape[0] if isinstance(each.shape, list) else None}
         try:
-            program = compile_expression(source, environment, _DOCUMENTS)
+            program, tree = compile_with_tree(source, environment, _DOCUMENTS)
             if returns and program.returns not in (None, returns):
                 raise CompileError(f"must give a {returns}, but gives {program.returns}")
         except CompileError as error:
@@ -95,6 +104,8 @@ class Expressions:
             self._errors.append(InputError(message, self.document.file, line, error.caret(source)))
             # With this stand-in the rest of the policy is still checked. `finish` raises before it could run.
             return compile_expression("null", {})
+        if self._field_check:
+            self._field_check.check(path, tree, program, each)
         return program
 
     def inputs(self, *programs: Program | None) -> Inputs:
@@ -119,6 +130,9 @@ class Expressions:
     def finish(self) -> None:
         if self._errors:
             raise InputErrors(self._errors)
+        for (path, offset), problem in self._field_check.warnings() if self._field_check else ():
+            line = self._line(path, lookup(self.document.value, path)[:offset])
+            self.warnings.append(str(InputError(f"{format_path(path)}: {problem}", self.document.file, line)))
 
     def _all_reads(self, programs: Iterable[Program]) -> frozenset[str]:
         """What the programs read, themselves or through the policy's variables."""

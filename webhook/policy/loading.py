@@ -64,9 +64,9 @@ class Sources(NamedTuple):
 @functools.cache
 def builtin_policies() -> list[Policy]:
     def build() -> list[Policy]:
-        # The test suite checks these against the schema, which spares every user from importing jsonschema.
+        # The test suite checks these against their schema, and the fields that they read, so that no user has to.
         files = Sources([BUILTIN_FOLDER]).policy_files()
-        return [compile_policy(document) for file in files for document in reading.read_file(file)]
+        return [compile_policy(document, checks_fields=False) for file in files for document in reading.read_file(file)]
 
     return cache.remember("builtin-policies", build, depends_on=cache.stamp(BUILTIN_FOLDER))
 
@@ -218,7 +218,7 @@ class _Loader:
         own = [binding for binding in bindings if binding.value["spec"]["policyName"] == policy.name]
         if not own:
             problem = f"ValidatingAdmissionPolicy '{policy.name}' does nothing: it has no binding"
-            self.notices.append(str(document.error((), problem)))
+            self.notices += [str(document.error((), problem)), *policy.warnings]
         param_kind = document.value["spec"].get("paramKind")
         self.policies += [standard.bind(policy, param_kind, binding, params) for binding in own]
 

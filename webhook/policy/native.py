@@ -9,10 +9,10 @@ from webhook.policy.model import DENY, Mutation, Policy, Rule
 _DEFAULT_KINDS = ("JobSet", "TrainJob", "TrainingRuntime", "ClusterTrainingRuntime")
 
 
-def compile_policy(document: Document) -> Policy:
+def compile_policy(document: Document, checks_fields: bool = True) -> Policy:
     """Takes a document that meets its schema. Raises InputErrors."""
     spec = document.value["spec"]
-    expressions = Expressions(document, POLICY_VARIABLES)
+    expressions = Expressions(document, POLICY_VARIABLES, checks_fields)
     rules = tuple(_rule(expressions, path, name) for path, name in expressions.entries("validations"))
     mutations = tuple(_mutation(expressions, path, name) for path, name in expressions.entries("mutations"))
     operations = spec.get("operations", ["CREATE", "UPDATE"])
