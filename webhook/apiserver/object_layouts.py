@@ -35,7 +35,7 @@ _POD_CONTROLLERS = {
         "minReadySeconds selector updateStrategy revisionHistoryLimit"
     ),
 }
-_CRON_JOBS = Resource("batch", ("v1",), "cronjobs", "CronJob", True)
+CRON_JOBS = Resource("batch", ("v1",), "cronjobs", "CronJob", True)
 _CRON_JOB_FIELDS = (
     "schedule timeZone startingDeadlineSeconds concurrencyPolicy suspend successfulJobsHistoryLimit"
     " failedJobsHistoryLimit"
@@ -100,7 +100,7 @@ def known_objects() -> dict[Resource, Layout]:
         JOBS: definition("JobSpec"),
         CLAIMS: definition("PersistentVolumeClaimSpec"),
         NAMESPACES: _spec("finalizers"),
-        _CRON_JOBS: _spec(_CRON_JOB_FIELDS, jobTemplate=definition("JobTemplateSpec")),
+        CRON_JOBS: _spec(_CRON_JOB_FIELDS, jobTemplate=definition("JobTemplateSpec")),
     }
     specs |= {resource: _spec(names, template=template) for resource, names in _POD_CONTROLLERS.items()}
     for kind, resource in TRAINING_KINDS.items():

@@ -3,11 +3,10 @@
 import functools
 from collections.abc import Iterator, Mapping
 
-from webhook.apiserver.object_layouts import any_object, definition, known_objects, object_of
+from webhook.apiserver.object_layouts import CRON_JOBS, any_object, definition, known_objects, object_of
 from webhook.cel import Shape, layouts
 from webhook.cel.layouts import SCALAR, UNKNOWN, Layout, Struct, WrittenMap, either, list_of, map_of, struct
 from webhook.cluster.interface import CLUSTER_RUNTIMES, JOBS, JOBSETS, NAMESPACES, TRAINING_KINDS, TRAINJOBS
-from webhook.kinds.loading import optional_resources
 from webhook.paths import Json
 from webhook.workload import view
 
@@ -57,6 +56,7 @@ def defaults_of_item(item: Layout) -> Layout:
     return either(map(_defaults_of_item, item))
 
 
+# One form must always give the same layout, or a literal that many mutations share would be gone through for each.
 @functools.lru_cache(maxsize=64)
 def _defaults_of_item(item: layouts.Form) -> Layout:
     if not isinstance(item, Struct) or isinstance(item, WrittenMap) or "spec" not in item.fields:
@@ -74,11 +74,9 @@ def defaults_of_object(objects: Layout) -> Layout:
 
 def _object_named(name: str) -> Layout:
     """For an entry of `kinds`. A user's own kind may have the name of one of Kubernetes' that is not built in."""
-    if name in TRAINING_KINDS:
-        return known_objects()[TRAINING_KINDS[name]]
-    for resource in (*TRAINING_KINDS.values(), *optional_resources()):
+    for resource in (*TRAINING_KINDS.values(), JOBS, CRON_JOBS):
         if name in (resource.kind, resource.full_name):
-            return object_of(resource.api_version, resource.kind)
+            return known_objects()[resource]
     return any_object()
 
 
