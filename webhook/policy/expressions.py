@@ -31,6 +31,8 @@ _VIEWS = ("workload", "oldWorkload")
 # These sets hold names as `Program.reads` gives them: `variable`, `variable.field`, or `.field` of any other value.
 _COMPARISONS = frozenset({"oldObject", "oldWorkload", *(f"workload.{field}" for field in view.COMPARING_FIELDS)})
 _NEEDING_TEMPLATE = frozenset(f"{holder}.{field}" for holder in (*_VIEWS, "") for field in view.FIELDS_NEEDING_TEMPLATE)
+# Far more often than the view's, these are the requests of some `resources` or of `workload.preemption`.
+_NEEDING_TEMPLATE -= {".requests"}
 _METADATA = frozenset({"object.metadata", "oldObject.metadata", "workload.name", "oldWorkload.name"})
 _TELLING_KINDS_APART = frozenset(
     {".spec", ".status", ".kind", ".apiVersion"}

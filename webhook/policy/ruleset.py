@@ -54,6 +54,8 @@ class Settings:
                 self.policies.append(
                     BoundPolicy(configured, params, own.get("action", DENY), own.get("projectPods", True))
                 )
+        if not any(bound.policy.applies_preemption_mode for bound in self.policies):
+            self.preemption = self.preemption._replace(is_applied=False)
         self._by_route: dict[Route, list[BoundPolicy]] = {}
 
     def for_route(self, route: Route) -> list[BoundPolicy]:

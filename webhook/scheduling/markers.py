@@ -49,6 +49,8 @@ class Preemption(NamedTuple):
     default_mode: str = Mode.NONE.value
     allowed_modes: tuple[str, ...] = MODES
     markers: Markers = Markers()
+    # Whether a policy is in force that has pods patched to their mode.
+    is_applied: bool = True
 
 
 def _toleration(key: str, value: str) -> Json:

@@ -4,18 +4,19 @@ from typing import Any
 
 from webhook.cel import Shape
 from webhook.workload.environment import Environment
-from webhook.workload.view import changes, general, jobsets, obstacles, placement, pods, trainer
+from webhook.workload.view import changes, general, images, jobsets, obstacles, placement, pods, trainer
 from webhook.workload.view.fields import View
 
 __all__ = ["COMPARING_FIELDS", "FIELDS_NEEDING_TEMPLATE", "SHAPE", "SHOWN_FIELDS", "Environment", "WorkloadView"]
 
 _FIELDS = general.FIELDS | pods.FIELDS | placement.FIELDS | changes.FIELDS | jobsets.FIELDS | trainer.FIELDS
-_FIELDS |= obstacles.FIELDS
+_FIELDS |= obstacles.FIELDS | images.FIELDS
 
 SHAPE: dict[str, Shape] = {name: field.shape for name, field in _FIELDS.items()}
 FIELDS_NEEDING_TEMPLATE = frozenset(name for name, field in _FIELDS.items() if field.needs_template)
 COMPARING_FIELDS = frozenset(name for name, field in _FIELDS.items() if field.compares)
 SHOWN_FIELDS = {name: field.shows for name, field in _FIELDS.items()}
+SHOWN_FIELDS["maySpot"] = ("nodeSelector", "tolerations")
 
 
 class WorkloadView(View):

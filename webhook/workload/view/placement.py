@@ -1,6 +1,6 @@
 """The fields of the view that are about where pods may run: preemption modes, and Kueue's flavors and topologies."""
 
-from webhook.paths import Json, format_path
+from webhook.paths import Json, format_path, format_pointer, lookup
 from webhook.scheduling import flavors
 from webhook.workload import relations
 from webhook.workload.modes import mode_requests
@@ -36,6 +36,15 @@ def _preemption(view: View) -> Json:
         "hasTolerations": bool(settings.markers.tolerations),
         "requests": requests,
     }
+
+
+def _queue_labels(view: View) -> list[Json]:
+    """There is none for a child, which goes through the queue as part of its parent."""
+    workload = view.workload
+    if workload.kind.is_template or workload.parent is not None or not workload.is_taken_by_kueue:
+        return []
+    path = (*workload.kind.queued_metadata, "labels", flavors.QUEUE_LABEL)
+    return [{"name": lookup(workload.checked, path) or "", "path": format_path(path), "pointer": format_pointer(path)}]
 
 
 def _flavors(view: View) -> dict[str, list[Json]]:
@@ -99,6 +108,7 @@ FIELDS = {
         record("allowedModes", "hasLabels", "hasTolerations", requests=[record("job", "mode", "path", "final")]),
         shows=("nodeSelector", "tolerations"),
     ),
+    "queueLabels": Field(_queue_labels, [record("name", "path", "pointer")], shows=("labels",)),
     "kueue": Field(_flavors),
     "flavorConflicts": Field(
         _flavor_conflicts, [record("job", "name", "value", "flavor", "flavorValue", "isNew", "path")], compares=True

@@ -3,16 +3,19 @@
 from typing import Any
 
 from webhook.apiserver.pods import CONTAINER_LISTS
+from webhook.apiserver.resources import added
 from webhook.cel import Record
+from webhook.cel.libraries.quantities import Quantity
 from webhook.cel.libraries.strings import quote
 from webhook.paths import Json, PathNamer, format_path, format_pointer
 from webhook.scheduling import preemption
-from webhook.workload import secrets
+from webhook.workload import secrets, totals
 from webhook.workload.model import PodSet, Workload, lazy
 from webhook.workload.secrets import SecretReference, Use
 from webhook.workload.view.fields import Field, Located, View, record
 
 POD = record("job", "count", "metadata", "spec", "path", "pointer", preemption=record("mode", "met", "reason", "path"))
+POD |= record("requests", "gpus", "maySpot")
 _SECRET_REF = record("name", "path", "fromRuntime", "isNew")
 
 
@@ -34,10 +37,28 @@ class _Pod(Record):
         if field == "pointer":
             return format_pointer(self._pod_set.path)
         self._deadline.check()
+        if field == "requests":
+            return totals.as_quantities(totals.requests_of_pod(self["spec"]))
+        if field == "gpus":
+            return totals.count_gpus(self["requests"])
+        if field == "maySpot":
+            from webhook.scheduling.spot_reach import may_spot  # Few policies ask.
+
+            return may_spot(self["spec"], self._mode, self._preemption)
         problem = preemption.shortfall(self["spec"], self._mode, self._preemption.markers)
         if problem is None:
             return Located(self._pod_set.path, mode=self._mode, met=True, reason="")
         return Located((*self._pod_set.spec_path, problem.field), mode=self._mode, met=False, reason=problem.reason)
+
+
+def _requests(view: View) -> dict[str, Quantity]:
+    """All pod sets count, even those that run one after the other, as they do for Kueue."""
+    of_pod_sets = (
+        {name: amount.nanos * pod["count"] for name, amount in pod["requests"].items()}
+        for pod in view["pods"]
+        if pod["count"] > 0
+    )
+    return totals.as_quantities(added(of_pod_sets))
 
 
 def _containers(view: View) -> list[Json]:
@@ -128,6 +149,8 @@ def _secret_refs(view: View) -> list[_SecretRef]:
 FIELDS = {
     "pods": Field(lambda view: [_Pod(pod_set, view) for pod_set in view.workload.pod_sets], [POD], needs_template=True),
     "podsByJob": Field(lambda view: {pod["job"]: pod for pod in view["pods"]}, needs_template=True),
+    "requests": Field(_requests, needs_template=True),
+    "gpus": Field(lambda view: totals.count_gpus(view["requests"]), needs_template=True),
     "containers": Field(_containers, [record("name", "job", "spec", "path", "pointer")], needs_template=True),
     "nodeSelectors": Field(
         _node_selectors, [record("job", "name", "value", "path")], needs_template=True, shows=("nodeSelector",)
