@@ -16,7 +16,7 @@ SUITES = sorted(str(file) for folder in ("policies", "examples") for file in (RO
 def test_the_cases_beside_each_policy(file):
     policies = suites.policies_beside(file, None)
     assert [
-        (c.fields["name"], problem) for c in suites.read_cases(file) for problem in suites.failures(c, policies)
+        (c.fields["name"], problem) for c in suites.read_cases(file) for problem in suites.run(c, policies).failures
     ] == []
 
 

@@ -117,6 +117,8 @@ def test_a_list_is_not_taken_for_its_items():
         "has(object.spec.runtimeRef) || has(object.spec.replicatedJobs) || has(object.spec.mlPolicy)",
         "has(object.spec.podTemplateOverrides)",
         "object.status.anything.at.all",
+        "workload.gpus > 0 && workload.requests.cpu == workload.requests['acme.io/fpga']",
+        "workload.pods.all(p, p.maySpot || p.gpus > 0 || has(p.requests.memory))",
         "params.limits.unlisted.gpus > 0",
         "request.userInfo.extra.scopes.size() > 0 && request.options.fieldManager == ''",
         "workload.changes.all(c, c.new.whatever)",

@@ -52,7 +52,7 @@ def evaluate(
             continue
         for params in _params_for(target, bound, environment, report):
             scope = scope_for(variables, bound.policy, params)
-            if bound.policy.conditions and not conditions_hold(bound, scope, report):
+            if bound.policy.conditions and not _conditions_hold(target, bound, scope, report):
                 continue
             report.evaluated += 1
             for rule in rules:
@@ -70,6 +70,17 @@ def evaluate(
             for key, program in bound.policy.annotations:
                 _annotate(bound, key, program, scope, report)
     return report
+
+
+def _conditions_hold(target: Target, bound: BoundPolicy, scope: Json, report: Report) -> bool:
+    """A condition about what a missing template would supply neither rules a policy out nor fails it."""
+    problem, inputs = target.template_problem, bound.policy.condition_inputs
+    if problem is None or not (inputs.needs_template or (target.derivation and "spec" in inputs.field_names)):
+        return conditions_hold(bound, scope, report)
+    if conditions_hold(bound, scope, Report()):
+        return True
+    report.add_missing_template(bound, strongest_action(bound.policy), problem)
+    return False
 
 
 def _rules_for(target: Target, policy: Policy, has_judged_parent: bool) -> Sequence[Rule]:

@@ -8,7 +8,7 @@ from webhook import engine
 from webhook.cluster.files import FileCluster
 from webhook.documents import reading
 from webhook.documents.document import Document, InputError
-from webhook.engine import Finding
+from webhook.engine import Finding, Verdict
 from webhook.kinds.loading import optional_resources, switched_on
 from webhook.kinds.model import Kind, Provenance
 from webhook.offline.simulator import Simulator, user_info
@@ -123,8 +123,14 @@ def _kinds_named_by(policies: list[Policy]) -> list[str]:
     return [resource.full_name for resource in optional_resources()] if ALL_KINDS in names else names
 
 
-def failures(case: Case, under_test: UnderTest) -> Iterator[str]:
-    """How the case's outcome differs from what it expects."""
+class Outcome(NamedTuple):
+    # How the verdict differs from what the case expects.
+    failures: list[str]
+    # Why, for each part of the policy that could not be evaluated.
+    unchecked: list[str]
+
+
+def run(case: Case, under_test: UnderTest) -> Outcome:
     fields = case.fields
     manifest = case.manifest("object", "set") or {}
     old = case.manifest("oldObject", "setOld")
@@ -134,10 +140,17 @@ def failures(case: Case, under_test: UnderTest) -> Iterator[str]:
     ]
     request = simulator.request(manifest, old and simulator.received(old))
     verdict = engine.review(request, simulator.rules, _CaseCluster(context, fields.get("permissions")))
+    return Outcome(list(_failures(fields, verdict)), verdict.unchecked)
+
+
+def _failures(fields: Json, verdict: Verdict) -> Iterator[str]:
     if not verdict.evaluated and not verdict.findings:
         yield "no rule was evaluated; check the kind, the operation (oldObject makes an update) and matchConditions"
-    if bool(verdict.unchecked) != fields.get("unchecked", False):
-        yield f"unchecked: {'; '.join(verdict.unchecked)}" if verdict.unchecked else "nothing stayed unchecked"
+    if verdict.unchecked and not fields.get("unchecked"):
+        yield f"unchecked: {'; '.join(verdict.unchecked)}"
+        yield "give the case what it lacks under `context` or `permissions`, or expect this with `unchecked: true`"
+    elif fields.get("unchecked") and not verdict.unchecked:
+        yield "nothing stayed unchecked"
     remaining = list(verdict.findings)
     for expected in fields.get("findings", ()):
         match = next((finding for finding in remaining if _is_as_expected(finding, expected)), None)

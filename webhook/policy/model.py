@@ -114,6 +114,8 @@ class Policy(NamedTuple):
     restates_crd_rules: bool = False
     # What is probably a mistake, but does not keep it from loading. Each names its place.
     warnings: tuple[str, ...] = ()
+    # What the match conditions read.
+    condition_inputs: Inputs = Inputs()
     format: Format = Format.POLICY
     # The remaining fields are for formats in Kubernetes' style. Only a ValidatingAdmissionPolicy has a binding.
     binding: str = ""

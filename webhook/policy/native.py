@@ -33,6 +33,7 @@ def compile_policy(document: Document, checks_fields: bool = True) -> Policy:
         file=document.file,
         matches=(),
         conditions=expressions.conditions,
+        condition_inputs=expressions.inputs(),
         variables=expressions.variables,
         rules=rules,
         ignores_errors=spec.get("failurePolicy") == "Ignore",

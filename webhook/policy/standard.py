@@ -36,6 +36,7 @@ def compile_admission_policy(document: Document) -> Policy:
         file=document.file,
         matches=(spec["matchConstraints"],),
         conditions=expressions.conditions,
+        condition_inputs=expressions.inputs(),
         variables=expressions.variables,
         rules=tuple(rules),
         ignores_errors=spec.get("failurePolicy") == "Ignore",
