@@ -63,4 +63,4 @@ def test_the_fields_that_a_watch_keeps_are_enough_for_each_case_of_a_policy(name
     for case in suites.read_cases(file):
         context = [trims.get(item["kind"], dict)(item) for item in case.fields.get("context", ())]
         trimmed = case._replace(fields=case.fields | {"context": context})
-        assert list(suites.failures(trimmed, policies)) == [], case.fields["name"]
+        assert suites.run(trimmed, policies).failures == [], case.fields["name"]
