@@ -21,11 +21,12 @@ def rules(settings=None, policies=(), builtin=True):
         return load(Sources([folder], f"{folder}/config.json", builtin))
 
 
-def review(manifest, rule_set, old=None, user="alice", context=(), namespace="default"):
+def review(manifest, rule_set, old=None, user="alice", context=(), namespace="default", groups=()):
     cluster = FileCluster({**item, "metadata": {"namespace": namespace} | item["metadata"]} for item in context)
     operation, name = "CREATE" if old is None else "UPDATE", manifest["metadata"].get("name", "")
     resource = TRAINING_KINDS.get(manifest["kind"]) or guess_resource(manifest)
-    request = engine.Request(operation, resource, namespace, name, {"username": user}, manifest, old)
+    who = {"username": user} | ({"groups": list(groups)} if groups else {})
+    request = engine.Request(operation, resource, namespace, name, who, manifest, old)
     return engine.review(request, rule_set, cluster)
 
 

@@ -17,11 +17,13 @@ from webhook.engine import oversize, scaling
 from webhook.engine.evaluate import evaluate
 from webhook.engine.expand import expand, once_kueue_lets_go
 from webhook.engine.mutation import mutate_object, with_mark, with_mutated_child
+from webhook.engine.mutation.withheld import report_withheld
 from webhook.engine.read_facts import note_failed_read, read_facts
 from webhook.engine.report import Report
 from webhook.engine.request import CREATE, Facts, Request
-from webhook.engine.tolerate import Judged, Precedents, Writer, apply_exceptions, tolerate, tolerate_failed_reads
+from webhook.engine.tolerate import Judged, Precedents, Writer, tolerate, tolerate_failed_reads
 from webhook.engine.verdict import ENGINE, Finding, Outcome, Verdict
+from webhook.engine.waivers import apply_exceptions
 from webhook.kinds.model import Provenance
 from webhook.paths import Json, lookup, with_value
 from webhook.policy.config import Waiver
@@ -42,6 +44,8 @@ def mutate(request: Request, rules: RuleSet, cluster: Cluster) -> Verdict:
         oversize.check_sizes(facts)
         manifest, problems = mutate_object(facts)
         if facts.workload is not None and manifest is not None:
+            if facts.settings.withheld:
+                problems.extend(report_withheld(facts.workload, manifest, facts))
             manifest = with_mark(facts.workload.edited(manifest), facts, rules.kinds)
     except (TooLarge, OutOfTime) as error:
         least = facts.workload and facts.workload.edited(oversize.with_least_mutation(facts.workload, facts))
@@ -51,7 +55,11 @@ def mutate(request: Request, rules: RuleSet, cluster: Cluster) -> Verdict:
     except Malformed as error:
         return _malformed(error, request, rules)
     report.extend(problems)
-    return _verdict(report, manifest, facts, rules)
+    verdict = _verdict(report, manifest, facts, rules)
+    if facts.skipped and request.operation == CREATE:
+        waivers = [*verdict.waivers, *(skipped.waiver for skipped in facts.skipped)]
+        return verdict._replace(waivers=list(dict.fromkeys(waivers)))
+    return verdict
 
 
 def validate(request: Request, rules: RuleSet, cluster: Cluster) -> Verdict:

@@ -9,6 +9,7 @@ from webhook.engine import writers
 from webhook.engine.report import Report
 from webhook.engine.request import Facts, Request
 from webhook.engine.verdict import ENGINE, Finding, Outcome
+from webhook.engine.waivers import without_skipped_mutations
 from webhook.kinds.model import Kind, Kinds, Provenance
 from webhook.paths import Json
 from webhook.policy import matching
@@ -50,7 +51,10 @@ def read_facts(request: Request, rules: RuleSet, cluster: Cluster) -> tuple[Fact
         workload = Workload(kind, request.object, old=old, parent=parent, is_stored=request.stored, deadline=deadline)
         workload = _with_template(workload, rules.kinds, environment)
     maker = writers.judged_maker(request, writer, rules.kinds) if workload else None
-    return Facts(request, settings, environment, workload, is_parent_unknown, maker), report
+    facts = Facts(request, settings, environment, workload, is_parent_unknown, maker)
+    if rules.config.waivers_of_mutations:
+        facts = without_skipped_mutations(facts, rules.config.waivers_of_mutations)
+    return facts, report
 
 
 def _check_version(kind: Kind, request: Request) -> None:

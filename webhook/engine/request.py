@@ -1,11 +1,13 @@
 """What the engine is asked, and what is known about it before any policy runs."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from webhook.cluster.interface import Resource
 from webhook.deadline import Deadline
 from webhook.kinds.model import Kind
 from webhook.paths import Json
+from webhook.policy.config import Waiver
 from webhook.policy.matching import Route
 from webhook.policy.ruleset import Settings
 from webhook.workload.model import Workload
@@ -53,6 +55,13 @@ class Request(NamedTuple):
         return self._replace(operation=operation, resource=resource, object=workload.manifest, old=old, original=None)
 
 
+class Skipped(NamedTuple):
+    """An exception that keeps a policy from mutating this object."""
+
+    waiver: Waiver
+    mutation_ids: Sequence[str]
+
+
 class Facts(NamedTuple):
     request: Request
     # The policies and the configuration in force in the request's namespace.
@@ -64,6 +73,11 @@ class Facts(NamedTuple):
     is_parent_unknown: bool
     # If a controller writes this object to run a job that has been judged already, the kind of that job.
     judged_maker: Kind | None = None
+    # What these skip is missing from `settings`.
+    skipped: tuple[Skipped, ...] = ()
+
+    def under(self, settings: Settings) -> "Facts":
+        return self._replace(settings=settings, environment=self.environment._replace(preemption=settings.preemption))
 
     def installed_fields(self) -> frozenset[str]:
         """The fields that the cluster's version of the written kind has in its `spec`. Raises ReadFailed."""

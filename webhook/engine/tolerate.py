@@ -3,20 +3,19 @@
 docs/guarantees.md has these rules as a table.
 """
 
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection
 from typing import NamedTuple
 
 from webhook.engine.precedents import identity_of, with_precedent
-from webhook.engine.request import CREATE, Facts, Request
+from webhook.engine.request import CREATE, Facts
 from webhook.engine.verdict import Finding, Outcome
 from webhook.kinds.origins import SetBy
 from webhook.paths import PathNamer, starts_with
-from webhook.policy.config import Waiver
 from webhook.policy.model import DENY, WARN, weaker
 from webhook.scheduling.flavors import KUEUE
 from webhook.scheduling.markers import Preemption
 from webhook.workload import footprints, updates
-from webhook.workload.model import Workload, name_of
+from webhook.workload.model import Workload
 
 # A timeout or a failed read says nothing about the object, so it neither needs a precedent nor is one.
 _ABOUT_THE_OBJECT = (Outcome.VIOLATION, Outcome.ERROR)
@@ -180,17 +179,3 @@ def tolerate_failed_reads(findings: list[Finding], facts: Facts) -> list[Finding
     if facts.workload is not None and not facts.environment.writer and not updates.only_schedules(facts.workload):
         return findings
     return [f._replace(action=weaker(f.action, WARN)) if f.outcome is Outcome.FAILED_READ else f for f in findings]
-
-
-def apply_exceptions(
-    findings: list[Finding], waivers: Sequence[Waiver], request: Request
-) -> tuple[list[Finding], list[Waiver]]:
-    """The findings that no exception sets aside, and the exceptions that were used."""
-    name = request.name or name_of(request.object or {})
-    by_policy: dict[str, Waiver] = {}
-    for waiver in waivers:
-        if waiver.covers(request.namespace, name, request.username):
-            by_policy.setdefault(waiver.policy, waiver)
-    used = [by_policy[finding.policy] for finding in findings if finding.is_from_policy and finding.policy in by_policy]
-    kept = [finding for finding in findings if not (finding.is_from_policy and finding.policy in by_policy)]
-    return kept, list(dict.fromkeys(used))

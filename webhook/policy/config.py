@@ -45,6 +45,23 @@ class Waiver(NamedTuple):
     name: str = "*"
     users: tuple[str, ...] = ()
     expires: datetime.date | None = None
+    rule: str | None = None
+    groups: tuple[str, ...] = ()
+    skips_mutations: bool = False
+
+    @classmethod
+    def of(cls, entry: Json) -> "Waiver":
+        return cls(
+            entry["policy"],
+            entry["namespace"],
+            entry["reason"],
+            entry.get("name", "*"),
+            tuple(entry.get("users", ())),
+            _date(entry.get("expires")),
+            entry.get("rule"),
+            tuple(entry.get("groups", ())),
+            entry.get("skipMutations", False),
+        )
 
     def has_expired(self) -> bool:
         return self.expires is not None and datetime.datetime.now(datetime.UTC).date() > self.expires
@@ -52,9 +69,15 @@ class Waiver(NamedTuple):
     def is_for(self, namespace: str) -> bool:
         return fnmatchcase(namespace, self.namespace)
 
-    def covers(self, namespace: str, name: str, user: str) -> bool:
+    def covers(self, namespace: str, name: str, user: Json) -> bool:
+        """`user` is the request's `userInfo`."""
         named = self.is_for(namespace) and fnmatchcase(name, self.name)
-        return named and (not self.users or user in self.users) and not self.has_expired()
+        return named and self._is_for_user(user) and not self.has_expired()
+
+    def _is_for_user(self, user: Json) -> bool:
+        if not self.users and not self.groups:
+            return True
+        return user.get("username") in self.users or any(group in self.groups for group in user.get("groups") or ())
 
 
 class Config:
@@ -62,10 +85,8 @@ class Config:
         self._base = value = value or {}
         self._overrides: list[Json] = value.get("overrides", [])
         self.override_count = len(self._overrides)
-        self.waivers = [
-            Waiver(**entry | {"users": tuple(entry.get("users", ())), "expires": _date(entry.get("expires"))})
-            for entry in value.get("exceptions", ())
-        ]
+        self.waivers = [Waiver.of(entry) for entry in value.get("exceptions", ())]
+        self.waivers_of_mutations = [waiver for waiver in self.waivers if waiver.skips_mutations]
         self.controllers: dict[str, list[str]] = _CONTROLLERS | value.get("controllers", {})
         self.roles: dict[str, str] = {user: role for role, users in self.controllers.items() for user in users}
         self.workload_kinds: list[str] = value.get("workloadKinds", [])
@@ -134,6 +155,10 @@ def read_config(document: Document, policies: Mapping[str, Policy | None]) -> Co
     for index, entry in enumerate(document.value.get("exceptions", ())):
         if entry["policy"] not in policies:
             errors.append(_unknown_policy(document, ("exceptions", index, "policy"), entry["policy"], policies))
+        elif (policy := policies[entry["policy"]]) and "rule" in entry:
+            names = [rule.name for rule in policy.rules] + [mutation.name for mutation in policy.mutations]
+            if entry["rule"] not in names:
+                errors.append(_unknown_rule(document, ("exceptions", index, "rule"), policy, entry["rule"], names))
         try:
             _date(entry.get("expires"))
         except ValueError:
@@ -145,6 +170,10 @@ def read_config(document: Document, policies: Mapping[str, Policy | None]) -> Co
 
 def _unknown_policy(document: Document, path: Path, name: str, policies: Mapping[str, Policy | None]) -> InputError:
     return document.error(path, f"unknown policy '{name}'{suggestion(name, policies)}")
+
+
+def _unknown_rule(document: Document, path: Path, policy: Policy, rule: str, known: list[str]) -> InputError:
+    return document.error(path, f"policy '{policy.name}' has no rule '{rule}'{suggestion(rule, known)}")
 
 
 def _layer_errors(
@@ -159,8 +188,7 @@ def _layer_errors(
         rule_names = [rule.name for rule in policy.rules] if policy else []
         for rule in settings.get("rules", {}):
             if policy and rule not in rule_names:
-                problem = f"policy '{name}' has no rule '{rule}'{suggestion(rule, rule_names)}"
-                yield document.error((*path, "rules", rule), problem)
+                yield _unknown_rule(document, (*path, "rules", rule), policy, rule, rule_names)
         defaults = (policy and policy.params) or {}
         for key, value in settings.get("params", {}).items():
             place = (*path, "params", key)

@@ -8,6 +8,8 @@ from webhook.cel import Program
 from webhook.paths import Json
 
 DENY, WARN, AUDIT = "Deny", "Warn", "Audit"
+# What Config may do with a policy's mutations, besides WARN and AUDIT.
+APPLY = "Apply"
 # In `kinds`, this stands for all that are switched on.
 ALL_KINDS = "*"
 # The weakest comes first.
@@ -122,3 +124,11 @@ class Policy(NamedTuple):
     actions: tuple[str, ...] = (DENY,)
     param_source: ParamSource | None = None
     annotations: tuple[tuple[str, Program], ...] = ()
+
+    @property
+    def mutates(self) -> bool:
+        return bool(self.mutations) or self.applies_preemption_mode
+
+    def id_of(self, mutation: Mutation) -> str:
+        """What the record of a mutated object calls the mutation."""
+        return f"{self.name}/{mutation.name}"

@@ -8,7 +8,8 @@ from webhook.paths import Json
 from webhook.policy import matching
 from webhook.policy.config import Config
 from webhook.policy.matching import Route
-from webhook.policy.model import ALL_KINDS, DENY, Policy, Rule
+from webhook.policy.model import ALL_KINDS, APPLY, DENY, Policy, Rule, weaker
+from webhook.scheduling.markers import Preemption
 
 # Requests choose the keys of both indexes, so each is emptied when it gets this large.
 _MAX_INDEXED = 1024
@@ -38,25 +39,69 @@ def configured_rules(policy: Policy, settings: Json, cannot_start: str) -> tuple
     return tuple(rules)
 
 
+def strongest_allowed(policy: Policy, settings: Json) -> str:
+    """The cap on a policy's findings. Pods cannot be denied for lacking a spot patch that Config withholds."""
+    cap: str = settings.get("action", DENY)
+    if policy.applies_preemption_mode and settings.get("mutations", APPLY) != APPLY:
+        return weaker(cap, settings["mutations"])
+    return cap
+
+
+class Withheld(NamedTuple):
+    """A policy whose mutations Config wants reported and not applied."""
+
+    # With its mutations.
+    bound: BoundPolicy
+    action: str
+
+
+def _without_mutations(bound: BoundPolicy) -> BoundPolicy:
+    return bound._replace(policy=bound.policy._replace(mutations=(), applies_preemption_mode=False))
+
+
+def _replaced(bound: BoundPolicy, policy: Policy) -> BoundPolicy:
+    return bound._replace(policy=policy) if bound.policy.name == policy.name else bound
+
+
 class Settings:
     """What is in force in the namespaces that share a set of overrides."""
 
-    def __init__(self, policies: Sequence[Policy], kinds: Kinds, config: Config, overrides: tuple[int, ...]) -> None:
+    def __init__(
+        self, policies: Sequence[BoundPolicy], kinds: Kinds, preemption: Preemption, withheld: Sequence[Withheld] = ()
+    ) -> None:
+        self.policies = policies
         self.kinds = kinds
-        self.preemption = config.preemption(overrides)
+        self.preemption = preemption._replace(is_applied=any(b.policy.applies_preemption_mode for b in policies))
+        self.withheld = withheld
+        self._by_route: dict[Route, list[BoundPolicy]] = {}
+
+    @classmethod
+    def under(cls, config: Config, overrides: tuple[int, ...], policies: Sequence[Policy], kinds: Kinds) -> "Settings":
         cannot_start = config.cannot_start(overrides)
-        self.policies: list[BoundPolicy] = []
+        in_force, withheld = [], []
         for policy in policies:
             own = config.policy_settings(policy.name, overrides)
-            if own.get("enabled", policy.enabled):
-                params = None if policy.params is None else policy.params | own["params"]
-                configured = policy._replace(rules=configured_rules(policy, own["rules"], cannot_start))
-                self.policies.append(
-                    BoundPolicy(configured, params, own.get("action", DENY), own.get("projectPods", True))
-                )
-        if not any(bound.policy.applies_preemption_mode for bound in self.policies):
-            self.preemption = self.preemption._replace(is_applied=False)
-        self._by_route: dict[Route, list[BoundPolicy]] = {}
+            if not own.get("enabled", policy.enabled):
+                continue
+            params = None if policy.params is None else policy.params | own["params"]
+            configured = policy._replace(rules=configured_rules(policy, own["rules"], cannot_start))
+            bound = BoundPolicy(configured, params, strongest_allowed(policy, own), own.get("projectPods", True))
+            if policy.mutates and own.get("mutations", APPLY) != APPLY:
+                withheld.append(Withheld(bound, own["mutations"]))
+                bound = _without_mutations(bound)
+            in_force.append(bound)
+        return cls(in_force, kinds, config.preemption(overrides), withheld)
+
+    def with_policy(self, policy: Policy) -> "Settings":
+        """These settings, with this in place of the policy of the same name. A withheld one stays withheld."""
+        withheld = [held._replace(bound=_replaced(held.bound, policy)) for held in self.withheld]
+        if any(held.bound.policy is policy for held in withheld):
+            return Settings(self.policies, self.kinds, self.preemption, withheld)
+        return Settings([_replaced(bound, policy) for bound in self.policies], self.kinds, self.preemption, withheld)
+
+    def applying(self, policy: Policy) -> "Settings":
+        """The settings under which to try what a withheld policy would do."""
+        return Settings([_replaced(bound, policy) for bound in self.policies], self.kinds, self.preemption)
 
     def for_route(self, route: Route) -> list[BoundPolicy]:
         found = self._by_route.get(route)
@@ -104,5 +149,5 @@ class RuleSet:
         if found is None:
             if len(self._settings) >= _MAX_INDEXED:
                 self._settings.clear()
-            found = self._settings[overrides] = Settings(self.policies, self.kinds, self.config, overrides)
+            found = self._settings[overrides] = Settings.under(self.config, overrides, self.policies, self.kinds)
         return found

@@ -12,9 +12,10 @@ from webhook.documents.reading import read_all
 from webhook.offline import explaining
 from webhook.paths import Json
 from webhook.policy import matching
+from webhook.policy.config import Waiver
 from webhook.policy.loading import BUILTIN_FOLDER, Sources
-from webhook.policy.model import ACTIONS, DENY, Policy, weaker
-from webhook.policy.ruleset import RuleSet, configured_rules
+from webhook.policy.model import ACTIONS, APPLY, Policy, weaker
+from webhook.policy.ruleset import RuleSet, configured_rules, strongest_allowed
 from webhook.text import printable, suggestion
 
 
@@ -68,18 +69,22 @@ def _entry(policy: Policy, rules: RuleSet, namespace: str, overrides: tuple[int,
         "actions": sorted(actions, key=ACTIONS.index, reverse=True),
         "rules": rule_entries,
         "mutates": bool(policy.mutations),
+        "mutations": settings.get("mutations", APPLY) if policy.mutates else None,
         "appliesTo": explaining.applies_to(policy),
         "params": (policy.params or {}) | settings["params"],
-        "exceptions": [
-            waiver._asdict() | {"expires": waiver.expires and str(waiver.expires), "expired": waiver.has_expired()}
-            for waiver in waivers
-        ],
+        "exceptions": [_exception_entry(waiver) for waiver in waivers],
     }
+
+
+def _exception_entry(waiver: Waiver) -> Json:
+    entry = waiver._asdict() | {"expires": waiver.expires and str(waiver.expires), "expired": waiver.has_expired()}
+    entry["skipMutations"] = entry.pop("skips_mutations")
+    return entry
 
 
 def _rule_entries(policy: Policy, settings: Json, cannot_start: str) -> list[Json]:
     """Each rule as Config leaves it. The policy's own `action` caps whatever was set for a rule."""
-    cap = settings.get("action", DENY)
+    cap = strongest_allowed(policy, settings)
     in_force = {rule.name: rule for rule in configured_rules(policy, settings["rules"], cannot_start)}
     entries = []
     for written in policy.rules:
@@ -112,6 +117,8 @@ def _state(entry: Json) -> str:
     if not entry["enabled"]:
         return "off"
     mutate = ["Mutate"] if entry["mutates"] else []
+    if entry["mutations"] not in (None, APPLY):
+        mutate = [f"Mutate ({entry['mutations']} only)"]
     return ", ".join(entry["actions"] + mutate) or "off"
 
 
@@ -122,13 +129,16 @@ def _pairs(values: Json) -> str:
 def _print_exceptions(entry: Json) -> None:
     for waiver in entry["exceptions"]:
         scope = f"{waiver['namespace']}/{waiver['name']}"
-        if waiver["users"]:
-            scope += f", by {', '.join(waiver['users'])}"
+        if who := [*waiver["users"], *(f"group {group}" for group in waiver["groups"])]:
+            scope += f", by {', '.join(who)}"
+        if waiver["skipMutations"]:
+            scope += ", not mutated"
         if waiver["expired"]:
             scope += f", expired {waiver['expires']}"
         elif waiver["expires"]:
             scope += f", until {waiver['expires']}"
-        terminal.say(printable(f"Exception to {entry['name']}: {scope}: {waiver['reason']}"))
+        rule = f"/{waiver['rule']}" if waiver["rule"] else ""
+        terminal.say(printable(f"Exception to {entry['name']}{rule}: {scope}: {waiver['reason']}"))
 
 
 def _explain(policy: Policy, entry: Json) -> None:

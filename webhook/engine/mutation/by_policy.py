@@ -26,8 +26,7 @@ class BoundMutation(NamedTuple):
 
     @property
     def id(self) -> str:
-        """What the record calls it."""
-        return f"{self.bound.policy.name}/{self.mutation.name}"
+        return self.bound.policy.id_of(self.mutation)
 
     def covers(self, kind: Kind, settings: Settings) -> bool:
         return settings.covers(self.bound, Route(kind.resource, CREATE))

@@ -33,7 +33,8 @@ def mutate_new_parent(written: Workload, facts: Facts, report: Report) -> Json:
     bare = renderer.without_entries(written.checked, ALL_PATCHERS)
     original = written.edited(without_earlier_mutations(bare, written, [which.id for which in mutations]))
     parent = original
-    done: list[AppliedMutation] = []
+    # The exception may be for this writer alone. Recorded as done, what it skips is not run on the child either.
+    done = [AppliedMutation(by) for skipped in facts.skipped for by in skipped.mutation_ids]
     for which in mutations:
         try:
             parent, mutation = _mutated(which, parent, done, facts, report)
