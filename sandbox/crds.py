@@ -6,6 +6,7 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from webhook.apiserver.catalog import builtin_definitions
+from webhook.cli.policy_reports.reports import CLUSTER_POLICY_REPORTS, POLICY_REPORTS
 from webhook.cluster import inventory
 from webhook.cluster.interface import FLAVORS, TRAINING_KINDS, WORKLOADS, Resource
 from webhook.kinds.model import Kind
@@ -60,6 +61,11 @@ def location(scratch: Path) -> Path:
 def of_queues(scratch: Path) -> list[Path]:
     """Files with the CRDs of Kueue's queues and of what they name."""
     return [_file_for(resource, scratch) for resource in _QUEUE_KINDS]
+
+
+def of_reports(scratch: Path) -> list[Path]:
+    """Files with the CRDs of PolicyReport and ClusterPolicyReport."""
+    return [_file_for(resource, scratch) for resource in (POLICY_REPORTS, CLUSTER_POLICY_REPORTS)]
 
 
 def of_kinds(kinds: Iterable[Kind], scratch: Path) -> list[Path]:

@@ -128,6 +128,19 @@ networkPolicy:
   to: []
   apiServerPorts: [443, 6443]
 
+# A CronJob that keeps a PolicyReport for each object with findings (docs/reports.md). It needs the reports' CRDs.
+reports:
+  enabled: false
+  schedule: "17 * * * *"
+  # Such as Europe/Paris. Default: that of kube-controller-manager.
+  timeZone: ""
+  # true starts no more runs, and leaves the reports as they are.
+  suspend: false
+  # A run that takes longer is ended, and counts as failed.
+  activeDeadlineSeconds: 3000
+  # Default: the webhook's `resources`.
+  resources: {}
+
 # The first two need the Prometheus Operator's CRDs, and the third Grafana's dashboard sidecar.
 serviceMonitor:
   enabled: false

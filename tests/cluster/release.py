@@ -7,12 +7,13 @@ import json
 import select
 import socket
 import ssl
+import subprocess
 import sys
 import threading
 
 from sandbox import ROOT
 from sandbox.client import Client
-from sandbox.processes import LOOPBACK, free_port, wait_for
+from sandbox.processes import LOOPBACK, clean_environment, free_port, wait_for
 from sandbox.server import Server
 from tests.serving import project
 
@@ -80,7 +81,23 @@ class Release:
     def sync_volumes(self):
         pod = self.get("deployment/traingate")["spec"]["template"]["spec"]
         (self.container,) = pod["containers"]
-        mounts = {mount["name"]: self.folder / mount["mountPath"][1:] for mount in self.container["volumeMounts"]}
+        self._mount_volumes(pod, self.folder)
+
+    def run_pod(self, pod):
+        """Runs a pod to its end, with its own volumes and its own account."""
+        folder = self.folder / f"pod-{next(_numbers)}"
+        folder.mkdir()
+        self._mount_volumes(pod, folder)
+        (folder / "token").write_text(self.kubectl("create", "token", pod["serviceAccountName"]).stdout)
+        arguments = [argument.replace("=/etc/", f"={folder}/etc/") for argument in pod["containers"][0]["args"]]
+        command = [sys.executable, "-c", _IN_POD, folder / "token", self.cluster.folder / "ca.crt", *arguments]
+        environment = clean_environment() | {"HOME": str(folder), "KUBERNETES_SERVICE_HOST": LOOPBACK}
+        environment |= {"KUBERNETES_SERVICE_PORT": str(self.cluster.port)}
+        environment.pop("KUBECONFIG", None)
+        return subprocess.run(command, env=environment, capture_output=True, text=True, check=False)
+
+    def _mount_volumes(self, pod, root):
+        mounts = {mount["name"]: root / mount["mountPath"][1:] for mount in pod["containers"][0]["volumeMounts"]}
         for volume in pod["volumes"]:
             if "configMap" in volume:
                 project(mounts[volume["name"]], self.get(f"configmap/{volume['configMap']['name']}").get("data", {}))

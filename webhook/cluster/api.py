@@ -65,6 +65,16 @@ class Api:
         self._credentials = credentials
         # A pool's connections have all shown the same client certificate, so a renewed one gets a new pool.
         self._pool_for = functools.lru_cache(maxsize=1)(credentials.new_pool)
+        self._failures: list[ReadFailed] | None = None
+
+    @contextlib.contextmanager
+    def noting_failures(self) -> Iterator[list[ReadFailed]]:
+        """Gives a list of the calls that fail in the block, whoever catches the error. It is for a single thread."""
+        self._failures = []
+        try:
+            yield self._failures
+        finally:
+            self._failures = None
 
     @contextlib.contextmanager
     def _open(
@@ -112,6 +122,16 @@ class Api:
 
     def call(
         self, method: str, path: str, deadline: float, body: Any = None, content_type: str = _JSON, accept: str = _JSON
+    ) -> Json:
+        try:
+            return self._call_patiently(method, path, deadline, body, content_type, accept)
+        except ReadFailed as error:
+            if self._failures is not None:
+                self._failures.append(error)
+            raise
+
+    def _call_patiently(
+        self, method: str, path: str, deadline: float, body: Any, content_type: str, accept: str
     ) -> Json:
         pause = 0.05
         with self.waiting():

@@ -1,56 +1,127 @@
 """`traingate audit`."""
 
-import time
+import re
 
 import click
 
-from webhook.cli import options
-from webhook.cli.reports import report
+from webhook.cli import options, terminal
+from webhook.cli.policy_reports.keeping import Gaps, Keeper
+from webhook.cli.policy_reports.reports import Report, report_on
+from webhook.cli.reports import report, text
 from webhook.cli.results import Run, result_of
-from webhook.cluster.interface import ReadFailed
 from webhook.documents.document import InputError
-from webhook.offline import auditing
+from webhook.documents.writing import to_yaml
+from webhook.offline.sweeping import Extent, Sweep
 from webhook.policy.loading import Sources
 
-_RUN_SECONDS = 3600
+_POLICY_REPORT = "policyreport"
+_REPORTER = re.compile(r"[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?")
+_CHECK_ACCESS = "check the kubeconfig and your permissions"
+
+
+def _valid_reporter(context: click.Context, parameter: click.Parameter, name: str) -> str:
+    """It becomes a label's value and the start of a name."""
+    if not _REPORTER.fullmatch(name):
+        raise click.BadParameter("use at most 63 lower-case letters, digits and inner hyphens")
+    return name
 
 
 @click.command("audit", short_help="Judge what is already in a cluster.")
 @click.option("-n", "--namespace", help="Default: that of the kubeconfig's context.")
 @click.option("-A", "--all-namespaces", is_flag=True, help="Every namespace, and the ClusterTrainingRuntimes.")
+@click.option("--exclude-namespace", "excluded", metavar="NAME", multiple=True, help="Pass over it. Repeatable.")
+@click.option(
+    "--system-namespace",
+    "system",
+    metavar="NAME",
+    multiple=True,
+    help="In it, pass over the kinds of Config's workloadKinds. Repeatable.",
+)
 @options.policy_sources
 @options.connection
 @options.strict
-@options.output
+@click.option("-o", "--output", type=click.Choice((*options.FORMATS, _POLICY_REPORT)), help="[default: text]")
+@click.option(
+    "--write-reports",
+    is_flag=True,
+    help="Create, update and delete PolicyReports in the cluster. Findings then do not change the exit status.",
+)
+@click.option(
+    "--reporter",
+    metavar="NAME",
+    default="traingate",
+    show_default=True,
+    callback=_valid_reporter,
+    help="Names and labels the PolicyReports. Those of another reporter are left alone.",
+)
 def command(
     namespace: str | None,
     all_namespaces: bool,
+    excluded: tuple[str, ...],
+    system: tuple[str, ...],
     sources: Sources,
     kubeconfig: str | None,
     kube_context: str | None,
     strict: bool,
-    output: str,
+    output: str | None,
+    write_reports: bool,
+    reporter: str,
 ) -> None:
-    """Validate each training object in a cluster as it stands, as if it were created now. Writes nothing."""
+    """Validate each training object in a cluster as it stands, as if it were created now.
+
+    It writes nothing, unless --write-reports is given.
+    """
     if namespace and all_namespaces:
         raise click.UsageError("-n and -A exclude each other")
+    if write_reports and (strict or output):
+        raise click.UsageError("--write-reports puts the findings in the cluster; leave out -o and --strict")
     rules = options.load_rules(sources)
     cluster, kubeconfig_namespace = options.connect(kubeconfig, kube_context)
     namespace = "" if all_namespaces else namespace or kubeconfig_namespace
-    resources = [kind.resource for kind in auditing.makers_first(rules.kinds)]
-    resources = [resource for resource in resources if resource.namespaced or all_namespaces]
-    deadline = time.monotonic() + _RUN_SECONDS
-    audit = auditing.Audit(rules, auditing.Snapshot(cluster, deadline))
-    results = []
-    errors = []
-    for resource in resources:
-        try:
-            for stored in cluster.each(resource, namespace, deadline):
-                if outcome := audit.judge(stored, resource):
-                    results.append(result_of(outcome, document=None, patch=[]))
-        except ReadFailed as error:
-            message = f"cannot list {resource.plural}: {error}; check the kubeconfig and your permissions"
-            errors.append(InputError(message))
+
+    sweep = Sweep(cluster, rules, Extent(namespace, excluded, system))
+    results, reports = [], []
+    for outcome in sweep.outcomes():
+        results.append(result_of(outcome, document=None, patch=[]))
+        if (write_reports or output == _POLICY_REPORT) and (policy_report := report_on(outcome, reporter)):
+            reports.append(policy_report)
+    errors = [
+        InputError(f"cannot list {resource.plural}: {error}; {_CHECK_ACCESS}")
+        for resource, error in sweep.unlisted.items()
+    ]
     run = Run(results, errors, skipped=0, strict=strict, policies=rules.policies)
-    report(run, output)
+
+    if write_reports:
+        raise SystemExit(_write(reports, Keeper(cluster.api, reporter, namespace), sweep, run))
+    if output == _POLICY_REPORT:
+        run = run._replace(errors=errors + _failed_reads(sweep))
+        _print(reports, run)
+    else:
+        report(run, output or "text")
     raise SystemExit(run.exit_status)
+
+
+def _failed_reads(sweep: Sweep) -> list[InputError]:
+    if not sweep.failed_reads:
+        return []
+    first, *others = sweep.failed_reads
+    more = f" (and {len(others)} more)" if others else ""
+    return [InputError(f"the reports may lack findings, because {first}{more}; run it again")]
+
+
+def _print(reports: list[Report], run: Run) -> None:
+    terminal.print_errors(run.errors)
+    if not reports and not run.errors:
+        terminal.print_notice("no object has findings, so there is no report")
+    for each in reports:
+        terminal.say(f"---\n{to_yaml(each.manifest())}", end="")
+
+
+def _write(reports: list[Report], keeper: Keeper, sweep: Sweep, run: Run) -> int:
+    """Gives the exit status. Only counts are printed, since a message could quote an env value into a pod's log."""
+    keeper.keep(reports, Gaps(kinds=sweep.unlisted, everywhere=bool(sweep.failed_reads)))
+    errors = run.errors + _failed_reads(sweep) + keeper.failures.errors
+    terminal.say(text.summary(run._replace(errors=[])))
+    terminal.say(keeper.summary)
+    terminal.print_errors(errors)
+    return terminal.exit_status(had_errors=bool(errors), denied=False)
