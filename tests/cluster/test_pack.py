@@ -4,7 +4,8 @@ import pytest
 
 from tests.cluster import standins
 from tests.cluster.harness import admitted, clean, denied
-from tests.manifests import ANY_QUEUE, GKE, MODE, POD, TTL, at, edit, jobset, runtime, trainjob
+from tests.engine.test_causes import APPENDING, OWN
+from tests.manifests import ANY_QUEUE, GKE, MODE, POD, TTL, at, edit, jobset, policy, runtime, trainjob
 from tests.pack import GPUS, MIRRORED, QUEUE, SHM_MOUNT, switched_on, tightened, whole_pack
 
 TEAM = {"metadata.labels.team": "vision", MODE: "allow"}
@@ -74,3 +75,12 @@ def test_a_namespaces_annotations_set_its_queue_and_its_cap(gate, ns):
     assert at(ns.get(JOBSET), QUEUE) == "vision"
     larger = edit(JOBSET, {"metadata.name": "larger", "spec.replicatedJobs[0].replicas": 2})
     denied(ns.apply(larger), "asks for 8 GPUs in all; ask for at most 4")
+
+
+def test_a_mutation_that_repeats_the_users_mount_is_named_before_the_api_server_refuses_it(gate, ns):
+    gate.configure(policies=[policy("site", mutations=APPENDING)])
+    done = ns.apply(jobset(OWN))
+    denied(done, "mutation site/mount would add a second item", "mutation site/level")
+    assert "Duplicate value" not in done.stderr
+    gate.configure(policies=[policy("site", mutations=APPENDING, failurePolicy="Ignore")])
+    admitted(ns.apply(jobset(OWN)))

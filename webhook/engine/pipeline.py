@@ -144,6 +144,8 @@ def _now_and_after_eviction(workload: Workload, facts: Facts) -> list[Workload]:
 def _findings_after_tolerance(written: Workload, facts: Facts) -> Report:
     workload, report = _with_mutated_children(written, facts)
     report.extend(_findings_on_all_targets(facts.request, workload, facts))
+    if report.findings and written.old is None and written.record.mutations:
+        report.findings = _with_causes(report.findings, workload, written, facts)
     if any(finding.action == DENY for finding in report.findings):
         judged = Judged(workload, report.findings)
         writer = Writer(facts.environment.writer, facts.is_parent_unknown)
@@ -151,6 +153,19 @@ def _findings_after_tolerance(written: Workload, facts: Facts) -> Report:
     if workload.kind.child is not None:
         report.findings = [_at_authors_field(finding, workload) for finding in report.findings]
     return report
+
+
+def _with_causes(findings: list[Finding], workload: Workload, written: Workload, facts: Facts) -> list[Finding]:
+    from webhook.engine.causes import with_causes  # Few objects have both a mutation and a finding.
+
+    policies = {finding.policy for finding in findings}
+
+    def judge(version: Workload, trial: Facts) -> tuple[list[Finding], Json]:
+        version, report = _with_mutated_children(version, trial)
+        report.extend(_findings_on_all_targets(trial.request, version, trial, policies))
+        return report.findings, version.defaulted
+
+    return with_causes(findings, workload.defaulted, written, facts, judge)
 
 
 def _with_mutated_children(workload: Workload, facts: Facts) -> tuple[Workload, Report]:

@@ -13,11 +13,13 @@ from webhook.apiserver.defaults import with_defaults
 from webhook.apiserver.filled_fields import may_be_filled_in
 from webhook.apiserver.metadata import METADATA
 from webhook.apiserver.problems import Cause, Problem
+from webhook.apiserver.shape import Malformed
 from webhook.cluster.files import FileCluster
 from webhook.cluster.interface import TRAINING_KINDS, Cluster, Resource, identity_of
 from webhook.documents.document import Document
 from webhook.documents.reading import read_all
 from webhook.engine import Finding, Request
+from webhook.engine.read_facts import read_facts
 from webhook.engine.verdict import Outcome
 from webhook.kinds.model import Provenance
 from webhook.offline import applying, upstream_webhooks
@@ -26,7 +28,7 @@ from webhook.policy.model import DENY, WARN
 from webhook.policy.ruleset import RuleSet
 from webhook.text import nearest
 from webhook.workload import applied
-from webhook.workload.model import name_of
+from webhook.workload.model import Workload, name_of
 
 SCHEMA = "schema"
 DEFAULT_USER = "traingate"
@@ -233,7 +235,23 @@ class Simulator:
             told = {problem.path for problem in problems if problem.cause in _SAID_BY_SCHEMA}
             findings = [finding for finding in findings if finding.policy not in restating or finding.path not in told]
         schema_findings = [_as_finding(problem) for problem in problems]
+        if problems and old is None and applied.read(result).mutations:
+            schema_findings = self._with_causes(schema_findings, request._replace(object=result), schema)
         return WriteResult(request, result, schema_findings + findings, unchecked + verdict.unchecked, covered=True)
+
+    def _with_causes(self, findings: list[Finding], mutated: Request, schema: Schema) -> list[Finding]:
+        from webhook.engine.causes import with_causes  # Few objects have both a mutation and a finding.
+
+        def judge(version: Workload, _: object) -> tuple[list[Finding], Json]:
+            manifest = _with_generated_name(with_defaults(version.manifest, schema.root))
+            return list(map(_as_finding, validation.validate(manifest, None, schema).problems)), manifest
+
+        try:
+            facts, _ = read_facts(mutated, self.rules, self.cluster)
+        except Malformed:
+            return findings
+        workload = facts.workload
+        return with_causes(findings, workload.manifest, workload, facts, judge) if workload else findings
 
     def _probably_meant(self, manifest: Json) -> list[Resource]:
         """A misspelt kind would otherwise be skipped. A group has kinds that we do not know, so it must be close."""

@@ -29,4 +29,9 @@ def mutate_object(facts: Facts) -> tuple[Json | None, Report]:
         return workload.manifest, report
     if workload.parent is not None:
         return mutate_new_child(workload, workload.parent, facts, report), report
-    return mutated_once(workload, mutate_new_parent if workload.kind.child else mutate_new_object, facts)
+    mutate = mutate_new_parent if workload.kind.child else mutate_new_object
+    if not any(bound.policy.mutations for bound in facts.settings.policies):
+        return mutated_once(workload, mutate, facts)
+    from webhook.engine.mutation.clashes import mutated_without_clashes  # Most runs of `check` have no mutation.
+
+    return mutated_without_clashes(workload, facts, lambda narrowed: mutated_once(workload, mutate, narrowed))

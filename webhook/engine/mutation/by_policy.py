@@ -1,6 +1,6 @@
 """Runs one mutation of a policy: evaluates its patches, and applies each operation to the object that it is about."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from typing import NamedTuple
 
 from webhook.apiserver import shape
@@ -39,6 +39,15 @@ def mutations_for(settings: Settings, *kinds: Kind) -> Iterator[BoundMutation]:
             candidate = BoundMutation(bound, mutation)
             if any(candidate.covers(kind, settings) for kind in kinds):
                 yield candidate
+
+
+def without_mutations(facts: Facts, ids: Collection[str]) -> Facts:
+    def trimmed(bound: BoundPolicy) -> BoundPolicy:
+        kept = tuple(mutation for mutation in bound.policy.mutations if bound.policy.id_of(mutation) not in ids)
+        return bound._replace(policy=bound.policy._replace(mutations=kept)) if bound.policy.mutations else bound
+
+    settings = facts.settings
+    return facts._replace(settings=Settings(list(map(trimmed, settings.policies)), settings.kinds, settings.preemption))
 
 
 class Patches(NamedTuple):
