@@ -1,6 +1,6 @@
 """From the text of an expression to a Program."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Callable, Collection, Mapping
 from typing import TYPE_CHECKING
 
 from webhook.cel.program import Program, Shape
@@ -15,12 +15,17 @@ def compile_expression(source: str, variables: Mapping[str, Shape], documents: C
 
 
 def compile_with_tree(
-    source: str, variables: Mapping[str, Shape], documents: Collection[str]
+    source: str, variables: Mapping[str, Shape], documents: Collection[str], vet: "Callable[[Node], None] | None" = None
 ) -> "tuple[Program, Node]":
-    """As `compile_expression`, for a caller that goes through the syntax tree as well."""
+    """As `compile_expression`, for a caller that goes through the syntax tree as well.
+
+    `vet` is given the tree before it is compiled, and may raise CompileError.
+    """
     # A run that finds its policies in the cache never needs the parser, which is slow to import.
     from webhook.cel.compiler import Compiler
     from webhook.cel.parser import parse
 
     tree = parse(source)
+    if vet is not None:
+        vet(tree)
     return Compiler(variables, documents).compile(source, tree), tree

@@ -1,6 +1,7 @@
 """The syntax tree, and the decoding of literals."""
 
 import re
+from collections.abc import Iterator
 from typing import Any
 
 from webhook.cel.errors import CompileError
@@ -32,6 +33,14 @@ class Node:
         if self.depth > MAX_DEPTH:
             raise too_deep(self.offset)
         return self
+
+    def walk(self) -> Iterator["Node"]:
+        """This node and all below it."""
+        pending = [self]
+        while pending:
+            node = pending.pop()
+            yield node
+            pending += reversed(node.children)
 
 
 def too_deep(offset: int) -> CompileError:

@@ -12,7 +12,7 @@ import urllib3
 
 from webhook import __version__
 from webhook.cluster.credentials import Credentials
-from webhook.cluster.interface import ReadFailed, Resource
+from webhook.cluster.interface import AnswerTooLarge, ReadFailed, Resource
 from webhook.cluster.kubeconfig import NoCredentials
 from webhook.cluster.logins import Login
 from webhook.paths import Json
@@ -148,13 +148,12 @@ class Api:
 
     def _call_once(self, method: str, path: str, deadline: float, body: Any, content_type: str, accept: str) -> Json:
         with self._open(method, path, deadline, body, content_type, accept) as response:
-            chunks = []
-            while chunk := response.read1(1 << 16):
-                chunks.append(chunk)
-                if time.monotonic() > deadline:
-                    raise TimeoutError("timed out")
-            answer: Json = orjson.loads(b"".join(chunks))
-            return answer
+            return _body(response, deadline)
+
+    def get_at_most(self, path: str, deadline: float, max_bytes: int) -> Json:
+        """One call, which is given up as soon as its answer is too long."""
+        with self.waiting(), self._open("GET", path, deadline) as response:
+            return _body(response, deadline, max_bytes)
 
     def get(self, path: str, deadline: float, accept: str = _JSON) -> Json | None:
         """None if the object, or its whole kind, does not exist."""
@@ -166,10 +165,16 @@ class Api:
             return None
 
     def pages(
-        self, path: str, deadline: float, size: int = _PAGE_SIZE, only_metadata: bool = False, selector: str = ""
+        self,
+        path: str,
+        deadline: float,
+        size: int = _PAGE_SIZE,
+        only_metadata: bool = False,
+        selector: str = "",
+        fields: str = "",
     ) -> Iterator[Json]:
         """The pages of a list. There are none if the kind is not installed."""
-        query = {"labelSelector": selector} if selector else {}
+        query = {key: value for key, value in (("labelSelector", selector), ("fieldSelector", fields)) if value}
         accept = _METADATA_LIST if only_metadata else _JSON
         while page := self.get(f"{path}?{urlencode(query | {'limit': size})}", deadline, accept):
             # The items of a built-in kind's list come without their kind.
@@ -195,6 +200,18 @@ class Api:
             while chunk := response.read1(1 << 16):
                 *lines, pending = (pending + chunk).split(b"\n")
                 yield from map(orjson.loads, filter(None, lines))
+
+
+def _body(response: Any, deadline: float, max_bytes: int | None = None) -> Json:
+    body = bytearray()
+    while chunk := response.read1(1 << 16):
+        body += chunk
+        if time.monotonic() > deadline:
+            raise TimeoutError("timed out")
+        if max_bytes is not None and len(body) > max_bytes:
+            raise AnswerTooLarge
+    answer: Json = orjson.loads(body)
+    return answer
 
 
 def _reason(response: Any) -> str:

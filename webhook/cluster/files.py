@@ -17,13 +17,21 @@ from webhook.cluster.interface import (
     spec_fields_of,
 )
 from webhook.cluster.inventory import ADMISSION_CHECKS, CLUSTER_QUEUES, LIMIT_RANGES, RESOURCE_QUOTAS
-from webhook.paths import Json
+from webhook.cluster.trimming import as_policies_see_it
+from webhook.paths import Json, lookup
 
 T = TypeVar("T")
 
 # Whoever gives objects of the first kind gives those of the second with them, so that none means that there are none.
 # Cohorts are not among them: a queue may name a cohort that has no object, so their absence shows nothing.
 _COMPANIONS = {RESOURCE_QUOTAS: LIMIT_RANGES, CLUSTER_QUEUES: ADMISSION_CHECKS}
+_CRD = ("apiextensions.k8s.io", "CustomResourceDefinition")
+# This stands for the plural of a kind that only files have.
+_NOT_SERVED = ""
+
+
+def _none_given(kind: str) -> Unknown:
+    return Unknown(f"no {kind}s are available (give them with --context, or use a cluster)")
 
 
 def _by_name(objects: Iterable[Json]) -> dict[NamespacedName, Json]:
@@ -128,8 +136,39 @@ class FileCluster:
             for item in self._fallback.find(resource, namespace, deadline, labels):
                 found.setdefault(NamespacedName.of(item), item)
         elif not self._of(resource):
-            raise Unknown(f"no {resource.kind}s are available (give them with --context, or use a cluster)")
+            raise _none_given(resource.kind)
         return list(found.values())
+
+    def resource_of(self, api_version: str, kind: str, deadline: float) -> Resource | None:
+        if self._fallback is not None and (served := self._fallback.resource_of(api_version, kind, deadline)):
+            return served
+        group, _, version = api_version.rpartition("/")
+        for crd in self._objects.get(_CRD, {}).values():
+            if (lookup(crd, ("spec", "group")), lookup(crd, ("spec", "names", "kind"))) == (group, kind):
+                return Resource(group, (version,), _NOT_SERVED, kind, lookup(crd, ("spec", "scope")) != "Cluster")
+        if objects := self._objects.get((group, kind)):
+            return Resource(group, (version,), _NOT_SERVED, kind, any(key.namespace for key in objects))
+        if self._fallback is None:
+            raise _none_given(kind)
+        return None
+
+    def look_up(
+        self, resource: Resource, namespace: str, name: str, deadline: float, max_bytes: int | None = None
+    ) -> list[Json]:
+        # Without its CRD, an object of a cluster-scoped custom kind was taken to be in the default namespace.
+        if name and resource.namespaced and not namespace and "." not in resource.group:
+            return []
+        found = {
+            key if resource.namespaced else key._replace(namespace=""): as_policies_see_it(item)
+            for key, item in self._of(resource).items()
+            if namespace in ("", key.namespace) and name in ("", key.name)
+        }
+        if self._fallback is not None and resource.plural != _NOT_SERVED and not (name and found):
+            for item in self._fallback.look_up(resource, namespace, name, deadline, max_bytes):
+                found.setdefault(NamespacedName.of(item), item)
+        elif self._fallback is None and resource.identity not in self._whole_kinds and not (name and found):
+            raise _none_given(resource.kind)
+        return [found[key] for key in sorted(found)]
 
     def authorize(self, spec: Json, deadline: float) -> Json:
         if self._fallback is None:

@@ -47,6 +47,15 @@ class NamespacedName(NamedTuple):
         return cls(str(namespace), str(lookup(item, ("metadata", "name"))))
 
 
+class Readable(NamedTuple):
+    """A kind that a policy looks up, or takes as params."""
+
+    api_version: str
+    kind: str
+    # The only namespace in which it does so, or empty.
+    namespace: str = ""
+
+
 _TRAINER = "trainer.kubeflow.org"
 _KUEUE = "kueue.x-k8s.io"
 _KUEUE_VERSIONS = ("v1beta2", "v1beta1")
@@ -90,6 +99,14 @@ class ReadFailed(EvalError):
     """The cluster was asked and did not answer."""
 
 
+class Forbidden(ReadFailed):
+    """The cluster does not let this be read, so asking again will not help."""
+
+
+class AnswerTooLarge(EvalError):
+    """The answer is longer than the one who asked allowed it to be."""
+
+
 class Inventory(Protocol):
     """Each method gives None for a kind that cannot be seen. Objects may have only the fields that traingate reads."""
 
@@ -121,6 +138,17 @@ class Cluster(Protocol):
 
     def find(self, resource: Resource, namespace: str, deadline: float, labels: Json | None = None) -> list[Json]:
         """The objects in a namespace, or in all if it is empty. `labels` is a hint that spares listing the others."""
+
+    def resource_of(self, api_version: str, kind: str, deadline: float) -> Resource | None:
+        """None if the kind is not served."""
+
+    def look_up(
+        self, resource: Resource, namespace: str, name: str, deadline: float, max_bytes: int | None = None
+    ) -> list[Json]:
+        """For policies: the object of that name, or with no name all of them, in order. No namespace means any.
+
+        A Secret has only its metadata. Raises AnswerTooLarge.
+        """
 
     def authorize(self, spec: Json, deadline: float) -> Json:
         """The status of a SubjectAccessReview."""

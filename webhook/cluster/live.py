@@ -15,6 +15,7 @@ from webhook.cluster.interface import (
 )
 from webhook.cluster.inventory import Fields
 from webhook.cluster.listed import ListedInventory
+from webhook.cluster.lookups import LiveLookups
 from webhook.cluster.mirror import Mirror
 from webhook.cluster.openapi import OpenApi
 from webhook.cluster.recent import RecentAnswers
@@ -32,6 +33,7 @@ class LiveCluster:
         self._api = api
         self.mirrors: dict[Resource, Mirror] = {}
         self.inventory: Inventory = ListedInventory(api, fields or {})
+        self.lookups = LiveLookups(api)
         self._openapi = OpenApi(api)
         self._rights: RecentAnswers[bool] = RecentAnswers(_RIGHTS_SECONDS)
 
@@ -85,6 +87,14 @@ class LiveCluster:
     def find(self, resource: Resource, namespace: str, deadline: float, labels: Json | None = None) -> list[Json]:
         found = self.each(resource, namespace, deadline, labels)
         return [item | {"metadata": item["metadata"] | {"managedFields": []}} for item in found]
+
+    def resource_of(self, api_version: str, kind: str, deadline: float) -> Resource | None:
+        return self.lookups.discovery.resource_of(api_version, kind, deadline)
+
+    def look_up(
+        self, resource: Resource, namespace: str, name: str, deadline: float, max_bytes: int | None = None
+    ) -> list[Json]:
+        return self.lookups.look_up(resource, namespace, name, deadline, max_bytes)
 
     def authorize(self, spec: Json, deadline: float) -> Json:
         return self._ask("authorization.k8s.io/v1", "SubjectAccessReview", {"spec": spec}, deadline)

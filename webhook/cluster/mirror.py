@@ -60,6 +60,8 @@ class Mirror:
         trim: Trim = without_bookkeeping,
         is_optional: bool = False,
         timing: Timing = _USUAL_TIMING,
+        namespace: str = "",
+        only_metadata: bool | None = None,
     ) -> None:
         self.resource = resource
         self.store = Store()
@@ -69,6 +71,8 @@ class Mirror:
         self._trim = trim
         self._is_optional = is_optional
         self._timing = timing
+        self._namespace = namespace
+        self._only_metadata = resource in METADATA_ONLY if only_metadata is None else only_metadata
         self._stopped = threading.Event()
         self._is_listed = False
         # While the watch is failing, the reading of time.monotonic from which the copy is stale.
@@ -148,9 +152,9 @@ class Mirror:
         packed: Packed = {}
         start = None
         for version in self.resource.versions:
-            path = path_of(self.resource, version)
+            path = path_of(self.resource, version, self._namespace)
             deadline = time.monotonic() + _LIST_SECONDS
-            for page in self._api.pages(path, deadline, page_size(self.resource), self.resource in METADATA_ONLY):
+            for page in self._api.pages(path, deadline, page_size(self.resource), self._only_metadata):
                 api_version = f"{self.resource.group}/{version}".removeprefix("/")
                 start = _WatchStart(api_version, path, page["metadata"]["resourceVersion"])
                 for item in page["items"]:
@@ -171,7 +175,7 @@ class Mirror:
 
     def _watch(self, start: _WatchStart) -> None:
         api = self._api
-        watch = api.watch_metadata if self.resource in METADATA_ONLY else api.watch
+        watch = api.watch_metadata if self._only_metadata else api.watch
         version, first_started = start.resource_version, time.monotonic()
         while not self._stopped.is_set():
             started = time.monotonic()

@@ -44,6 +44,21 @@ class Reads:
         )
         return found
 
+    def resource_of(self, api_version: str, kind: str) -> Resource | None:
+        question = "resource", api_version, kind
+        found: Resource | None = self._once(
+            question, lambda: self._cluster.resource_of(api_version, kind, self._deadline)
+        )
+        return found
+
+    def look_up(self, resource: Resource, namespace: str, name: str, max_bytes: int | None = None) -> list[Json]:
+        namespace = namespace if resource.namespaced else ""
+        found: list[Json] = self._once(
+            ("look up", resource, namespace, name),
+            lambda: self._cluster.look_up(resource, namespace, name, self._deadline, max_bytes),
+        )
+        return found
+
     def authorize(self, spec: Json) -> Json:
         status: Json = self._once(orjson.dumps(spec), lambda: self._cluster.authorize(spec, self._deadline))
         return status

@@ -88,6 +88,14 @@ class Store:
         packed = self._packed.get(namespace)
         return _NO_OBJECTS if packed is None else _Unpacking(packed)
 
+    def items(self, namespace: str = "") -> list[Json]:
+        """The objects of one namespace or of all, in the order of a list from the API server."""
+        return [orjson.loads(packed) for _, packed in sorted(self.packed(namespace).items())]
+
+    def packed(self, namespace: str = "") -> dict[NamespacedName, bytes]:
+        maps = [(namespace, self._packed.get(namespace, {}))] if namespace else list(self._packed.items())
+        return {NamespacedName(own, name): packed for own, objects in maps for name, packed in objects.items()}
+
     def index(self, build: Callable[[Iterable[Json]], T], may_lag: bool = False) -> T:
         """If it `may_lag`, the last one built will do, and it is for `refresh_indexes` to build the next."""
         index = self._indexes.get(build)

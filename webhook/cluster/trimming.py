@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable
 from typing import Any
 
-from webhook.cluster.interface import Resource
+from webhook.cluster.interface import Resource, identity_of
 from webhook.cluster.inventory import CONFIG_MAPS, SECRETS, SERVICE_ACCOUNTS
 from webhook.paths import Json, with_value
 
@@ -29,6 +29,18 @@ def page_size(resource: Resource) -> int:
 def without_bookkeeping(item: Json) -> Json:
     for path in _NEVER_READ:
         item = with_value(item, path, None)
+    return item
+
+
+def has_secret_data(resource: Resource) -> bool:
+    return resource.identity == SECRETS.identity
+
+
+def as_policies_see_it(item: Json) -> Json:
+    """A policy's message could quote whatever it reads, so it is never shown what a Secret holds."""
+    item = without_bookkeeping(item)
+    if identity_of(item) == SECRETS.identity:
+        return {field: item[field] for field in ("apiVersion", "kind", "metadata")}
     return item
 
 

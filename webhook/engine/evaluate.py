@@ -5,6 +5,7 @@ from typing import Any
 
 from webhook.cel import EvalError, Program, Record
 from webhook.cel.values import type_name
+from webhook.engine.params import ParamError, select_params
 from webhook.engine.report import FAILURES, Report, finding_of
 from webhook.engine.request import UPDATE
 from webhook.engine.scope import (
@@ -20,7 +21,7 @@ from webhook.engine.target import Derivation, Target
 from webhook.engine.verdict import Finding, Outcome
 from webhook.kinds.origins import SetBy
 from webhook.paths import Json, lookup, parse_path
-from webhook.policy import matching, standard
+from webhook.policy import matching
 from webhook.policy.model import DENY, Inputs, Policy, Rule, strongest
 from webhook.policy.ruleset import BoundPolicy, Settings
 from webhook.workload.model import Workload
@@ -51,7 +52,7 @@ def evaluate(
         if (bound.policy.rules and not rules) or not _can_judge(target, bound, report):
             continue
         for params in _params_for(target, bound, environment, report):
-            scope = scope_for(variables, bound.policy, params)
+            scope = scope_for(variables, bound.policy, params, environment)
             if bound.policy.conditions and not _conditions_hold(target, bound, scope, report):
                 continue
             report.evaluated += 1
@@ -131,10 +132,11 @@ def _params_for(target: Target, bound: BoundPolicy, environment: Environment, re
             policy, request.route, request.name, objects, lambda: environment.reads.namespace(request.namespace)
         ):
             return ()
-        return standard.select_params(policy.param_source, request.namespace) if policy.param_source else (None,)
+        source = policy.param_source
+        return select_params(source, request.namespace, environment.reads) if source else (None,)
     except EvalError as error:
         report.add_failure(bound, "match", strongest_action(policy), error)
-    except standard.ParamError as error:
+    except ParamError as error:
         report.evaluated += 1
         if not policy.ignores_errors:
             finding = finding_of(bound, "params", DENY, f"failed to configure binding: {error}")

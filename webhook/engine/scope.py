@@ -1,12 +1,15 @@
 """The variables that expressions see, and the parts of a policy that validations and mutations have in common."""
 
+import functools
 from collections.abc import Iterator
 from typing import Any
 
 from webhook.cel import DEADLINE, EvalError, Meter, Program, Record
 from webhook.cel.libraries.authorizer import Authorizer
+from webhook.cel.libraries.lookups import Lookups
 from webhook.cel.values import type_name
 from webhook.cluster.reads import Reads
+from webhook.engine.lookups import look_up
 from webhook.engine.report import FAILURES, Report
 from webhook.engine.request import Request
 from webhook.paths import Json
@@ -104,9 +107,10 @@ class _Variables(Record):
 _CYCLE = EvalError("a variable refers to itself")
 
 
-def scope_for(variables: Json, policy: Policy, params: Json | None) -> Json:
+def scope_for(variables: Json, policy: Policy, params: Json | None, environment: Environment) -> Json:
     scope = variables.copy()
     scope["params"] = params
+    scope["cluster"] = Lookups(functools.partial(look_up, policy, environment.reads)) if policy.reads else None
     scope["variables"] = _Variables(policy.variables, scope.copy()) if policy.variables else {}
     return scope
 

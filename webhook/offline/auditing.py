@@ -25,6 +25,14 @@ class Snapshot:
     def find(self, resource: Resource, namespace: str, deadline: float, labels: Json | None = None) -> list[Json]:
         return self._reads.find(resource, namespace, labels)
 
+    def resource_of(self, api_version: str, kind: str, deadline: float) -> Resource | None:
+        return self._reads.resource_of(api_version, kind)
+
+    def look_up(
+        self, resource: Resource, namespace: str, name: str, deadline: float, max_bytes: int | None = None
+    ) -> list[Json]:
+        return self._reads.look_up(resource, namespace, name, max_bytes)
+
     def authorize(self, spec: Json, deadline: float) -> Json:
         """Kubernetes keeps no record of who created an object, so no permission can be checked."""
         raise Unknown("an audit does not know whose permissions to check")

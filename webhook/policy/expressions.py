@@ -1,6 +1,7 @@
 """Compiles the expressions of one policy document, gathering every mistake with its line."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
+from typing import TYPE_CHECKING
 
 from webhook.cel import CompileError, Program, Shape, compile_expression
 from webhook.cel.loading import compile_with_tree
@@ -8,6 +9,9 @@ from webhook.documents.document import Document, InputError, InputErrors
 from webhook.paths import Path, format_path, lookup
 from webhook.policy.model import Inputs
 from webhook.workload import view
+
+if TYPE_CHECKING:
+    from webhook.cel.syntax import Node
 
 _KIND: Shape = dict.fromkeys(("group", "version", "kind"))
 _RESOURCE: Shape = dict.fromkeys(("group", "version", "resource"))
@@ -23,7 +27,12 @@ KUBERNETES_VARIABLES: dict[str, Shape] = {
     "request": REQUEST,
     **dict.fromkeys(("object", "oldObject", "namespaceObject", "authorizer")),
 }
-POLICY_VARIABLES = KUBERNETES_VARIABLES | {"params": None, "workload": view.SHAPE, "oldWorkload": view.SHAPE}
+POLICY_VARIABLES = KUBERNETES_VARIABLES | {
+    "params": None,
+    "cluster": None,
+    "workload": view.SHAPE,
+    "oldWorkload": view.SHAPE,
+}
 
 # These variables hold plain JSON.
 _DOCUMENTS = ("object", "oldObject", "params")
@@ -49,10 +58,18 @@ class Expressions:
     """The compiler of one policy's expressions. It keeps their mistakes until `finish` raises them together.
 
     It compiles `variables` and `matchConditions` when it is made, since all other expressions depend on them.
-    With `checks_fields`, `finish` adds a warning for each field that the schemas do not have.
+    With `checks_fields`, `finish` adds a warning for each field that the schemas do not have. `vet` may refuse an
+    expression by its syntax tree.
     """
 
-    def __init__(self, document: Document, environment: dict[str, Shape], checks_fields: bool = True) -> None:
+    def __init__(
+        self,
+        document: Document,
+        environment: dict[str, Shape],
+        checks_fields: bool = True,
+        vet: "Callable[[Node], None] | None" = None,
+    ) -> None:
+        self._vet = vet
         self.document = document
         self._field_check = None
         if checks_fields:
@@ -79,10 +96,11 @@ class Expressions:
         """The path and name of each entry in a list of the spec."""
         entries: list[tuple[Path, str]] = []
         names: set[str] = set()
+        remedy = "keep one" if key == "kind" else "rename one"
         for index, entry in enumerate(lookup(self.document.value, ("spec", field)) or ()):
             name = entry.get(key, f"{field}[{index}]")
             if name in names:
-                self.complain(("spec", field, index), f"two {field} are named '{name}'; rename one")
+                self.complain(("spec", field, index), f"two {field} are named '{name}'; {remedy}")
             names.add(name)
             entries.append((("spec", field, index), name))
         return entries
@@ -97,7 +115,7 @@ class Expressions:
         if each is not None:
             environment = environment | {"item": each.shape[0] if isinstance(each.shape, list) else None}
         try:
-            program, tree = compile_with_tree(source, environment, _DOCUMENTS)
+            program, tree = compile_with_tree(source, environment, _DOCUMENTS, self._vet)
             if returns and program.returns not in (None, returns):
                 raise CompileError(f"must give a {returns}, but gives {program.returns}")
         except CompileError as error:

@@ -1,10 +1,11 @@
 """The one compiled form of every policy format."""
 
 import enum
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from typing import NamedTuple
 
 from webhook.cel import Program
+from webhook.cluster.interface import Readable
 from webhook.paths import Json
 
 DENY, WARN, AUDIT = "Deny", "Warn", "Audit"
@@ -84,10 +85,11 @@ class Mutation(NamedTuple):
 
 
 class ParamSource(NamedTuple):
-    """A binding's paramRef, and the objects of the policy's paramKind."""
+    """A binding's paramRef, and the objects of the policy's paramKind that policy folders have."""
 
     reference: Json
     candidates: tuple[Json, ...]
+    api_version: str
     kind: str
     namespaced: bool
 
@@ -114,6 +116,8 @@ class Policy(NamedTuple):
     applies_preemption_mode: bool = False
     # Whether its denials say better what the CRDs' own CEL rules would, so that `check` leaves those out.
     restates_crd_rules: bool = False
+    # The kinds that it may look up with `cluster`, by name.
+    reads: Mapping[str, Readable] = {}
     # What is probably a mistake, but does not keep it from loading. Each names its place.
     warnings: tuple[str, ...] = ()
     # What the match conditions read.

@@ -3,6 +3,7 @@
 from webhook.documents.document import Document
 from webhook.paths import Path, lookup
 from webhook.policy.expressions import POLICY_VARIABLES, Expressions
+from webhook.policy.lookups import check_lookups, declared_reads
 from webhook.policy.model import DENY, Mutation, Policy, Rule
 
 # A policy that names no kinds was written for these, so a kind that is added later never joins them.
@@ -12,7 +13,9 @@ _DEFAULT_KINDS = ("JobSet", "TrainJob", "TrainingRuntime", "ClusterTrainingRunti
 def compile_policy(document: Document, checks_fields: bool = True) -> Policy:
     """Takes a document that meets its schema. Raises InputErrors."""
     spec = document.value["spec"]
-    expressions = Expressions(document, POLICY_VARIABLES, checks_fields)
+    reads = declared_reads(spec)
+    expressions = Expressions(document, POLICY_VARIABLES, checks_fields, lambda tree: check_lookups(tree, reads))
+    expressions.entries("reads", "kind")
     rules = tuple(_rule(expressions, path, name) for path, name in expressions.entries("validations"))
     mutations = tuple(_mutation(expressions, path, name) for path, name in expressions.entries("mutations"))
     operations = spec.get("operations", ["CREATE", "UPDATE"])
@@ -44,6 +47,7 @@ def compile_policy(document: Document, checks_fields: bool = True) -> Policy:
         params=spec.get("params", {}),
         applies_preemption_mode=applies_mode,
         restates_crd_rules=spec.get("restatesCRDRules", False),
+        reads=reads,
         warnings=tuple(expressions.warnings),
     )
 

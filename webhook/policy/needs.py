@@ -1,10 +1,11 @@
-"""Which kinds the inventory must hold for the rules in force."""
+"""Which kinds must be watched for the rules in force."""
 
 from collections.abc import Iterable, Iterator
 
 from webhook.cluster.fields.by_finder import INVENTORY_READS
-from webhook.cluster.interface import Resource
+from webhook.cluster.interface import Readable, Resource
 from webhook.cluster.inventory import Fields
+from webhook.paths import Json
 from webhook.policy.model import Inputs, Policy
 from webhook.policy.ruleset import RuleSet
 from webhook.workload.obstacles.finders import FINDERS
@@ -35,12 +36,28 @@ def kinds_read_by(all_inputs: Iterable[Inputs]) -> set[Resource]:
     return kinds
 
 
+def looked_up(rules: RuleSet) -> set[Readable]:
+    """The kinds that a policy in force in any namespace looks up, or takes as params."""
+    wanted: set[Readable] = set()
+    for policy in rules.policies:
+        if _settings_if_ever_on(policy, rules):
+            wanted.update(policy.reads.values())
+            # Params that a folder supplies are seldom looked for anywhere else.
+            if (source := policy.param_source) and not source.candidates:
+                wanted.add(Readable(source.api_version, source.kind, source.reference.get("namespace", "")))
+    return wanted
+
+
+def _settings_if_ever_on(policy: Policy, rules: RuleSet) -> list[Json]:
+    """Its settings at the top of Config and under each override, or none if it is off in them all."""
+    layers = [(), *((index,) for index in range(rules.config.override_count))]
+    settings = [rules.config.policy_settings(policy.name, overrides) for overrides in layers]
+    return settings if any(own.get("enabled", policy.enabled) for own in settings) else []
+
+
 def _inputs_in_force(policy: Policy, rules: RuleSet) -> Iterator[Inputs]:
     """One override may switch the policy on, and another one of its rules."""
-    config = rules.config
-    layers = [(), *((index,) for index in range(config.override_count))]
-    settings = [config.policy_settings(policy.name, overrides) for overrides in layers]
-    if not any(own.get("enabled", policy.enabled) for own in settings):
+    if not (settings := _settings_if_ever_on(policy, rules)):
         return
     for rule in policy.rules:
         if any(own["rules"].get(rule.name, {}).get("enabled", True) for own in settings):

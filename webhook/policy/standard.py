@@ -2,14 +2,9 @@
 
 from webhook.documents.document import Document, InputErrors
 from webhook.paths import Json, lookup
-from webhook.policy import matching
 from webhook.policy.expressions import KUBERNETES_VARIABLES, Expressions
 from webhook.policy.model import DENY, WARN, Format, ParamSource, Policy, Rule, strongest
 from webhook.policy.native import default_message
-
-
-class ParamError(Exception):
-    """What Kubernetes calls a configuration error of a binding."""
 
 
 def compile_admission_policy(document: Document) -> Policy:
@@ -84,23 +79,4 @@ def _param_source(reference: Json, param_kind: Json, params_and_crds: list[Json]
         namespaced = True
     else:
         namespaced = any(item["metadata"].get("namespace") for item in candidates)
-    return ParamSource(reference, tuple(candidates), param_kind["kind"], namespaced)
-
-
-def select_params(source: ParamSource, request_namespace: str) -> list[Json]:
-    """The params that the binding's paramRef selects. The policy runs once with each. Raises ParamError."""
-    reference, found = source.reference, list(source.candidates)
-    if source.namespaced:
-        if not (namespace := reference.get("namespace") or request_namespace):
-            raise ParamError("cannot use namespaced paramRef in policy binding that matches cluster-scoped resources")
-        found = [item for item in found if (item["metadata"].get("namespace") or "default") == namespace]
-    elif reference.get("namespace"):
-        raise ParamError("paramRef.namespace must not be provided for a cluster-scoped `paramKind`")
-    if reference.get("name"):
-        found = [item for item in found if item["metadata"]["name"] == reference["name"]]
-    else:
-        found = [item for item in found if matching.selects(reference["selector"], matching.labels_of(item))]
-    if not found and reference["parameterNotFoundAction"] == DENY:
-        remedy = f"add the {source.kind} to a policy folder"
-        raise ParamError(f"no params found for policy binding with `Deny` parameterNotFoundAction; {remedy}")
-    return found
+    return ParamSource(reference, tuple(candidates), param_kind["apiVersion"], param_kind["kind"], namespaced)

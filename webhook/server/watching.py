@@ -1,9 +1,9 @@
 """One worker's watches, kept in step with the rules in force."""
 
-from webhook.cluster.interface import Resource
+from webhook.cluster.interface import Readable, Resource
 from webhook.cluster.inventory import SECRETS
 from webhook.cluster.live import LiveCluster
-from webhook.policy.needs import needed_fields
+from webhook.policy.needs import looked_up, needed_fields
 from webhook.policy.ruleset import RuleSet
 from webhook.server.metrics import Metrics
 
@@ -11,6 +11,8 @@ from webhook.server.metrics import Metrics
 class Watches:
     def __init__(self, cluster: LiveCluster, metrics: Metrics, lists_secrets: bool) -> None:
         self._inventory = cluster.watch()
+        self._lookups = cluster.lookups
+        self._looked_up: set[Readable] = set()
         self._required = list(cluster.mirrors.values())
         self._metrics = metrics
         self._lists_secrets = lists_secrets
@@ -22,10 +24,12 @@ class Watches:
         """To be called about once a second."""
         if rules is not self._rules:
             self._rules = rules
+            self._looked_up = looked_up(rules)
             needed = needed_fields(rules).items()
             self._inventory.follow({kind: fields for kind, fields in needed if kind != SECRETS or self._lists_secrets})
             self._ever_watched.update(self._inventory.mirrors)
         self._inventory.tend()
+        self._lookups.follow(self._looked_up)
         for required in self._required:
             self._metrics.note_cache(required.resource.plural, required.confirmed_at)
         for resource in self._ever_watched:

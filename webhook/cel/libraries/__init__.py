@@ -6,6 +6,7 @@ from webhook.cel.libraries import (  # noqa: F401
     formats,
     formatting,
     lists,
+    lookups,
     network,
     optionals,
     patches,

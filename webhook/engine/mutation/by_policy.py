@@ -73,7 +73,7 @@ class Patches(NamedTuple):
 def evaluate_patches(which: BoundMutation, workload: Workload, facts: Facts, report: Report) -> Patches:
     """Their pointers lead into the workload's document. Raises one of FAILURES."""
     variables = variables_for(facts.request.about(workload), workload, facts.environment)
-    scope = scope_for(variables, which.bound.policy, which.bound.params)
+    scope = scope_for(variables, which.bound.policy, which.bound.params, facts.environment)
     patches = Patches([], Meter(facts.environment.deadline))
     if not conditions_hold(which.bound, scope, report):
         return patches

@@ -1,0 +1,32 @@
+"""What `cluster.get` and `cluster.list` do: a policy gets only the kinds that it declares in `reads`."""
+
+from webhook.cel import EvalError
+from webhook.cel.libraries.formats import dns1123_label
+from webhook.cluster.interface import Resource
+from webhook.cluster.reads import Reads
+from webhook.paths import Json
+from webhook.policy.model import Policy
+from webhook.text import shorten
+
+_MAX_NAME = 253
+
+
+def declared_resource(policy: Policy, kind: str, namespace: str, reads: Reads) -> Resource:
+    """Raises EvalError, also for a kind that is not served: a misspelt one would otherwise never be found."""
+    readable = policy.reads.get(kind)
+    if readable is None:
+        raise EvalError(f"this policy cannot look up '{shorten(kind, 100)}'; add that kind to its reads")
+    if readable.namespace not in ("", namespace):
+        raise EvalError(f"this policy reads {kind}s in namespace '{readable.namespace}' only")
+    resource = reads.resource_of(readable.api_version, kind)
+    if resource is None:
+        raise EvalError(f"the cluster serves no {kind} in {readable.api_version}; check the policy's reads")
+    return resource
+
+
+def look_up(policy: Policy, reads: Reads, kind: str, namespace: str, name: str) -> list[Json]:
+    resource = declared_resource(policy, kind, namespace, reads)
+    # No namespace has any other name, and in a URL it could mean something else.
+    if resource.namespaced and namespace and dns1123_label(namespace):
+        return []
+    return reads.look_up(resource, namespace, name) if len(name) <= _MAX_NAME else []

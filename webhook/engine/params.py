@@ -1,0 +1,73 @@
+"""Finds the params of a ValidatingAdmissionPolicy: in the policy folders first, and else in the cluster."""
+
+from collections.abc import Iterable
+
+from webhook.cluster.interface import Forbidden, Unknown
+from webhook.cluster.reads import Reads
+from webhook.cluster.trimming import has_secret_data
+from webhook.paths import Json
+from webhook.policy import matching
+from webhook.policy.model import DENY, ParamSource
+
+
+class ParamError(Exception):
+    """What Kubernetes calls a configuration error of a binding."""
+
+
+def select_params(source: ParamSource, request_namespace: str, reads: Reads) -> list[Json]:
+    """The policy runs once with each. Raises ParamError, Unknown or ReadFailed."""
+    if found := _in_folders(source, request_namespace):
+        return found
+    remedy = f"create the {source.kind}, or give it with --context or in a policy folder"
+    try:
+        found = _in_cluster(source, request_namespace, reads)
+    except (Unknown, Forbidden) as error:
+        # Whoever keeps params in a folder means those to be all, unless a cluster says otherwise.
+        if not source.candidates and source.reference.get("parameterNotFoundAction") != DENY:
+            raise Unknown(str(error)) from None
+        _namespace(source.reference, source.namespaced, request_namespace)
+        remedy = (
+            str(error) if isinstance(error, Forbidden) else f"add the {source.kind} to a policy folder or to --context"
+        )
+    if not found and source.reference.get("parameterNotFoundAction") == DENY:
+        raise ParamError(f"no params found for policy binding with `Deny` parameterNotFoundAction; {remedy}")
+    return found
+
+
+def _in_folders(source: ParamSource, request_namespace: str) -> list[Json]:
+    if not source.candidates:
+        return []
+    found: Iterable[Json] = source.candidates
+    if namespace := _namespace(source.reference, source.namespaced, request_namespace):
+        found = (item for item in found if (item["metadata"].get("namespace") or "default") == namespace)
+    return _selected(found, source.reference)
+
+
+def _in_cluster(source: ParamSource, request_namespace: str, reads: Reads) -> list[Json]:
+    resource = reads.resource_of(source.api_version, source.kind)
+    if resource is None:
+        if source.candidates:
+            return []
+        raise ParamError(f"failed to find resource referenced by paramKind: '{source.api_version}, Kind={source.kind}'")
+    if has_secret_data(resource):
+        raise Unknown("traingate does not read what a Secret holds, so one serves as params only in a policy folder")
+    namespace = _namespace(source.reference, resource.namespaced, request_namespace)
+    return _selected(reads.look_up(resource, namespace, source.reference.get("name", "")), source.reference)
+
+
+def _namespace(reference: Json, is_namespaced: bool, request_namespace: str) -> str:
+    """Where the params are. It is empty for a cluster-scoped kind."""
+    named: str = reference.get("namespace", "")
+    if not is_namespaced:
+        if named:
+            raise ParamError("paramRef.namespace must not be provided for a cluster-scoped `paramKind`")
+        return ""
+    if not named and not request_namespace:
+        raise ParamError("cannot use namespaced paramRef in policy binding that matches cluster-scoped resources")
+    return named or request_namespace
+
+
+def _selected(candidates: Iterable[Json], reference: Json) -> list[Json]:
+    if reference.get("name"):
+        return [item for item in candidates if item["metadata"]["name"] == reference["name"]]
+    return [item for item in candidates if matching.selects(reference["selector"], matching.labels_of(item))]
