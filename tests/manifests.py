@@ -96,6 +96,20 @@ def resource_rule(group, plural, **more):
     } | more
 
 
+def kyverno_policy(name, *expressions, on=("", "pods"), match=None, version="v1", namespace=None, **spec):
+    validations = [{"expression": e} if isinstance(e, str) else e for e in expressions]
+    constraints = {"resourceRules": [resource_rule(*on, **({} if on[0] else {"apiVersions": ["v1"]}))]} | (match or {})
+    kind = "NamespacedValidatingPolicy" if namespace else "ValidatingPolicy"
+    spec = {"matchConstraints": constraints, "validations": validations} | spec
+    return _manifest(f"policies.kyverno.io/{version}", kind, name, spec, {"metadata.namespace": namespace})
+
+
+def kyverno_exception(name, policy_name, *conditions, kind="ValidatingPolicy", **spec):
+    listed = [{"name": f"c{index}", "expression": expression} for index, expression in enumerate(conditions)]
+    spec = {"policyRefs": [{"name": policy_name, "kind": kind}], "matchConditions": listed} | spec
+    return _manifest("policies.kyverno.io/v1", "PolicyException", name, spec, {"metadata.namespace": "exceptions"})
+
+
 def admission_policy(name, *expressions, on=("jobset.x-k8s.io", "jobsets"), match=None, binding=None, **spec):
     """A ValidatingAdmissionPolicy and its binding."""
     validations = [{"expression": e} if isinstance(e, str) else e for e in expressions]

@@ -5,7 +5,7 @@ import contextlib
 import marshal
 from collections.abc import Collection, Iterator, Mapping
 
-from webhook.cel import macros
+from webhook.cel import foreign, macros
 from webhook.cel.emitter import Emitter, Value
 from webhook.cel.errors import CompileError, EvalError
 from webhook.cel.functions import LITERAL_CHECKS, OVERLOADS, Signature
@@ -265,6 +265,8 @@ class Compiler:
     def _call(self, node: Node) -> Value:
         if node.value == "has":
             return self._has(node)
+        if node.value in foreign.FUNCTIONS:
+            raise CompileError(foreign.refusal(f"function '{node.value}'", foreign.FUNCTIONS[node.value]), node.offset)
         return self._invoke(Signature(node.value, False, len(node.children)), node.children, node.offset)
 
     def _method(self, node: Node) -> Value:
@@ -273,9 +275,15 @@ class Compiler:
             qualified = f"{target.value}.{node.value}"
             if any(signature.name == qualified for signature in OVERLOADS):
                 return self._invoke(Signature(qualified, False, len(arguments)), arguments, node.offset)
+            if target.value not in self._locals and target.value not in self._variables:
+                _check_library(target, qualified)
         if expand := macros.MACROS.get(macros.Macro(node.value, len(arguments))):
             return expand(self, node)
-        return self._invoke(Signature(node.value, True, len(node.children)), node.children, node.offset)
+        signature = Signature(node.value, True, len(node.children))
+        if signature not in OVERLOADS:
+            # A mistake in the receiver comes first, since no method of an unknown thing can be known.
+            self.value(target)
+        return self._invoke(signature, node.children, node.offset)
 
     def _invoke(self, signature: Signature, arguments: list[Node], offset: int) -> Value:
         if signature not in OVERLOADS:
@@ -299,6 +307,15 @@ def _common_shape(nodes: list[Node], values: list[Value]) -> Shape:
     """The shape of a value that comes from either of two. An empty list fits any."""
     shapes = [v.shape for n, v in zip(nodes, values, strict=True) if n.kind != "list" or n.children]
     return shapes[0] if shapes and shapes[0] == shapes[-1] else None
+
+
+def _check_library(receiver: Node, qualified: str) -> None:
+    """For a call on a name that is no variable, and so may be meant as the name of a library."""
+    name = receiver.value
+    if name in foreign.RECEIVERS:
+        raise CompileError(foreign.refusal(f"variable '{name}'", name), receiver.offset)
+    if members := {signature.name for signature in OVERLOADS if signature.name.startswith(f"{name}.")}:
+        raise CompileError(f"unknown function '{qualified}'{suggestion(qualified, members)}", receiver.offset)
 
 
 def _check_literal(name: str, arguments: list[Node]) -> None:

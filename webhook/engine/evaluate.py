@@ -5,6 +5,7 @@ from typing import Any
 
 from webhook.cel import EvalError, Program, Record
 from webhook.cel.values import type_name
+from webhook.engine import kyverno
 from webhook.engine.params import ParamError, select_params
 from webhook.engine.report import FAILURES, Report, finding_of
 from webhook.engine.request import UPDATE
@@ -24,6 +25,7 @@ from webhook.paths import Json, lookup, parse_path
 from webhook.policy import matching
 from webhook.policy.model import DENY, Inputs, Policy, Rule, strongest
 from webhook.policy.ruleset import BoundPolicy, Settings
+from webhook.text import shorten
 from webhook.workload.model import Workload
 from webhook.workload.view import Environment
 
@@ -45,6 +47,8 @@ def evaluate(
     for bound in settings.for_route(target.request.route):
         if only is not None and bound.policy.name not in only:
             continue
+        if (bound.policy.kyverno or target.controller) and not kyverno.is_for(bound.policy, target):
+            continue
         has_judged_parent = target.parent_route is not None and settings.covers(bound, target.parent_route)
         if has_judged_parent and target.derivation is not None and target.derivation.is_projected:
             continue
@@ -52,7 +56,10 @@ def evaluate(
         if (bound.policy.rules and not rules) or not _can_judge(target, bound, report):
             continue
         for params in _params_for(target, bound, environment, report):
-            scope = scope_for(variables, bound.policy, params, environment)
+            visible = kyverno.with_exceptions(variables, bound, report) if bound.policy.kyverno else variables
+            if visible is None:
+                continue
+            scope = scope_for(visible, bound.policy, params, environment)
             if bound.policy.conditions and not _conditions_hold(target, bound, scope, report):
                 continue
             report.evaluated += 1
@@ -184,6 +191,9 @@ def _inputs_here(target: Target, policy: Policy, rule: Rule) -> Inputs:
 
 
 def _violation(bound: BoundPolicy, rule: Rule, scope: Json) -> Finding:
+    if bound.policy.kyverno:
+        message = shorten(kyverno.message_of(rule, scope), _MAX_MESSAGE)
+        return finding_of(bound, rule.name, rule.action, message)
     message = _text(rule.message_program, scope)
     if not message or "\n" in message or len(message.encode()) > _MAX_MESSAGE:
         message = rule.message or str(_field_of(scope["item"], "message") or f"reported by {rule.source.strip()}")

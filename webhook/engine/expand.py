@@ -5,6 +5,7 @@ from collections.abc import Iterator
 
 from webhook.apiserver.pods import with_pod_defaults
 from webhook.cluster.interface import PODS, Resource
+from webhook.engine import kyverno
 from webhook.engine.request import CREATE, Request
 from webhook.engine.target import Derivation, Target
 from webhook.kinds.model import Kinds
@@ -27,7 +28,7 @@ def expand(request: Request, workload: Workload | None, settings: Settings, is_e
     After an edit of a parent, its controller may update the child or, once that is deleted, create it anew.
     """
     if workload is None:
-        return [Target(request, None)]
+        return [Target(request, None), *kyverno.pod_templates(request, settings)]
     incomplete = workload if workload.template_problem else None
     parent_route = Route(workload.parent.kind.resource, request.operation) if workload.parent else None
     targets = [Target(request, workload, parent_route=parent_route, incomplete=incomplete)]

@@ -13,7 +13,7 @@ from webhook.apiserver.shape import Malformed, describe
 from webhook.apiserver.sizes import TooLarge
 from webhook.cluster.interface import Cluster, ReadFailed, Unknown
 from webhook.deadline import OutOfTime
-from webhook.engine import oversize, scaling
+from webhook.engine import kyverno, oversize, scaling
 from webhook.engine.evaluate import evaluate
 from webhook.engine.expand import expand, once_kueue_lets_go
 from webhook.engine.mutation import mutate_object, with_mark, with_mutated_child
@@ -275,6 +275,7 @@ def _verdict(report: Report, manifest: Json | None, facts: Facts, rules: RuleSet
     if findings:
         findings = _once_each(tolerate_failed_reads(findings, facts))
         findings, waivers = apply_exceptions(findings, rules.config.waivers, facts.request)
+        findings = kyverno.as_reported(findings, facts)
     unchecked = [
         f"{reason}, so these were not checked in full: {', '.join(policies)}" if policies else reason
         for reason, policies in report.unchecked.items()

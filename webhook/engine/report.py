@@ -4,7 +4,7 @@ from webhook.cel import BudgetExceeded, EvalError
 from webhook.cluster.interface import ReadFailed, Unknown
 from webhook.deadline import OutOfTime
 from webhook.engine.verdict import Finding, Outcome
-from webhook.policy.model import AUDIT, weaker
+from webhook.policy.model import AUDIT, Format, weaker
 from webhook.policy.ruleset import BoundPolicy
 
 # All that can keep an expression from giving its value.
@@ -61,7 +61,7 @@ class Report:
             return None
         if policy.ignores_errors:
             # The API server says nothing when it ignores an error in a ValidatingAdmissionPolicy's own expression.
-            if isinstance(error, ReadFailed | OutOfTime) or not policy.format.is_kubernetes_style:
+            if isinstance(error, ReadFailed | OutOfTime) or policy.format is not Format.ADMISSION_POLICY:
                 self.add_unchecked(f"{error} (failurePolicy is Ignore)", policy.name)
             return None
         if isinstance(error, ReadFailed):

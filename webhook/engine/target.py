@@ -34,6 +34,8 @@ class Target(NamedTuple):
     parent_route: Route | None = None
     # The parent whose template is missing, if this object follows from one. It then holds only what that parent sets.
     incomplete: Workload | None = None
+    # For the pod template of a kind that is not described, its group and plural. Only Kyverno's policies see it.
+    controller: tuple[str, str] | None = None
 
     @property
     def template_problem(self) -> EvalError | None:

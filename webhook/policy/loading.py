@@ -32,6 +32,7 @@ _POLICY = ("traingate.dev", "Policy")
 _WORKLOAD_KIND = ("traingate.dev", "WorkloadKind")
 _ADMISSION_POLICY = ("admissionregistration.k8s.io", "ValidatingAdmissionPolicy")
 _BINDING = ("admissionregistration.k8s.io", "ValidatingAdmissionPolicyBinding")
+_KYVERNO_GROUPS = ("policies.kyverno.io", "kyverno.io")
 
 
 class PolicyErrors(InputErrors):
@@ -147,8 +148,8 @@ class _Loader:
                 with self.gathering():
                     yield checked(document, schema)
 
-    def _reserve_name(self, document: Document) -> None:
-        name = _name(document)
+    def _reserve_name(self, document: Document, name: str = "") -> None:
+        name = name or _name(document)
         if name in self._files:
             problem = f"'{name}' is already a policy in {self._files[name]}; choose another name"
             raise document.error(("metadata", "name"), problem)
@@ -191,6 +192,8 @@ class _Loader:
             with self.gathering():
                 self._reserve_name(document)
                 self.policies.append(compile_policy(document))
+        if of_kyverno := [document for document in self._documents if _kind(document)[0] in _KYVERNO_GROUPS]:
+            self._compile_kyverno(of_kyverno)
         admission_policies = list(self._checked(_ADMISSION_POLICY, "admission-policy"))
         bindings = sorted(self._checked(_BINDING, "binding"), key=_name)
         param_kinds = [kind for document in admission_policies if (kind := document.value["spec"].get("paramKind"))]
@@ -204,6 +207,22 @@ class _Loader:
             if (name := binding.value["spec"]["policyName"]) not in names:
                 problem = f"this binding does nothing: no ValidatingAdmissionPolicy is named '{name}'"
                 self.notices.append(str(binding.error(("spec", "policyName"), problem + suggestion(name, names))))
+
+    def _compile_kyverno(self, documents: list[Document]) -> None:
+        from webhook.policy import kyverno  # Few runs need it.
+
+        policies, exceptions = [], []
+        for document in documents:
+            with self.gathering():
+                if kyverno.is_exception(document):
+                    exceptions.append(kyverno.compile_exception(document))
+                else:
+                    policies.append(kyverno.checked_policy(document))
+        for document in sorted(policies, key=kyverno.name_of):
+            with self.gathering():
+                self._reserve_name(document, kyverno.name_of(document))
+                self.policies.append(kyverno.compile_policy(document, exceptions))
+        self.notices += kyverno.notices(documents, exceptions)
 
     def report_passed_over(self) -> None:
         if not self._passed_over:
@@ -229,12 +248,15 @@ class _Loader:
             value = document.value
             if _kind(document) in (_POLICY, _WORKLOAD_KIND, _ADMISSION_POLICY, _BINDING):
                 continue
+            if _kind(document)[0] in _KYVERNO_GROUPS:
+                continue
             is_used = any(standard.is_param(value, kind) or standard.is_crd_of(value, kind) for kind in kinds)
             if not is_used and not bystanders.is_meant_to_act(value, kinds):
                 self._passed_over.append(document)
             elif not is_used:
                 takes = (
-                    "Policy, WorkloadKind, ValidatingAdmissionPolicy, its bindings, and the kinds named by a paramKind"
+                    "Policy, WorkloadKind, ValidatingAdmissionPolicy, its bindings, the kinds named by a paramKind, "
+                    "and Kyverno's ValidatingPolicy and PolicyException"
                 )
                 remedy = (
                     "give it with --config" if value["kind"] == "Config" else f"move it; a policy folder takes {takes}"

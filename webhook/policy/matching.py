@@ -113,4 +113,6 @@ def depends_on_namespace(policy: Policy) -> bool:
     if selects_namespaces(policy) or (source and source.namespaced and not source.reference.get("namespace")):
         return True
     programs = [*policy.conditions, *policy.variables.values(), *(rule.test for rule in policy.rules if rule.test)]
+    if policy.kyverno:
+        programs += [condition for exemption in policy.kyverno.exemptions for condition in exemption.conditions]
     return any(not program.reads.isdisjoint(_NAMESPACE_READS) for program in programs)

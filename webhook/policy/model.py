@@ -1,12 +1,13 @@
 """The one compiled form of every policy format."""
 
 import enum
+import time
 from collections.abc import Iterable, Mapping
 from typing import NamedTuple
 
 from webhook.cel import Program
 from webhook.cluster.interface import Readable
-from webhook.paths import Json
+from webhook.paths import Json, Path
 
 DENY, WARN, AUDIT = "Deny", "Warn", "Audit"
 # What Config may do with a policy's mutations, besides WARN and AUDIT.
@@ -94,6 +95,31 @@ class ParamSource(NamedTuple):
     namespaced: bool
 
 
+class Exemption(NamedTuple):
+    """A PolicyException of Kyverno's. With no images and no values, it lifts the whole policy."""
+
+    name: str
+    conditions: tuple[Program, ...]
+    images: tuple[str, ...]
+    values: tuple[str, ...]
+    # In seconds since 1970.
+    expires: float | None
+
+    def has_expired(self) -> bool:
+        return self.expires is not None and time.time() > self.expires
+
+
+class KyvernoTerms(NamedTuple):
+    """What a ValidatingPolicy has that no other format does."""
+
+    # Empty unless it is a NamespacedValidatingPolicy.
+    namespace: str
+    exemptions: tuple[Exemption, ...]
+    # Where the pod template stands in each resource that a policy for Pods also covers, by group and plural.
+    pod_controllers: Mapping[tuple[str, str], Path]
+    judges_stored_objects: bool
+
+
 class Policy(NamedTuple):
     """A Policy, or a ValidatingAdmissionPolicy with one of its bindings."""
 
@@ -128,6 +154,7 @@ class Policy(NamedTuple):
     actions: tuple[str, ...] = (DENY,)
     param_source: ParamSource | None = None
     annotations: tuple[tuple[str, Program], ...] = ()
+    kyverno: KyvernoTerms | None = None
 
     @property
     def mutates(self) -> bool:

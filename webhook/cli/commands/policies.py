@@ -33,6 +33,8 @@ def command(name: str | None, sources: Sources, namespace: str, context: tuple[s
     for assumption in reads.assumptions:
         terminal.print_notice(assumption)
     chosen = [policy for policy in rules.policies if name in (None, policy.name)]
+    if name is None:
+        chosen = [policy for policy in chosen if not policy.kyverno or policy.kyverno.namespace in ("", namespace)]
     if name and not chosen:
         raise InputError(f"unknown policy '{name}'{suggestion(name, [policy.name for policy in rules.policies])}")
     entries = [_entry(policy, rules, namespace, overrides) for policy in chosen]
@@ -73,6 +75,10 @@ def _entry(policy: Policy, rules: RuleSet, namespace: str, overrides: tuple[int,
         "appliesTo": explaining.applies_to(policy),
         "params": (policy.params or {}) | settings["params"],
         "exceptions": [_exception_entry(waiver) for waiver in waivers],
+        "policyExceptions": [
+            {"name": each.name, "images": each.images, "allowedValues": each.values, "expired": each.has_expired()}
+            for each in (policy.kyverno.exemptions if policy.kyverno else ())
+        ],
     }
 
 
@@ -139,6 +145,10 @@ def _print_exceptions(entry: Json) -> None:
             scope += f", until {waiver['expires']}"
         rule = f"/{waiver['rule']}" if waiver["rule"] else ""
         terminal.say(printable(f"Exception to {entry['name']}{rule}: {scope}: {waiver['reason']}"))
+    for each in entry["policyExceptions"]:
+        allowed = ", ".join([*each["images"], *each["allowedValues"]])
+        remarks = (f", allows {allowed}" if allowed else "") + (", expired" if each["expired"] else "")
+        terminal.say(printable(f"Exception to {entry['name']}: PolicyException {each['name']}{remarks}"))
 
 
 def _explain(policy: Policy, entry: Json) -> None:

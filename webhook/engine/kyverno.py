@@ -1,0 +1,113 @@
+"""Where Kyverno evaluates a ValidatingPolicy otherwise than the API server does a ValidatingAdmissionPolicy."""
+
+from webhook.cel import DEADLINE
+from webhook.cel.values import type_name
+from webhook.cluster.interface import PODS
+from webhook.engine.report import FAILURES, Report
+from webhook.engine.request import Facts, Request
+from webhook.engine.scope import as_bool, strongest_action
+from webhook.engine.target import Derivation, Target
+from webhook.engine.verdict import Finding
+from webhook.paths import Json, Path, lookup
+from webhook.policy.matching import Route
+from webhook.policy.model import ACTIONS, Exemption, Format, Policy, Rule
+from webhook.policy.ruleset import BoundPolicy, Settings
+
+
+def is_for(policy: Policy, target: Target) -> bool:
+    terms = policy.kyverno
+    if terms is None or (target.controller and target.controller not in terms.pod_controllers):
+        return False
+    return terms.namespace in ("", target.request.namespace)
+
+
+def pod_templates(request: Request, settings: Settings) -> list[Target]:
+    """Kyverno applies a policy for Pods to Kubernetes' own controllers too, with the template in the Pod's place."""
+    controller = request.resource.group, request.resource.plural
+    if request.object is None or request.subresource:
+        return []
+    for bound in settings.for_route(Route(PODS, request.operation)):
+        if bound.policy.kyverno and (path := bound.policy.kyverno.pod_controllers.get(controller)):
+            old = request.old and _as_pod(request.old, path, request.namespace)
+            write = request._replace(resource=PODS, object=_as_pod(request.object, path, request.namespace), old=old)
+            return [Target(write, None, Derivation(path, "its pods", is_projected=True), controller=controller)]
+    return []
+
+
+def _as_pod(manifest: Json, path: Path, namespace: str) -> Json:
+    metadata = lookup(manifest, (*path, "metadata"))
+    metadata = (metadata if type(metadata) is dict else {}) | {"namespace": namespace}
+    return manifest | {"metadata": metadata, "spec": lookup(manifest, (*path, "spec"))}
+
+
+def with_exceptions(variables: Json, bound: BoundPolicy, report: Report) -> Json | None:
+    """The variables, with what the matching PolicyExceptions allow. None if the policy is not to run."""
+    assert bound.policy.kyverno is not None
+    matching, failures = [], []
+    for exemption in bound.policy.kyverno.exemptions:
+        try:
+            if not exemption.has_expired() and _matches(exemption, variables):
+                matching.append(exemption)
+        except FAILURES as error:
+            failures.append((exemption, error))
+    if matching:
+        used = report.annotations.setdefault((bound.policy.name, "exception"), [])
+        used += [exemption.name for exemption in matching if exemption.name not in used]
+    if any(not exemption.images and not exemption.values for exemption in matching):
+        report.evaluated += 1
+        return None
+    for exemption, failure in failures:
+        report.add_failure(bound, f"exception {exemption.name}", strongest_action(bound.policy), failure)
+    allowed = {
+        "allowedImages": [image for exemption in matching for image in exemption.images],
+        "allowedValues": [value for exemption in matching for value in exemption.values],
+    }
+    return variables | {"exceptions": allowed}
+
+
+def _matches(exemption: Exemption, variables: Json) -> bool:
+    """A false condition decides even if another one fails. Raises one of FAILURES."""
+    failure = None
+    for condition in exemption.conditions:
+        variables[DEADLINE].check()
+        try:
+            if not as_bool(condition.evaluate(variables)):
+                return False
+        except FAILURES as error:
+            failure = error
+    if failure is not None:
+        raise failure
+    return True
+
+
+def message_of(rule: Rule, scope: Json) -> str:
+    """A messageExpression that fails gives its error, and not the rule's `message`."""
+    if rule.message_program is None:
+        return rule.message
+    try:
+        text = rule.message_program.evaluate(scope)
+    except FAILURES as error:
+        return f"{rule.name} failed, and so did its messageExpression: {error}"
+    if type(text) is not str:
+        return f"{rule.name} failed, and its messageExpression gives {type_name(text)}, not a string"
+    return " ".join(text.split()) or f"{rule.name} failed"
+
+
+def as_reported(findings: list[Finding], facts: Facts) -> list[Finding]:
+    """Of one policy's findings on one target, Kyverno reports the first, because it stops there.
+
+    Here all are found and the rest dropped last, or a first one that is tolerated or excepted would hide a new one.
+    """
+    if all(finding.format is not Format.KYVERNO for finding in findings):
+        return findings
+    silent = set()
+    if facts.request.stored:
+        policies = (bound.policy for bound in facts.settings.policies)
+        silent = {policy.name for policy in policies if policy.kyverno and not policy.kyverno.judges_stored_objects}
+    kept: dict[object, Finding] = {}
+    for index, finding in enumerate(findings):
+        key = (finding.policy, finding.path, finding.item) if finding.format is Format.KYVERNO else index
+        is_stronger = key not in kept or ACTIONS.index(finding.action) > ACTIONS.index(kept[key].action)
+        if is_stronger and finding.policy not in silent:
+            kept[key] = finding
+    return list(kept.values())

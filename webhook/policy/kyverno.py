@@ -1,0 +1,166 @@
+"""Compiles Kyverno's ValidatingPolicy and PolicyException. engine/kyverno.py has how they run."""
+
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+from webhook.cel import EvalError, Shape
+from webhook.cel.times import Timestamp
+from webhook.documents.document import Document
+from webhook.paths import Json, Path, lookup
+from webhook.policy.checking import checked
+from webhook.policy.expressions import KUBERNETES_VARIABLES, Expressions
+from webhook.policy.model import AUDIT, DENY, Exemption, Format, KyvernoTerms, Policy, Rule, strongest
+from webhook.text import suggestion
+
+_GROUP = "policies.kyverno.io"
+_VERSIONS = ("v1", "v1beta1", "v1alpha1")
+_CLUSTER_WIDE, _NAMESPACED, _EXCEPTION = "ValidatingPolicy", "NamespacedValidatingPolicy", "PolicyException"
+
+_OF_THE_REQUEST = {name: shape for name, shape in KUBERNETES_VARIABLES.items() if name != "authorizer"}
+_VARIABLES: dict[str, Shape] = _OF_THE_REQUEST | {"exceptions": dict.fromkeys(("allowedImages", "allowedValues"))}
+
+_TEMPLATE: Path = ("spec", "template")
+_POD_CONTROLLERS: dict[tuple[str, str], Path] = {
+    **{("apps", plural): _TEMPLATE for plural in ("deployments", "replicasets", "statefulsets", "daemonsets")},
+    ("batch", "jobs"): _TEMPLATE,
+    ("batch", "cronjobs"): ("spec", "jobTemplate", *_TEMPLATE),
+}
+
+_OLDER = f"it is in Kyverno's older language; write it as a ValidatingPolicy of {_GROUP}, or as a traingate Policy"
+_MUTATES = "write it as a traingate Policy with `defaults` or `jsonPatch`"
+_WHY_NOT = {
+    ("kyverno.io", "ClusterPolicy"): _OLDER,
+    ("kyverno.io", "Policy"): _OLDER,
+    ("kyverno.io", _EXCEPTION): f"it is for Kyverno's older language; write it as a PolicyException of {_GROUP}",
+    (_GROUP, "MutatingPolicy"): _MUTATES,
+    (_GROUP, "NamespacedMutatingPolicy"): _MUTATES,
+}
+
+
+class CompiledException(NamedTuple):
+    document: Document
+    exemption: Exemption
+    # The kind and the name of each policy that it is for.
+    policies: list[tuple[str, str]]
+
+
+def is_exception(document: Document) -> bool:
+    """Raises InputError for a kind or a version of Kyverno's that does not run here."""
+    api_version, kind = document.value["apiVersion"], document.value["kind"]
+    group, _, version = api_version.rpartition("/")
+    if group != _GROUP or kind not in (_CLUSTER_WIDE, _NAMESPACED, _EXCEPTION):
+        runs = f"of Kyverno's kinds, traingate runs {_CLUSTER_WIDE}, {_NAMESPACED} and {_EXCEPTION} of {_GROUP}"
+        remedy = _WHY_NOT.get((group, kind), f"{runs}, so leave this to Kyverno")
+        raise document.error(("kind",), f"{kind} ({api_version}) is not supported here; {remedy}")
+    if version not in _VERSIONS:
+        raise document.error(("apiVersion",), f"{kind} has no version {version}; use one of {', '.join(_VERSIONS)}")
+    return bool(kind == _EXCEPTION)
+
+
+def checked_policy(document: Document) -> Document:
+    """Raises InputError or InputErrors."""
+    mode = ("spec", "evaluation", "mode")
+    # Such a policy has no matchConstraints, and the schema's complaint about that would mislead.
+    if lookup(document.value, mode) == "JSON":
+        raise document.error(mode, "mode JSON is for data that is no Kubernetes object; leave this policy to Kyverno")
+    document = checked(document, "kyverno-policy")
+    if document.value["kind"] == _NAMESPACED and not document.value["metadata"].get("namespace"):
+        raise document.error(("metadata",), f"a {_NAMESPACED} needs metadata.namespace, to say where it holds")
+    return document
+
+
+def _namespace_of(document: Document) -> str:
+    namespace: str = document.value["metadata"]["namespace"] if document.value["kind"] == _NAMESPACED else ""
+    return namespace
+
+
+def name_of(document: Document) -> str:
+    """Two namespaces may each have a policy of one name."""
+    return "/".join(filter(None, (_namespace_of(document), document.value["metadata"]["name"])))
+
+
+def compile_policy(document: Document, exceptions: Sequence[CompiledException]) -> Policy:
+    """Takes what `checked_policy` gives. Raises InputErrors."""
+    metadata, spec = document.value["metadata"], document.value["spec"]
+    expressions = Expressions(document, _VARIABLES)
+    admits, scans = (lookup(spec, ("evaluation", when, "enabled")) is not False for when in ("admission", "background"))
+    actions = tuple(spec.get("validationActions") or (DENY,)) if admits else (AUDIT,)
+    exemptions = [each.exemption for each in exceptions if (document.value["kind"], metadata["name"]) in each.policies]
+    # What an exception reads decides a finding as much as what the rule does.
+    deciding = [condition for exemption in exemptions for condition in exemption.conditions]
+    rules = []
+    for path, name in expressions.entries("validations"):
+        validation = lookup(document.value, path)
+        test = expressions.required((*path, "expression"), "bool")
+        message = validation.get("message", "").strip() or f"{name} failed: {' '.join(test.source.split())}"
+        rule = Rule(name, test, strongest(actions), message, expressions.inputs(test, *deciding))
+        rules.append(rule._replace(message_program=expressions.optional((*path, "messageExpression"), "string")))
+    annotations = tuple(
+        (key, expressions.required((*path, "valueExpression")))
+        for path, key in expressions.entries("auditAnnotations", "key")
+    )
+    if not rules and not annotations:
+        expressions.complain(("spec",), "this policy does nothing; add validations or auditAnnotations")
+    if not admits and not scans:
+        expressions.warn(("spec", "evaluation"), "this policy does nothing: admission and background are both off")
+    expressions.finish()
+    description = lookup(metadata, ("annotations", "policies.kyverno.io/description"))
+    return Policy(
+        name=name_of(document),
+        description=description.strip() if type(description) is str else "",
+        file=document.file,
+        matches=(spec["matchConstraints"],),
+        conditions=expressions.conditions,
+        condition_inputs=expressions.inputs(),
+        variables=expressions.variables,
+        rules=tuple(rules),
+        ignores_errors=spec.get("failurePolicy") == "Ignore",
+        enabled=admits or scans,
+        warnings=tuple(expressions.warnings),
+        format=Format.KYVERNO,
+        actions=actions,
+        annotations=annotations,
+        kyverno=KyvernoTerms(_namespace_of(document), tuple(exemptions), _pod_controllers(spec), scans),
+    )
+
+
+def _pod_controllers(spec: Json) -> dict[tuple[str, str], Path]:
+    """Kyverno extends a policy to controllers only if it is plainly about all Pods and nothing else."""
+    match = spec["matchConstraints"]
+    first, *others = match["resourceRules"]
+    is_about_pods = (first["apiGroups"], first["apiVersions"], first["resources"]) == ([""], ["v1"], ["pods"])
+    is_narrowed = first.get("resourceNames") or match.get("excludeResourceRules")
+    if others or not is_about_pods or is_narrowed or any(match.get("objectSelector", {}).values()):
+        return {}
+    chosen = lookup(spec, ("autogen", "podControllers", "controllers"))
+    return {key: path for key, path in _POD_CONTROLLERS.items() if chosen is None or key[1] in chosen}
+
+
+def compile_exception(document: Document) -> CompiledException:
+    """Raises InputErrors."""
+    document = checked(document, "kyverno-exception")
+    metadata, spec = document.value["metadata"], document.value["spec"]
+    expressions = Expressions(document, _OF_THE_REQUEST, checks_fields=False)
+    expires = None
+    try:
+        expires = Timestamp.parse(spec["expiresAt"]).nanos / 10**9 if "expiresAt" in spec else None
+    except EvalError:
+        expressions.complain(("spec", "expiresAt"), "expiresAt must be a time such as 2027-03-31T00:00:00Z")
+    expressions.finish()
+    name = "/".join(filter(None, (metadata.get("namespace"), metadata["name"])))
+    images, values = tuple(spec.get("images", ())), tuple(spec.get("allowedValues", ()))
+    exemption = Exemption(name, expressions.conditions, images, values, expires)
+    return CompiledException(document, exemption, [(each["kind"], each["name"]) for each in spec["policyRefs"]])
+
+
+def notices(documents: Sequence[Document], exceptions: Sequence[CompiledException]) -> Iterator[str]:
+    """About the exceptions that have no effect. `documents` are all of Kyverno's, whether or not they have loaded."""
+    present = {(each.value["kind"], str(lookup(each.value, ("metadata", "name")))) for each in documents}
+    for document, exemption, policies in exceptions:
+        if exemption.has_expired():
+            yield str(document.error(("spec", "expiresAt"), f"the exception {exemption.name} has expired; remove it"))
+        for index, (kind, name) in enumerate(policies):
+            if (kind, name) not in present:
+                hint = suggestion(name, [other for its_kind, other in present if its_kind == kind])
+                problem = f"this exception does nothing for {kind} '{name}', which is in no policy folder{hint}"
+                yield str(document.error(("spec", "policyRefs", index), problem))
