@@ -5,7 +5,7 @@ import time
 
 import pytest
 
-from tests.manifests import POD, admission_policy, jobset, policy
+from tests.manifests import POD, admission_policy, jobset, kyverno_policy, policy
 from tests.reviewing import rules
 from webhook.policy.loading import BUILTIN_FOLDER, Sources, load
 
@@ -147,6 +147,17 @@ def test_a_field_needs_to_be_in_only_one_of_the_policys_kinds(kinds, is_unknown)
 )
 def test_an_admission_policy_is_checked_against_what_it_matches(on, is_unknown):
     assert bool(warnings(*admission_policy("a", "has(object.spec.hostNetwok)", on=on))) == is_unknown
+
+
+def test_what_is_looked_up_can_have_any_field():
+    reads = [{"apiVersion": "acme.io/v1", "kind": "Budget"}]
+    expression = "cluster.get('Budget', 'a', 'b').?spec.?gpus.hasValue() || cluster.list('Budget', 'a').all(b, b.open)"
+    assert of_rule(expression, reads=reads) == []
+
+
+def test_a_kyverno_policy_is_checked_too_but_not_its_exceptions():
+    (warning,) = warnings(kyverno_policy("a", "object.spec.containers.all(c, c.imge in exceptions.allowedImages)"))
+    assert warning.endswith("did you mean 'image'?")
 
 
 def test_params_of_a_kind_without_a_schema_can_have_any_field():
