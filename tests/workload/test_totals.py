@@ -62,6 +62,10 @@ def test_what_counts_as_a_gpu(of_pod, resource, gpus):
     assert of_pod("workload.pods[0].gpus", containers=[asking(limits={resource: 2})]) == gpus
 
 
+def test_resources_of_the_wrong_type_fail_the_rule_that_adds_them_up(of_pod):
+    assert "resources.limits must be a map" in of_pod("workload.gpus", resources={"limits": "8"})
+
+
 def test_every_pod_of_every_job_counts(value):  # noqa: F811
     def job(name, replicas, gpus):
         changes = {"replicas": replicas, "template.spec.template.spec.containers": [asking(limits={GPU: gpus})]}

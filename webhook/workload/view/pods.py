@@ -12,7 +12,7 @@ from webhook.scheduling import preemption
 from webhook.workload import secrets, totals
 from webhook.workload.model import PodSet, Workload, lazy
 from webhook.workload.secrets import SecretReference, Use
-from webhook.workload.view.fields import Field, Located, View, record
+from webhook.workload.view.fields import Field, Located, View, record, require_types
 
 POD = record("job", "count", "metadata", "spec", "path", "pointer", preemption=record("mode", "met", "reason", "path"))
 POD |= record("requests", "gpus", "maySpot")
@@ -38,6 +38,7 @@ class _Pod(Record):
             return format_pointer(self._pod_set.path)
         self._deadline.check()
         if field == "requests":
+            require_types(self["spec"], {"resources": {"limits": {}, "requests": {}}})
             return totals.as_quantities(totals.requests_of_pod(self["spec"]))
         if field == "gpus":
             return totals.count_gpus(self["requests"])
