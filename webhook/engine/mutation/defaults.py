@@ -4,7 +4,7 @@ from collections.abc import Hashable, Iterator
 from typing import Any
 
 from webhook.apiserver.list_keys import LIST_KEYS
-from webhook.apiserver.pods import CONTAINER_LISTS
+from webhook.apiserver.merging import LISTS_OF_MERGED_ITEMS, RESOURCE_FIELDS, WHOLE_MAPS
 from webhook.apiserver.resources import amounts_of
 from webhook.cel import EvalError, Record
 from webhook.cel.values import type_name
@@ -12,15 +12,6 @@ from webhook.engine.mutation.json_patch import Patch, deep_copy
 from webhook.paths import Json, Path, format_pointer, hashable, lookup
 from webhook.workload.model import Workload, lazy
 
-# An item of these lists is filled in field by field. Any other item is one choice: a variable with `valueFrom` must not
-# get a `value`, nor a volume a second source.
-_LISTS_OF_MERGED_ITEMS = frozenset({*CONTAINER_LISTS, "replicatedJobs", "runtimePatches"})
-# Each of these maps is one choice too. A second handler would break a probe, and a further label narrows a selector.
-_WHOLE_MAPS = frozenset(
-    {"livenessProbe", "readinessProbe", "startupProbe", "postStart", "preStop", "seccompProfile", "appArmorProfile"}
-    | {"selector", "labelSelector", "requiredDuringSchedulingIgnoredDuringExecution", "secretRef", "coordinator"}
-)
-_RESOURCE_FIELDS = ("resources", "resourcesPerNode")
 _DEFAULT_KEYS = {"protocol": "TCP"}
 _TEMPLATE_FIELDS = ("metadata", "spec")
 
@@ -73,7 +64,7 @@ class Defaulter:
         if self._workload.kind.path_in_pod_template(path) == ():
             spec = outside | _as_map(defaults.get("spec") or {})
             return {"metadata": defaults.get("metadata"), "spec": spec or None}
-        if len(path) > 1 and path[-2] in _LISTS_OF_MERGED_ITEMS and "spec" in defaults:
+        if len(path) > 1 and path[-2] in LISTS_OF_MERGED_ITEMS and "spec" in defaults:
             return {key: value for key, value in defaults.items() if key != "spec"} | _as_map(defaults["spec"])
         return defaults
 
@@ -90,7 +81,7 @@ def _add(path: Path, value: Any) -> Json:
 
 def _fill(present: Json, defaults: Json, path: Path) -> Iterator[Json]:
     """The operations that fill the map at `path`. They are also made on `present`, which is a copy."""
-    if path and path[-1] in _RESOURCE_FIELDS:
+    if path and path[-1] in RESOURCE_FIELDS:
         defaults = _compatible_resources(present, defaults)
     for field, default in defaults.items():
         place, value = (*path, field), present.get(field)
@@ -100,7 +91,7 @@ def _fill(present: Json, defaults: Json, path: Path) -> Iterator[Json]:
             if value is None or type(value) is list:
                 present[field] = value or []
                 yield from _fill_list(present[field], default, place)
-        elif type(default) is dict and default and field not in _WHOLE_MAPS:
+        elif type(default) is dict and default and field not in WHOLE_MAPS:
             if value is None or type(value) is dict:
                 present[field] = value or {}
                 yield from _fill(present[field], default, place)
@@ -124,7 +115,7 @@ def _fill_list(items: list[Any], defaults: list[Any], path: Path) -> Iterator[Js
         if index == len(items):
             items.append(deep_copy(default))
             yield _add((*path, "-"), default)
-        elif field in _LISTS_OF_MERGED_ITEMS:
+        elif field in LISTS_OF_MERGED_ITEMS:
             yield from _fill(items[index], default, (*path, index))
 
 
