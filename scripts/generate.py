@@ -3,13 +3,14 @@
 import sys
 from pathlib import Path
 
-from scripts import catalogue, chart_kinds, chart_reads, schemas
+from scripts import catalogue, chart_crds, chart_kinds, chart_reads, schemas
 
 _ROOT = Path(__file__).parent.parent
 _FILES = {
     "webhook/apiserver/schemas.json": schemas.generate,
     "docs/catalogue.md": catalogue.generate,
     "charts/traingate/files/inventory.json": chart_reads.generate,
+    "charts/traingate/files/crds.json": chart_crds.generate,
     "charts/traingate/files/kinds.json": chart_kinds.generate,
 }
 

@@ -87,6 +87,10 @@ def policy(name="mine", **spec):
     return _manifest("traingate.dev/v1alpha1", "Policy", name, spec, None)
 
 
+def namespaced_policy(name="mine", namespace="default", **spec):
+    return edit(policy(name, **spec), {"kind": "NamespacedPolicy", "metadata.namespace": namespace})
+
+
 def resource_rule(group, plural, **more):
     return {
         "apiGroups": [group],

@@ -34,6 +34,20 @@ policies: {}
 policyConfigMaps: []
 builtinPolicies: true
 
+# Policy and NamespacedPolicy resources, and the cluster's own policies for Pods and Jobs (docs/cluster-policies.md).
+clusterPolicies:
+  enabled: false
+  # They are kept when the chart is uninstalled, and so are the policies.
+  installCRDs: true
+  # Whether the roles admin and edit may write NamespacedPolicies, and view may read them.
+  aggregateRoles: true
+  # Whether traingate may list and watch all ConfigMaps, for policies that look one up or take one as params.
+  readConfigMaps: true
+
+rbac:
+  # More kinds that policies look up or take as params, as in [{apiGroups: [example.com], resources: [budgets]}].
+  reads: []
+
 # What the webhook may list and watch in order to say why a job would never start (docs/will-it-start/reads.md).
 inventory:
   # The built-in policies whose reads are allowed, such as [queue, node-fit]. `auto` means those that `config` leaves on

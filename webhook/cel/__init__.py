@@ -4,11 +4,12 @@ import sys
 
 from webhook.cel.errors import BudgetExceeded, CompileError, EvalError
 from webhook.cel.loading import compile_expression
-from webhook.cel.program import DEADLINE, Program, Shape
+from webhook.cel.program import DEADLINE, METER, Program, Shape
 from webhook.cel.values import Meter, Record
 
 __all__ = [
     "DEADLINE",
+    "METER",
     "BudgetExceeded",
     "CompileError",
     "EvalError",

@@ -18,6 +18,8 @@ Shape: TypeAlias = "dict[str, Shape] | list[Shape] | None"
 FILENAME = "<cel>"
 # The key under which the variables may hold a Deadline. No expression can name it.
 DEADLINE = "<deadline>"
+# The same for a Meter that all evaluations with these variables share.
+METER = "<meter>"
 # A field is read with a bare Python subscript, so these two stand for "no such key" and "not a map".
 ERRORS = (EvalError, KeyError, TypeError)
 
@@ -57,7 +59,9 @@ class Program:
     def evaluate(self, variables: Mapping[str, Any], meter: Meter | None = None) -> Any:
         """The value. Raises EvalError, BudgetExceeded or OutOfTime."""
         try:
-            return self.function(variables, meter or Meter(variables.get(DEADLINE, NO_DEADLINE)))
+            return self.function(
+                variables, meter or variables.get(METER) or Meter(variables.get(DEADLINE, NO_DEADLINE))
+            )
         except KeyError as error:
             raise EvalError(f"no such key: {_key_text(from_key(error.args[0]))}") from None
         except TypeError as error:

@@ -20,11 +20,15 @@ _INSTALMENT = 50_000
 
 
 class Meter:
-    """What an evaluation may still spend. Each evaluation has its own, so programs hold no state."""
+    """What an evaluation may still spend. Each evaluation has its own, so programs hold no state.
 
-    __slots__ = ("_deadline", "_reserve", "left")
+    One that `is_frugal` is for expressions that are not trusted. Their regular expressions must be small.
+    """
 
-    def __init__(self, deadline: Deadline = NO_DEADLINE, budget: int = BUDGET) -> None:
+    __slots__ = ("_deadline", "_reserve", "is_frugal", "left")
+
+    def __init__(self, deadline: Deadline = NO_DEADLINE, budget: int = BUDGET, is_frugal: bool = False) -> None:
+        self.is_frugal = is_frugal
         self.left = _INSTALMENT
         self._reserve = budget - _INSTALMENT
         self._deadline = deadline

@@ -1,7 +1,7 @@
 """The options that several commands share."""
 
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from typing import TYPE_CHECKING, Any
 
 import click
@@ -48,6 +48,21 @@ def policy_sources(command: Command) -> Command:
     return with_sources
 
 
+def cluster_policies(command: Command) -> Command:
+    """Adds --cluster-policies, which the command finds in `sources`. It goes below `policy_sources`."""
+
+    @option(
+        "--cluster-policies",
+        is_flag=True,
+        help="Add the cluster's Policies, NamespacedPolicies and policies for Pods and Jobs.",
+    )
+    @functools.wraps(command)
+    def with_flag(sources: Sources, cluster_policies: bool, **others: Any) -> Any:
+        return command(sources=sources._replace(cluster=cluster_policies), **others)
+
+    return with_flag
+
+
 paths = click.argument("paths", nargs=-1, required=True, type=click.Path(allow_dash=True), metavar="PATH...")
 old = click.option(
     "--old", multiple=True, type=click.Path(), help="The objects as they are now. One found here is an update."
@@ -84,6 +99,12 @@ def load_rules(sources: Sources) -> RuleSet:
     for notice in rules.notices:
         terminal.print_notice(notice)
     return rules
+
+
+def with_cluster_policies(rules: RuleSet, cluster: "LiveCluster", namespaces: Collection[str]) -> RuleSet:
+    from webhook.cli.cluster_policies import added_to
+
+    return added_to(rules, cluster, namespaces)
 
 
 def credentials(kubeconfig: str | None, kube_context: str | None = None, in_cluster: bool = False) -> "Credentials":

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple, Protocol
 import yaml
 
 from webhook.documents import scalars
-from webhook.paths import Path
+from webhook.paths import Path, format_path
 
 
 class InputError(Exception):
@@ -168,4 +168,7 @@ class Document(NamedTuple):
         return Place(self.file, line, self.source.line_text(line))
 
     def error(self, path: Path, message: str, detail: str = "") -> InputError:
+        # An object that came from a cluster has no lines, so the path has to say where the mistake is.
+        if not self.source.text and format_path(path) not in message:
+            message = f"{format_path(path)}: {message}"
         return InputError(message, self.file, self.line(path), detail)

@@ -3,9 +3,10 @@
 from collections.abc import Collection, Sequence
 from typing import Any
 
-from webhook.cel import EvalError, Program, Record
+from webhook.cel import METER, EvalError, Program, Record
 from webhook.cel.values import type_name
-from webhook.engine import kyverno
+from webhook.cluster.interface import Unknown
+from webhook.engine import kyverno, tenants
 from webhook.engine.params import ParamError, select_params
 from webhook.engine.report import FAILURES, Report, finding_of
 from webhook.engine.request import UPDATE
@@ -67,6 +68,9 @@ def evaluate(
                 findings = _run_rule(bound, rule, scope, report)
                 if not findings and not target.incomplete:
                     continue
+                if METER in scope:
+                    # The next rule fails if this has used up the budget.
+                    scope[METER].left -= tenants.COST_OF_A_FINDING * len(findings)
                 if findings:
                     inputs = _inputs_here(target, bound.policy, rule)
                     findings = [finding._replace(inputs=inputs) for finding in findings]
@@ -116,7 +120,7 @@ def _is_made_again(target: Target) -> bool:
 def _can_judge(target: Target, bound: BoundPolicy, report: Report) -> bool:
     """A Pod or a Job that does not exist yet may lack what a policy needs."""
     if target.derivation is None or not target.derivation.is_projected:
-        return True
+        return not bound.policy.is_api_servers
     if not bound.projects_pods:
         return False
     if target.template_problem:
@@ -139,8 +143,10 @@ def _params_for(target: Target, bound: BoundPolicy, environment: Environment, re
             policy, request.route, request.name, objects, lambda: environment.reads.namespace(request.namespace)
         ):
             return ()
+        if policy.cannot_run:
+            raise Unknown(policy.cannot_run)
         source = policy.param_source
-        return select_params(source, request.namespace, environment.reads) if source else (None,)
+        return select_params(source, request.namespace, environment.reads, policy.is_api_servers) if source else (None,)
     except EvalError as error:
         report.add_failure(bound, "match", strongest_action(policy), error)
     except ParamError as error:

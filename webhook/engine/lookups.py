@@ -24,9 +24,11 @@ def declared_resource(policy: Policy, kind: str, namespace: str, reads: Reads) -
     return resource
 
 
-def look_up(policy: Policy, reads: Reads, kind: str, namespace: str, name: str) -> list[Json]:
+def look_up(
+    policy: Policy, reads: Reads, kind: str, namespace: str, name: str, max_bytes: int | None = None
+) -> list[Json]:
     resource = declared_resource(policy, kind, namespace, reads)
     # No namespace has any other name, and in a URL it could mean something else.
     if resource.namespaced and namespace and dns1123_label(namespace):
         return []
-    return reads.look_up(resource, namespace, name) if len(name) <= _MAX_NAME else []
+    return reads.look_up(resource, namespace, name, max_bytes) if len(name) <= _MAX_NAME else []

@@ -1,6 +1,6 @@
 """Objects that are too large to be judged. They are refused, except for the writes that no finding could deny."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 
 from webhook.apiserver import shape, sizes
 from webhook.engine.request import Facts, Request
@@ -9,7 +9,6 @@ from webhook.paths import Json, Path, lookup, with_value, with_values
 from webhook.policy.ruleset import RuleSet
 from webhook.scheduling.flavors import KUEUE
 from webhook.workload import applied, updates
-from webhook.workload.changes import Change, differences
 from webhook.workload.model import Workload
 
 
@@ -19,7 +18,7 @@ def _may_use_margin(workload: Workload, facts: Facts) -> bool:
         return True
     if workload.old is None:
         return False
-    changes = _writers_changes(workload, workload.old)
+    changes = updates.changes_as_written(workload, workload.old)
     return all(change.path == workload.kind.suspend or change.path[0] == "metadata" for change in changes)
 
 
@@ -75,22 +74,18 @@ def _is_suspended(workload: Workload) -> bool:
     return workload.kind.suspend is not None and lookup(workload.manifest, workload.kind.suspend) is True
 
 
-def _writers_changes(workload: Workload, old: Workload) -> Iterator[Change]:
-    """They are found one at a time and without filling in defaults, so that a refusal comes at the first."""
-    changes = differences(old.comparable_as_written, workload.comparable_as_written)
-    return (change for change in changes if change.path != applied.ANNOTATION)
-
-
 def why_it_needs_no_judging(workload: Workload, writer: str) -> str | None:
     """These are the writes in which the last stage tolerates every finding, so no rule could have denied them."""
     old = workload.old
     if old is None:
         return None
-    if all(updates.is_stop(change, workload) for change in _writers_changes(workload, old)):
+    if all(updates.is_stop(change, workload) for change in updates.changes_as_written(workload, old)):
         return "a job can always be stopped"
     # A child may have been changed during an outage, and must then be judged in full before it starts.
     may_place = writer == KUEUE and (_is_suspended(workload) or not old.record.judged)
-    if may_place and all(updates.is_kueues_to_make(change, workload) for change in _writers_changes(workload, old)):
+    if may_place and all(
+        updates.is_kueues_to_make(change, workload) for change in updates.changes_as_written(workload, old)
+    ):
         return "Kueue is admitting or evicting the job"
     return None
 

@@ -14,7 +14,7 @@ class ParamError(Exception):
     """What Kubernetes calls a configuration error of a binding."""
 
 
-def select_params(source: ParamSource, request_namespace: str, reads: Reads) -> list[Json]:
+def select_params(source: ParamSource, request_namespace: str, reads: Reads, is_api_servers: bool) -> list[Json]:
     """The policy runs once with each. Raises ParamError, Unknown or ReadFailed."""
     if found := _in_folders(source, request_namespace):
         return found
@@ -23,7 +23,7 @@ def select_params(source: ParamSource, request_namespace: str, reads: Reads) -> 
         found = _in_cluster(source, request_namespace, reads)
     except (Unknown, Forbidden) as error:
         # Whoever keeps params in a folder means those to be all, unless a cluster says otherwise.
-        if not source.candidates and source.reference.get("parameterNotFoundAction") != DENY:
+        if is_api_servers or not (source.candidates or source.reference.get("parameterNotFoundAction") == DENY):
             raise Unknown(str(error)) from None
         _namespace(source.reference, source.namespaced, request_namespace)
         remedy = (

@@ -21,6 +21,7 @@ from webhook.engine.mutation.withheld import report_withheld
 from webhook.engine.read_facts import note_failed_read, read_facts
 from webhook.engine.report import Report
 from webhook.engine.request import CREATE, Facts, Request
+from webhook.engine.tenants import with_full_meter
 from webhook.engine.tolerate import Judged, Precedents, Writer, tolerate, tolerate_failed_reads
 from webhook.engine.verdict import ENGINE, Finding, Outcome, Verdict
 from webhook.engine.waivers import apply_exceptions
@@ -188,6 +189,7 @@ def _findings_on_all_targets(
     request: Request, workload: Workload | None, facts: Facts, only: Collection[str] | None = None
 ) -> Report:
     """The findings on an object and on all that it will become."""
+    facts = with_full_meter(facts)
     own, *derived = expand(request, workload, facts.settings, _is_users_edit_of_parent(facts))
     report = evaluate(own, facts.settings, facts.environment, only)
     for target in derived:

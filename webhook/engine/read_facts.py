@@ -8,6 +8,7 @@ from webhook.deadline import Deadline
 from webhook.engine import writers
 from webhook.engine.report import Report
 from webhook.engine.request import Facts, Request
+from webhook.engine.tenants import with_or_without_tenants
 from webhook.engine.verdict import ENGINE, Finding, Outcome
 from webhook.engine.waivers import without_skipped_mutations
 from webhook.kinds.model import Kind, Kinds, Provenance
@@ -52,6 +53,10 @@ def read_facts(request: Request, rules: RuleSet, cluster: Cluster) -> tuple[Fact
         workload = _with_template(workload, rules.kinds, environment)
     maker = writers.judged_maker(request, writer, rules.kinds) if workload else None
     facts = Facts(request, settings, environment, workload, is_parent_unknown, maker)
+    if settings.has_tenants:
+        facts = with_or_without_tenants(facts)
+    if rules.missing:
+        note_failed_read(ReadFailed(rules.missing), report)
     if rules.config.waivers_of_mutations:
         facts = without_skipped_mutations(facts, rules.config.waivers_of_mutations)
     return facts, report

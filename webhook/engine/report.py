@@ -56,7 +56,8 @@ class Report:
     def failure(self, bound: BoundPolicy, rule: str, action: str, error: Exception, source: str = "") -> Finding | None:
         """The finding that an error in a rule comes to. If it comes to none, the rule is noted as unchecked."""
         policy = bound.policy
-        if isinstance(error, Unknown):
+        # The API server enforces its own policy in any case, so that we could not run it early is no reason to deny.
+        if isinstance(error, Unknown) or (policy.is_api_servers and isinstance(error, ReadFailed | OutOfTime)):
             self.add_unchecked(str(error), policy.name)
             return None
         if policy.ignores_errors:

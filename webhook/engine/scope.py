@@ -4,11 +4,12 @@ import functools
 from collections.abc import Iterator
 from typing import Any
 
-from webhook.cel import DEADLINE, EvalError, Meter, Program, Record
+from webhook.cel import DEADLINE, METER, EvalError, Meter, Program, Record
 from webhook.cel.libraries.authorizer import Authorizer
 from webhook.cel.libraries.lookups import Lookups
 from webhook.cel.values import type_name
 from webhook.cluster.reads import Reads
+from webhook.engine import tenants
 from webhook.engine.lookups import look_up
 from webhook.engine.report import FAILURES, Report
 from webhook.engine.request import Request
@@ -86,7 +87,7 @@ class _Variables(Record):
     def __init__(self, programs: dict[str, Program], scope: Json) -> None:
         self.fields = programs
         self._scope = scope
-        self._meter = Meter(scope[DEADLINE])
+        self._meter = scope.get(METER) or Meter(scope[DEADLINE])
         self._failures: dict[str, Exception] = {}
 
     def compute(self, field: str) -> Any:
@@ -111,6 +112,8 @@ def scope_for(variables: Json, policy: Policy, params: Json | None, environment:
     scope = variables.copy()
     scope["params"] = params
     scope["cluster"] = Lookups(functools.partial(look_up, policy, environment.reads)) if policy.reads else None
+    if policy.namespace:
+        scope |= tenants.confined(scope, policy, environment)
     scope["variables"] = _Variables(policy.variables, scope.copy()) if policy.variables else {}
     return scope
 
@@ -152,6 +155,8 @@ def items_of(for_each: Program | None, scope: Json) -> list[Any]:
     items = [None] if for_each is None else for_each.evaluate(scope)
     if type(items) is not list:
         raise EvalError(f"forEach must give a list, got {type_name(items)}")
+    if METER in scope:
+        scope[METER].charge(tenants.COST_OF_AN_ITEM * len(items))
     return items
 
 

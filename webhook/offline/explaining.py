@@ -32,10 +32,12 @@ def applies_to(policy: Policy) -> str:
 
 def examples_of(policy: Policy) -> list[Example]:
     """The name and expected findings of each case in the tests beside it."""
+    if not os.path.isfile(policy.file):
+        return []
     try:
         cases = suites.read_cases(os.path.join(os.path.dirname(policy.file), TESTS_FILE))
     except (InputError, InputErrors):
         return []
-    if cases[0].suite.value.get("policy", policy.name) != policy.name:
+    if cases[0].suite.value.get("policy", policy.name) not in (policy.name, policy.own_name):
         return []
     return [Example(case.fields["name"], case.fields.get("findings", [])) for case in cases]

@@ -17,7 +17,7 @@ from webhook.policy import kind_names
 from webhook.policy.checking import checked
 from webhook.policy.config import read_config
 from webhook.policy.loading import TESTS_FILE, Sources, load
-from webhook.policy.model import ALL_KINDS, Policy
+from webhook.policy.model import ALL_KINDS, ANY_NAMESPACE, Policy
 from webhook.policy.ruleset import RuleSet
 from webhook.text import suggestion
 
@@ -78,8 +78,8 @@ def policies_beside(file: str, name: str | None) -> UnderTest:
     neighbours = [path for path in reading.find_files(folder) if os.path.samefile(os.path.dirname(path) or ".", folder)]
     policy_files = [path for path in neighbours if os.path.basename(path) != TESTS_FILE]
     rules = load(Sources(policy_files, None, False))
-    policies = rules.policies
-    chosen = [policy._replace(enabled=True) for policy in policies if name in (None, policy.name)]
+    policies = rules.every_policy
+    chosen = [policy._replace(enabled=True) for policy in policies if name in (None, policy.name, policy.own_name)]
     if not chosen:
         hint = suggestion(name, [policy.name for policy in policies]) if name else "; put the policy in the same folder"
         raise InputError(f"there is no policy to test{hint}", file)
@@ -134,7 +134,9 @@ def run(case: Case, under_test: UnderTest) -> Outcome:
     fields = case.fields
     manifest = case.manifest("object", "set") or {}
     old = case.manifest("oldObject", "setOld")
-    simulator = Simulator(_rules(case, under_test), (), None, user_info(fields.get("user")))
+    # An object that names no namespace is meant to be in that of a NamespacedPolicy under test.
+    namespace = next((own.namespace for own in under_test.policies if own.namespace not in ("", ANY_NAMESPACE)), None)
+    simulator = Simulator(_rules(case, under_test), (), namespace, user_info(fields.get("user")))
     context = [
         simulator.received(case.checked_object(item, case.place_of("context"))) for item in fields.get("context", ())
     ]

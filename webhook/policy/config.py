@@ -81,8 +81,10 @@ class Waiver(NamedTuple):
 
 
 class Config:
-    def __init__(self, value: Json | None = None) -> None:
+    def __init__(self, value: Json | None = None, document: Document | None = None) -> None:
         self._base = value = value or {}
+        # Where `value` was read from.
+        self._document = document
         self._overrides: list[Json] = value.get("overrides", [])
         self.override_count = len(self._overrides)
         self.waivers = [Waiver.of(entry) for entry in value.get("exceptions", ())]
@@ -103,6 +105,10 @@ class Config:
             if any(fnmatchcase(namespace, glob) for glob in override.get("namespaces", ("*",)))
             and ("namespaceSelector" not in override or matching.selects(override["namespaceSelector"], labels()))
         )
+
+    def misfits(self, policies: Mapping[str, Policy | None]) -> list[InputError]:
+        """Where it names a policy, a rule or a param that these policies do not have."""
+        return list(_misfits(self._document, policies)) if self._document else []
 
     def _layers(self, overrides: tuple[int, ...]) -> list[Json]:
         return [self._base, *(self._overrides[index] for index in overrides)]
@@ -140,12 +146,15 @@ def _date(text: str | None) -> datetime.date | None:
     return datetime.date.fromisoformat(text) if text else None
 
 
-def read_config(document: Document, policies: Mapping[str, Policy | None]) -> Config:
-    """`policies` has each by its name, and None for one that has no binding. Raises InputErrors."""
+def read_config(document: Document, policies: Mapping[str, Policy | None], expects_more: bool = False) -> Config:
+    """`policies` has each by its name, and None for one that has no binding. Raises InputErrors.
+
+    If it `expects_more` policies, as from a cluster, any name is taken.
+    """
     document = checked(document, "config")
-    errors = [*_layer_errors(document, (), document.value, policies)]
+    errors = [*_misfits(document, policies, expects_more), *_marker_errors(document, (), document.value)]
     for index, override in enumerate(document.value.get("overrides", ())):
-        errors += _layer_errors(document, ("overrides", index), override, policies)
+        errors += _marker_errors(document, ("overrides", index), override)
         if "namespaces" not in override and "namespaceSelector" not in override:
             errors.append(document.error(("overrides", index), "an override needs namespaces or a namespaceSelector"))
     for path, problem in shape_problems(document.value.get("nodes", {})):
@@ -153,19 +162,28 @@ def read_config(document: Document, policies: Mapping[str, Policy | None]) -> Co
     for path, problem in settings_problems(document.value.get("kueue", {}).get("resources", {})):
         errors.append(document.error(("kueue", "resources", *path), problem))
     for index, entry in enumerate(document.value.get("exceptions", ())):
-        if entry["policy"] not in policies:
-            errors.append(_unknown_policy(document, ("exceptions", index, "policy"), entry["policy"], policies))
-        elif (policy := policies[entry["policy"]]) and "rule" in entry:
-            names = [rule.name for rule in policy.rules] + [mutation.name for mutation in policy.mutations]
-            if entry["rule"] not in names:
-                errors.append(_unknown_rule(document, ("exceptions", index, "rule"), policy, entry["rule"], names))
         try:
             _date(entry.get("expires"))
         except ValueError:
             errors.append(document.error(("exceptions", index, "expires"), "expires must be a date such as 2027-03-31"))
     if errors:
         raise InputErrors(errors)
-    return Config(document.value)
+    return Config(document.value, document)
+
+
+def _misfits(
+    document: Document, policies: Mapping[str, Policy | None], expects_more: bool = False
+) -> Iterator[InputError]:
+    yield from _layer_errors(document, (), document.value, policies, expects_more)
+    for index, override in enumerate(document.value.get("overrides", ())):
+        yield from _layer_errors(document, ("overrides", index), override, policies, expects_more)
+    for index, entry in enumerate(document.value.get("exceptions", ())):
+        if entry["policy"] not in policies and not expects_more:
+            yield _unknown_policy(document, ("exceptions", index, "policy"), entry["policy"], policies)
+        elif (policy := policies.get(entry["policy"])) and "rule" in entry:
+            names = [rule.name for rule in policy.rules] + [mutation.name for mutation in policy.mutations]
+            if entry["rule"] not in names:
+                yield _unknown_rule(document, ("exceptions", index, "rule"), policy, entry["rule"], names)
 
 
 def _unknown_policy(document: Document, path: Path, name: str, policies: Mapping[str, Policy | None]) -> InputError:
@@ -177,12 +195,13 @@ def _unknown_rule(document: Document, path: Path, policy: Policy, rule: str, kno
 
 
 def _layer_errors(
-    document: Document, root: Path, layer: Json, policies: Mapping[str, Policy | None]
+    document: Document, root: Path, layer: Json, policies: Mapping[str, Policy | None], expects_more: bool
 ) -> Iterator[InputError]:
     for name, settings in layer.get("policies", {}).items():
         path = (*root, "policies", name)
         if name not in policies:
-            yield _unknown_policy(document, path, name, policies)
+            if not expects_more:
+                yield _unknown_policy(document, path, name, policies)
             continue
         policy = policies[name]
         rule_names = [rule.name for rule in policy.rules] if policy else []
@@ -197,6 +216,9 @@ def _layer_errors(
                 yield document.error(place, f"policy '{name}' has no param '{key}'{hint}")
             elif wanted := _mismatch(value, defaults[key]):
                 yield document.error(place, f"{format_path(place)} must be {wanted}, like its default")
+
+
+def _marker_errors(document: Document, root: Path, layer: Json) -> Iterator[InputError]:
     preemption = layer.get("preemption", {})
     # A marker that Kubernetes refuses would go into every pod, and none of them would start.
     for field in ("nodeLabels", "onDemandLabels"):

@@ -120,7 +120,8 @@ class Expressions:
                 raise CompileError(f"must give a {returns}, but gives {program.returns}")
         except CompileError as error:
             line = self._line(path, source[: error.offset])
-            message = f"{format_path(path)}: {error.message}"
+            place = format_path(path) if self.document.source.text else _place_in_expression(path, source, error.offset)
+            message = f"{place}: {error.message}"
             self._errors.append(InputError(message, self.document.file, line, error.caret(source)))
             # With this stand-in the rest of the policy is still checked. `finish` raises before it could run.
             return compile_expression("null", {})
@@ -176,6 +177,12 @@ class Expressions:
             line += 1
             remaining -= _visible_length(source.line_text(line))
         return line
+
+
+def _place_in_expression(path: Path, source: str, offset: int) -> str:
+    """For an object that came from a cluster, and so has no lines of its own."""
+    lines = source[:offset].split("\n")
+    return f"{format_path(path)}, line {len(lines)}, column {len(lines[-1]) + 1}"
 
 
 def _visible_length(text: str) -> int:

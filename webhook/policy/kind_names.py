@@ -5,16 +5,23 @@ from collections.abc import Iterator, Sequence
 from webhook.cluster.interface import TRAINING_KINDS
 from webhook.documents.document import Document, InputError, InputErrors
 from webhook.kinds.loading import builtin_kinds, optional_kinds, resources_by_name
-from webhook.kinds.model import Kind
+from webhook.kinds.model import Kind, Kinds
 from webhook.paths import Path, format_path, lookup
 from webhook.policy.config import Config
-from webhook.policy.model import ALL_KINDS
+from webhook.policy.model import ALL_KINDS, Policy
 from webhook.text import suggestion
 
 
 def policy_errors(document: Document, own_kinds: Sequence[Kind]) -> list[InputError]:
     """Takes a Policy that meets its schema."""
     return list(_unknown_kinds(document, ("spec", "kinds"), own_kinds, ALL_KINDS))
+
+
+def idle_warnings(policy: Policy, kinds: Kinds) -> list[str]:
+    if off := [name for name in policy.kinds if name != ALL_KINDS and kinds.named(name) is None]:
+        problem = f"policy '{policy.name}' does nothing for {', '.join(off)}"
+        return [str(InputError(f"{problem}; add that to workloadKinds in the Config", policy.file))]
+    return []
 
 
 def check_config(document: Document, own_kinds: Sequence[Kind]) -> None:

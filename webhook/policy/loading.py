@@ -12,10 +12,10 @@ from webhook.documents.document import Document, InputError, InputErrors
 from webhook.kinds.loading import optional_resources, switched_on
 from webhook.kinds.model import Kind, Kinds
 from webhook.paths import Json, lookup
-from webhook.policy import bystanders, kind_names, standard
+from webhook.policy import bystanders, kind_names, standard, tenants
 from webhook.policy.checking import checked
 from webhook.policy.config import Config, read_config
-from webhook.policy.model import ALL_KINDS, Policy
+from webhook.policy.model import Policy
 from webhook.policy.native import compile_policy
 from webhook.policy.ruleset import RuleSet
 from webhook.text import suggestion
@@ -29,6 +29,7 @@ BUILTIN_FOLDER = os.path.join(
 )
 
 _POLICY = ("traingate.dev", "Policy")
+_NAMESPACED_POLICY = ("traingate.dev", tenants.KIND)
 _WORKLOAD_KIND = ("traingate.dev", "WorkloadKind")
 _ADMISSION_POLICY = ("admissionregistration.k8s.io", "ValidatingAdmissionPolicy")
 _BINDING = ("admissionregistration.k8s.io", "ValidatingAdmissionPolicyBinding")
@@ -49,6 +50,8 @@ class Sources(NamedTuple):
     policies: Sequence[str] = ()
     config: str | None = None
     builtin: bool = True
+    # Whether a cluster's policies will be added to these, so that Config may name some that are in no file.
+    cluster: bool = False
 
     def policy_files(self) -> list[str]:
         """Each policy file once. A tests.yaml or the Config file is left out if it merely lies in a policy folder."""
@@ -88,7 +91,7 @@ def load(sources: Sources) -> RuleSet:
     config = None
     if sources.config and not loader.errors:
         with loader.gathering():
-            config = loader.read_config(sources.config)
+            config = loader.read_config(sources.config, sources.cluster)
     if loader.errors:
         raise PolicyErrors(loader.errors, loader.notices)
     kinds = switched_on(config.workload_kinds if config else (), loader.own_kinds)
@@ -150,6 +153,8 @@ class _Loader:
 
     def _reserve_name(self, document: Document, name: str = "") -> None:
         name = name or _name(document)
+        if tenants.is_tenants(document):
+            name = tenants.qualified_name(tenants.namespace_of(document), name)
         if name in self._files:
             problem = f"'{name}' is already a policy in {self._files[name]}; choose another name"
             raise document.error(("metadata", "name"), problem)
@@ -178,19 +183,19 @@ class _Loader:
 
     def report_idle_policies(self, kinds: Kinds) -> None:
         for policy in self.policies:
-            if off := [name for name in policy.kinds if name != ALL_KINDS and kinds.named(name) is None]:
-                problem = f"policy '{policy.name}' does nothing for {', '.join(off)}"
-                self.notices.append(f"{policy.file}: {problem}; add that to workloadKinds in the Config")
+            self.notices += kind_names.idle_warnings(policy, kinds)
 
     def compile(self) -> None:
         self._compile_kinds()
         # A kind whose description has a mistake is not also reported as unknown.
         are_kinds_known = not self.errors
-        for document in self._checked(_POLICY, "policy"):
+        for document in (*self._checked(_POLICY, "policy"), *self._checked(_NAMESPACED_POLICY, "policy")):
             if are_kinds_known:
                 self.errors += kind_names.policy_errors(document, self.own_kinds)
             with self.gathering():
                 self._reserve_name(document)
+                if tenants.is_tenants(document):
+                    tenants.check_size(document)
                 self.policies.append(compile_policy(document))
         if of_kyverno := [document for document in self._documents if _kind(document)[0] in _KYVERNO_GROUPS]:
             self._compile_kyverno(of_kyverno)
@@ -246,7 +251,7 @@ class _Loader:
         params = []
         for document in self._documents:
             value = document.value
-            if _kind(document) in (_POLICY, _WORKLOAD_KIND, _ADMISSION_POLICY, _BINDING):
+            if _kind(document) in (_POLICY, _NAMESPACED_POLICY, _WORKLOAD_KIND, _ADMISSION_POLICY, _BINDING):
                 continue
             if _kind(document)[0] in _KYVERNO_GROUPS:
                 continue
@@ -255,8 +260,8 @@ class _Loader:
                 self._passed_over.append(document)
             elif not is_used:
                 takes = (
-                    "Policy, WorkloadKind, ValidatingAdmissionPolicy, its bindings, the kinds named by a paramKind, "
-                    "and Kyverno's ValidatingPolicy and PolicyException"
+                    "Policy, NamespacedPolicy, WorkloadKind, ValidatingAdmissionPolicy, its bindings, the kinds named "
+                    "by a paramKind, and Kyverno's ValidatingPolicy and PolicyException"
                 )
                 remedy = (
                     "give it with --config" if value["kind"] == "Config" else f"move it; a policy folder takes {takes}"
@@ -269,13 +274,13 @@ class _Loader:
                 params.append(value)
         return params
 
-    def read_config(self, file: str) -> Config:
+    def read_config(self, file: str, expects_more: bool) -> Config:
         documents = self._read(file)
         if len(documents) != 1:
             raise InputError(f"expected one Config document, found {len(documents)}", file)
         # A ValidatingAdmissionPolicy with no binding has no compiled form, but Config may still name it.
         by_name = dict.fromkeys(self._files) | {policy.name: policy for policy in self.policies}
-        config = read_config(documents[0], by_name)
+        config = read_config(documents[0], by_name, expects_more)
         kind_names.check_config(documents[0], self.own_kinds)
         self.notices += [
             f"{file}: the exception for {waiver.policy} in {waiver.namespace} expired on {waiver.expires}; remove it"

@@ -14,6 +14,8 @@ DENY, WARN, AUDIT = "Deny", "Warn", "Audit"
 APPLY = "Apply"
 # In `kinds`, this stands for all that are switched on.
 ALL_KINDS = "*"
+# The namespace of a NamespacedPolicy in a file that names none, and that could so be applied to any.
+ANY_NAMESPACE = "*"
 # The weakest comes first.
 ACTIONS = (AUDIT, WARN, DENY)
 
@@ -148,6 +150,8 @@ class Policy(NamedTuple):
     warnings: tuple[str, ...] = ()
     # What the match conditions read.
     condition_inputs: Inputs = Inputs()
+    # Set for a NamespacedPolicy, whose author is not trusted.
+    namespace: str = ""
     format: Format = Format.POLICY
     # The remaining fields are for formats in Kubernetes' style. Only a ValidatingAdmissionPolicy has a binding.
     binding: str = ""
@@ -155,6 +159,15 @@ class Policy(NamedTuple):
     param_source: ParamSource | None = None
     annotations: tuple[tuple[str, Program], ...] = ()
     kyverno: KyvernoTerms | None = None
+    # Whether the API server enforces it itself, so that only what a job will become is left to judge.
+    is_api_servers: bool = False
+    # For such a policy, why traingate cannot run it.
+    cannot_run: str = ""
+
+    @property
+    def own_name(self) -> str:
+        """Its `metadata.name`. The `name` of a NamespacedPolicy starts with its namespace."""
+        return self.name.removeprefix(f"{self.namespace}:")
 
     @property
     def mutates(self) -> bool:

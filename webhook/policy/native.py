@@ -1,20 +1,37 @@
-"""The `Policy` kind."""
+"""The `Policy` and `NamespacedPolicy` kinds."""
 
-from webhook.documents.document import Document
+from typing import TYPE_CHECKING
+
+from webhook.deadline import NO_DEADLINE, Deadline
+from webhook.documents.document import Document, InputErrors
 from webhook.paths import Path, lookup
+from webhook.policy import tenants
 from webhook.policy.expressions import POLICY_VARIABLES, Expressions
 from webhook.policy.lookups import check_lookups, declared_reads
-from webhook.policy.model import DENY, Mutation, Policy, Rule
+from webhook.policy.model import ANY_NAMESPACE, DENY, Mutation, Policy, Rule
+
+if TYPE_CHECKING:
+    from webhook.cel.syntax import Node
 
 # A policy that names no kinds was written for these, so a kind that is added later never joins them.
 _DEFAULT_KINDS = ("JobSet", "TrainJob", "TrainingRuntime", "ClusterTrainingRuntime")
 
 
-def compile_policy(document: Document, checks_fields: bool = True) -> Policy:
+def compile_policy(document: Document, checks_fields: bool = True, deadline: Deadline = NO_DEADLINE) -> Policy:
     """Takes a document that meets its schema. Raises InputErrors."""
     spec = document.value["spec"]
-    reads = declared_reads(spec)
-    expressions = Expressions(document, POLICY_VARIABLES, checks_fields, lambda tree: check_lookups(tree, reads))
+    name, reads = document.value["metadata"]["name"], declared_reads(spec)
+    tenant = tenants.namespace_of(document) if tenants.is_tenants(document) else ""
+    if tenant and (errors := tenants.overreach(document)):
+        raise InputErrors(errors)
+
+    def vet(tree: "Node") -> None:
+        deadline.check()
+        check_lookups(tree, reads)
+        if tenant:
+            tenants.check_patterns(tree)
+
+    expressions = Expressions(document, tenants.VARIABLES if tenant else POLICY_VARIABLES, checks_fields, vet)
     expressions.entries("reads", "kind")
     rules = tuple(_rule(expressions, path, name) for path, name in expressions.entries("validations"))
     mutations = tuple(_mutation(expressions, path, name) for path, name in expressions.entries("mutations"))
@@ -24,14 +41,16 @@ def compile_policy(document: Document, checks_fields: bool = True) -> Policy:
         expressions.complain(("spec",), "this policy does nothing; add validations or mutations")
     if mutations and "CREATE" not in operations:
         expressions.complain(("spec", "operations"), "mutations run on creation only; add CREATE to operations")
-    if namespace := document.value["metadata"].get("namespace"):
+    if tenant == ANY_NAMESPACE:
+        expressions.warn(("metadata",), "this names no namespace, so it is taken to be in that of each object")
+    elif not tenant and (namespace := document.value["metadata"].get("namespace")):
         remedy = f"for '{namespace}' alone, make it a NamespacedPolicy"
         expressions.warn(
             ("metadata", "namespace"), f"a Policy ignores metadata.namespace and holds everywhere; {remedy}"
         )
     expressions.finish()
     return Policy(
-        name=document.value["metadata"]["name"],
+        name=tenants.qualified_name(tenant, name) if tenant else name,
         description=spec.get("description", "").strip(),
         file=document.file,
         matches=(),
@@ -48,6 +67,7 @@ def compile_policy(document: Document, checks_fields: bool = True) -> Policy:
         applies_preemption_mode=applies_mode,
         restates_crd_rules=spec.get("restatesCRDRules", False),
         reads=reads,
+        namespace=tenant,
         warnings=tuple(expressions.warnings),
     )
 

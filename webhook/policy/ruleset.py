@@ -1,5 +1,6 @@
 """Policies under a configuration, indexed so that a review touches only those that can match it."""
 
+import functools
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
@@ -8,7 +9,7 @@ from webhook.paths import Json
 from webhook.policy import matching
 from webhook.policy.config import Config
 from webhook.policy.matching import Route
-from webhook.policy.model import ALL_KINDS, APPLY, DENY, Policy, Rule, weaker
+from webhook.policy.model import ALL_KINDS, ANY_NAMESPACE, APPLY, DENY, Policy, Rule, weaker
 from webhook.scheduling.markers import Preemption
 
 # Requests choose the keys of both indexes, so each is emptied when it gets this large.
@@ -60,11 +61,12 @@ def _without_mutations(bound: BoundPolicy) -> BoundPolicy:
 
 
 def _replaced(bound: BoundPolicy, policy: Policy) -> BoundPolicy:
-    return bound._replace(policy=policy) if bound.policy.name == policy.name else bound
+    """A ValidatingAdmissionPolicy of the cluster may have the name of a Policy."""
+    return bound._replace(policy=policy) if (bound.policy.name, bound.policy.binding) == (policy.name, "") else bound
 
 
 class Settings:
-    """What is in force in the namespaces that share a set of overrides."""
+    """What is in force in one namespace, or in all that share a set of overrides and have no policies of their own."""
 
     def __init__(
         self, policies: Sequence[BoundPolicy], kinds: Kinds, preemption: Preemption, withheld: Sequence[Withheld] = ()
@@ -73,6 +75,9 @@ class Settings:
         self.kinds = kinds
         self.preemption = preemption._replace(is_applied=any(b.policy.applies_preemption_mode for b in policies))
         self.withheld = withheld
+        # Tenants' mutations run first, so that the platform's have the last word.
+        self.mutating = sorted((b for b in policies if b.policy.mutations), key=lambda b: not b.policy.namespace)
+        self.has_tenants = any(bound.policy.namespace for bound in policies)
         self._by_route: dict[Route, list[BoundPolicy]] = {}
 
     @classmethod
@@ -91,6 +96,12 @@ class Settings:
                 bound = _without_mutations(bound)
             in_force.append(bound)
         return cls(in_force, kinds, config.preemption(overrides), withheld)
+
+    @functools.cached_property
+    def without_tenants(self) -> "Settings":
+        policies = [bound for bound in self.policies if not bound.policy.namespace]
+        withheld = [held for held in self.withheld if not held.bound.policy.namespace]
+        return Settings(policies, self.kinds, self.preemption, withheld)
 
     def with_policy(self, policy: Policy) -> "Settings":
         """These settings, with this in place of the policy of the same name. A withheld one stays withheld."""
@@ -119,6 +130,8 @@ class Settings:
 
 def _matching_its_kinds(policy: Policy, kinds: Kinds) -> Policy:
     """A kind that is switched off matches nothing."""
+    if not policy.kinds:
+        return policy
     named = list(kinds) if ALL_KINDS in policy.kinds else filter(None, map(kinds.named, policy.kinds))
     common = {"apiVersions": ["*"], "operations": list(policy.operations)}
     rules = [common | {"apiGroups": [kind.resource.group], "resources": [kind.resource.plural]} for kind in named]
@@ -127,16 +140,39 @@ def _matching_its_kinds(policy: Policy, kinds: Kinds) -> Policy:
 
 
 class RuleSet:
-    """Never changes once built, so threads share it and a reload swaps it whole. `notices` are for its author."""
+    """Never changes once built, so threads share it and a reload swaps it whole. `notices` are for its author.
+
+    `missing` says which policies have yet to be read. Until they are, a new job is asked to try again.
+    """
 
     def __init__(
-        self, policies: Sequence[Policy], kinds: Kinds, config: Config | None = None, notices: Sequence[str] = ()
+        self,
+        policies: Sequence[Policy],
+        kinds: Kinds,
+        config: Config | None = None,
+        notices: Sequence[str] = (),
+        missing: str = "",
     ) -> None:
         self.kinds = kinds
-        self.policies = [_matching_its_kinds(policy, kinds) if policy.kinds else policy for policy in policies]
+        # These are the platform's, which hold in every namespace.
+        self.policies = [_matching_its_kinds(policy, kinds) for policy in policies if not policy.namespace]
+        self._tenants: dict[str, list[Policy]] = {}
+        for policy in policies:
+            if policy.namespace:
+                self._tenants.setdefault(policy.namespace, []).append(policy)
+        self.missing = missing
         self.config = config or Config()
         self.notices = notices
-        self._settings: dict[tuple[int, ...], Settings] = {}
+        self._settings: dict[tuple[tuple[int, ...], str], Settings] = {}
+
+    @property
+    def every_policy(self) -> list[Policy]:
+        return [*self.policies, *(policy for own in self._tenants.values() for policy in own)]
+
+    def policies_in(self, namespace: str) -> list[Policy]:
+        """The platform's come first, so that they have been run whatever time a tenant's take."""
+        own = (*self._tenants.get(ANY_NAMESPACE, ()), *self._tenants.get(namespace, ())) if namespace else ()
+        return [*self.policies, *(_matching_its_kinds(policy, self.kinds) for policy in own)]
 
     def mentions(self, *routes: Route) -> bool:
         """Whether any policy could match one of them, in any namespace."""
@@ -145,9 +181,13 @@ class RuleSet:
     def settings(self, namespace: str, labels: Callable[[], Json]) -> Settings:
         """`labels` gives the namespace's labels, and is called only if an override selects by them."""
         overrides = self.config.overrides_for(namespace, labels)
-        found = self._settings.get(overrides)
+        has_own = namespace in self._tenants or ANY_NAMESPACE in self._tenants
+        key = overrides, namespace if has_own else ""
+        found = self._settings.get(key)
         if found is None:
             if len(self._settings) >= _MAX_INDEXED:
                 self._settings.clear()
-            found = self._settings[overrides] = Settings.under(self.config, overrides, self.policies, self.kinds)
+            found = self._settings[key] = Settings.under(
+                self.config, overrides, self.policies_in(namespace), self.kinds
+            )
         return found

@@ -79,7 +79,9 @@ class Metrics:
         reviews.inc()
         latency.observe(seconds)
         for finding in findings:
-            self._findings.labels(finding.policy, finding.action).inc()
+            # Tenants could make series without end, so a namespace's own policies count as one.
+            namespace, is_tenants, _ = finding.policy.partition(":") if not finding.binding else ("", "", "")
+            self._findings.labels(f"{namespace}:*" if is_tenants else finding.policy, finding.action).inc()
         if patched:
             self._patches.labels(kind).inc()
 

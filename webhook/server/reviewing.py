@@ -2,7 +2,8 @@
 
 import logging
 import time
-from typing import NamedTuple
+from collections.abc import Callable
+from typing import NamedTuple, Protocol
 
 from webhook import engine
 from webhook.cluster.interface import Cluster
@@ -15,7 +16,6 @@ from webhook.policy.ruleset import RuleSet
 from webhook.server import admission, ping
 from webhook.server.lanes import Overloaded, Sender
 from webhook.server.metrics import Metrics
-from webhook.server.reloading import Reloading
 from webhook.server.turns import LARGE, Turn, Turns
 from webhook.workload.model import name_of
 
@@ -52,8 +52,21 @@ class Arrival(NamedTuple):
         return admission.parse(self.body, self.request.timeout)[1] if len(self.body) > LARGE else self.request
 
 
+class Rules(Protocol):
+    @property
+    def value(self) -> RuleSet:
+        """Those in force at this moment."""
+
+
+# Takes a phase and a request, and gives None unless that is no matter for the engine.
+OtherReview = Callable[[str, Request], Verdict | None]
+
+
 class Reviewer:
-    def __init__(self, rules: Reloading[RuleSet], cluster: Cluster, metrics: Metrics, turns: Turns) -> None:
+    def __init__(
+        self, rules: Rules, cluster: Cluster, metrics: Metrics, turns: Turns, other: OtherReview | None = None
+    ) -> None:
+        self._other = other
         self._rules = rules
         self._cluster = cluster
         self._metrics = metrics
@@ -66,7 +79,11 @@ class Reviewer:
         try:
             with Turn(self.turns, sender, len(body), request.timeout, started) as turn:
                 request = arrival.whole_request()._replace(deadline=turn)
-                verdict = ping.reply(phase, request) or _PHASES[phase](request, rules, self._cluster)
+                verdict = (
+                    ping.reply(phase, request)
+                    or (self._other and self._other(phase, request))
+                    or _PHASES[phase](request, rules, self._cluster)
+                )
                 patch = json_patch(request.object, verdict.object) if verdict.object is not request.object else []
                 answer = admission.respond(uid, phase, verdict, patch)
         # An HTTP error would admit the object wherever failurePolicy is Ignore.

@@ -16,7 +16,7 @@ from webhook.server import tls
 from webhook.server.app import create_app
 from webhook.server.metrics import Metrics
 from webhook.server.reloading import Reloading
-from webhook.server.reviewing import Reviewer
+from webhook.server.reviewing import Reviewer, Rules
 from webhook.server.turns import Turns
 from webhook.server.worker import ConnectionWorker
 
@@ -132,6 +132,8 @@ class Service:
         turns = Turns()
         cluster: Cluster = FileCluster()
         watches: Watches | None = None
+        rules: Rules = self.rules
+        review_policy = None
         if self.options.credentials is not None:
             from webhook.cluster.api import Api
             from webhook.cluster.live import LiveCluster
@@ -139,14 +141,21 @@ class Service:
 
             cluster = live = LiveCluster(Api(self.options.credentials, turns.waiting))
             watches = watching.Watches(live, metrics, self.options.lists_secrets)
+            if self.options.sources.cluster:
+                from webhook.server.cluster_policies import FollowedRules
 
-        reviewer = Reviewer(self.rules, cluster, metrics, turns)
+                rules = followed = FollowedRules(live, self.rules, speaks=worker.slot == 0)
+                review_policy = followed.review_policy
+                watches.require(followed.mirrors.values())
+                followed.start()
+
+        reviewer = Reviewer(rules, cluster, metrics, turns, review_policy)
 
         def poll() -> None:
             for source in self._reloading:
                 metrics.note_reload(source.name, source.refresh(), source.problem is not None)
             if watches is not None:
-                watches.tend(self.rules.value)
+                watches.tend(rules.value)
             if self.tls is not None:
                 metrics.note_certificate(self.tls.value.expires_at)
 
@@ -161,7 +170,7 @@ class Service:
             if self.tls is not None and self.tls.value.expires_at < time.time():
                 return "the certificate has expired"
             waiting = watches.awaited() if watches else []
-            return f"waiting for the first list of {', '.join(waiting)}" if waiting else None
+            return f"waiting for the first list of {', '.join(waiting)}" if waiting else rules.value.missing or None
 
         def why_untrusted(connection: Any) -> str | None:
             return tls.why_untrusted(connection, self.options.client_names) if self.options.client_ca else None

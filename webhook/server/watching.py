@@ -1,8 +1,11 @@
 """One worker's watches, kept in step with the rules in force."""
 
+from collections.abc import Iterable
+
 from webhook.cluster.interface import Readable, Resource
 from webhook.cluster.inventory import SECRETS
 from webhook.cluster.live import LiveCluster
+from webhook.cluster.mirror import Mirror
 from webhook.policy.needs import looked_up, needed_fields
 from webhook.policy.ruleset import RuleSet
 from webhook.server.metrics import Metrics
@@ -19,6 +22,10 @@ class Watches:
         self._rules: RuleSet | None = None
         # A series cannot be taken out of the workers' shared files, so a kind that is no longer watched reads 0.
         self._ever_watched: set[Resource] = set()
+
+    def require(self, mirrors: Iterable[Mirror]) -> None:
+        """Others that the worker is not ready without."""
+        self._required += mirrors
 
     def tend(self, rules: RuleSet) -> None:
         """To be called about once a second."""

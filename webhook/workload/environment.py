@@ -2,11 +2,20 @@
 
 from typing import NamedTuple
 
+from webhook.cel import Meter
 from webhook.cluster.reads import Reads
 from webhook.deadline import NO_DEADLINE, Deadline
 from webhook.scheduling.kueue.settings import ResourceSettings
 from webhook.scheduling.markers import Preemption
 from webhook.scheduling.nodes.shapes import NodeSettings
+
+
+class TenantsBudget(NamedTuple):
+    """What the NamespacedPolicies of one review share."""
+
+    meter: Meter
+    # The bytes that each of their lookups gave.
+    looked_up: dict[object, int]
 
 
 class Environment(NamedTuple):
@@ -20,3 +29,5 @@ class Environment(NamedTuple):
     # Config's `kueue.resources`, or None if it does not say.
     kueue: ResourceSettings | None = None
     deadline: Deadline = NO_DEADLINE
+    # None unless the review runs NamespacedPolicies.
+    tenants_budget: TenantsBudget | None = None

@@ -6,7 +6,7 @@ from webhook.kinds.patterns import path_below
 from webhook.paths import Json, Path, lookup, starts_with
 from webhook.scheduling.markers import Preemption
 from webhook.workload import applied
-from webhook.workload.changes import Change, same
+from webhook.workload.changes import Change, differences, same
 from webhook.workload.footprints import Allowance
 from webhook.workload.model import FINALIZERS, Workload
 
@@ -20,6 +20,12 @@ _TOLERATIONS: Path = ("spec", "tolerations")
 def writers_changes(workload: Workload) -> list[Change]:
     """The changes apart from those to our record, which only traingate makes."""
     return [change for change in workload.changes if change.path != applied.ANNOTATION]
+
+
+def changes_as_written(workload: Workload, old: Workload) -> Iterator[Change]:
+    """The same, found one at a time and without filling in defaults, for an object whose size is not known yet."""
+    changes = differences(old.comparable_as_written, workload.comparable_as_written)
+    return (change for change in changes if change.path != applied.ANNOTATION)
 
 
 def is_stop(change: Change, workload: Workload) -> bool:

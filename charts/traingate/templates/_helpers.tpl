@@ -48,3 +48,19 @@ metadata:
   namespace: {{ $root.Release.Namespace | quote }}
   labels: {{- merge (include "traingate.labels" $root | fromYaml) (index . 2) | toYaml | nindent 4 }}
 {{- end -}}
+
+{{/* How the API server reaches a webhook. Takes a list: the context, and the phase. */}}
+{{- define "traingate.clientConfig" -}}
+{{- $root := index . 0 -}}
+{{- $tls := $root.Values.tls -}}
+clientConfig:
+  service:
+    name: {{ include "traingate.name" $root }}
+    namespace: {{ quote $root.Release.Namespace }}
+    port: {{ $root.Values.service.port }}
+    path: /{{ index . 1 }}
+  {{- /* In the other modes the field is someone else's to write, and naming it here would conflict. */}}
+  {{- if and (eq $tls.mode "existingSecret") $tls.existingSecret.caBundle }}
+  caBundle: {{ b64enc $tls.existingSecret.caBundle }}
+  {{- end }}
+{{- end -}}

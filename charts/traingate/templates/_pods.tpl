@@ -40,6 +40,9 @@ terminationMessagePolicy: FallbackToLogsOnError
 {{- if not .Values.builtinPolicies }}
 - --no-builtin
 {{- end }}
+{{- if include "traingate.hasClusterPolicies" . }}
+- --cluster-policies
+{{- end }}
 {{- end -}}
 
 {{- define "traingate.policyMounts" -}}

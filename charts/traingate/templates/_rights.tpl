@@ -25,4 +25,27 @@ a copy of a kind. The webhook lists and watches; an audit only lists.
   resources: {{ toJson $resources }}
   verbs: {{ toJson $copying }}
 {{- end }}
+{{- if include "traingate.hasClusterPolicies" $root }}
+- apiGroups: [traingate.dev]
+  resources: [policies, namespacedpolicies]
+  verbs: {{ toJson $copying }}
+- apiGroups: [admissionregistration.k8s.io]
+  resources: [validatingadmissionpolicies, validatingadmissionpolicybindings]
+  verbs: {{ toJson $copying }}
+{{- if ne $root.Values.clusterPolicies.readConfigMaps false }}
+- apiGroups: [""]
+  resources: [configmaps]
+  verbs: {{ toJson $copying }}
+{{- end }}
+{{- end }}
+{{- range ($root.Values.rbac | default dict).reads }}
+- apiGroups: {{ toJson .apiGroups }}
+  resources: {{ toJson .resources }}
+  verbs: {{ toJson $copying }}
+{{- end }}
+{{- end -}}
+
+{{/* Not empty if policies are read from the cluster. A release from before that value has no such section. */}}
+{{- define "traingate.hasClusterPolicies" -}}
+{{- if (.Values.clusterPolicies | default dict).enabled }}true{{ end -}}
 {{- end -}}

@@ -14,6 +14,11 @@ rules:
   - apiGroups: [authorization.k8s.io]
     resources: [subjectaccessreviews]
     verbs: [create]
+  {{- if include "traingate.hasClusterPolicies" . }}
+  - apiGroups: [traingate.dev]
+    resources: [policies/status, namespacedpolicies/status]
+    verbs: [patch]
+  {{- end }}
   {{- /* A write to the scale subresource does not show the object, so that is read. */}}
   {{- range include "traingate.moreKinds" . | fromJsonArray }}
   {{- if .scale }}

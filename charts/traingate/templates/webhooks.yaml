@@ -52,16 +52,7 @@ webhooks:
     matchConditions:
       - name: {{ $isEssential | ternary "essential" "ordinary" }}
         expression: {{ $isEssential | ternary $essential (printf "!(%s)" $essential) | quote }}
-    clientConfig:
-      service:
-        name: {{ $name }}
-        namespace: {{ quote $.Release.Namespace }}
-        port: {{ $.Values.service.port }}
-        path: /{{ $phase }}
-      {{- /* In the other modes the field is someone else's to write, and naming it here would conflict. */}}
-      {{- if and (eq $tls.mode "existingSecret") $tls.existingSecret.caBundle }}
-      caBundle: {{ b64enc $tls.existingSecret.caBundle }}
-      {{- end }}
+    {{- include "traingate.clientConfig" (list $ $phase) | nindent 4 }}
     rules:
       {{- range $pair.kinds }}
       {{- $resources := .resources | default (list .plural) }}
@@ -86,6 +77,25 @@ webhooks:
     reinvocationPolicy: IfNeeded
     {{- end }}
   {{- end }}
+  {{- end }}
+  {{- if and (eq $phase "validate") (include "traingate.hasClusterPolicies" $) }}
+  {{- /* It checks a tenant's rights and limits, so it never fails open. An outage does not keep one from being deleted. */}}
+  - name: policies.validate.traingate.dev
+    failurePolicy: Fail
+    matchConditions:
+      - name: changes-spec
+        expression: oldObject == null || object.?spec != oldObject.?spec
+    {{- include "traingate.clientConfig" (list $ $phase) | nindent 4 }}
+    rules:
+      - apiGroups: [traingate.dev]
+        apiVersions: [v1alpha1]
+        resources: [policies, namespacedpolicies]
+        operations: [CREATE, UPDATE]
+        scope: "*"
+    matchPolicy: Equivalent
+    admissionReviewVersions: [v1]
+    sideEffects: None
+    timeoutSeconds: {{ $hook.timeoutSeconds }}
   {{- end }}
 {{- end }}
 {{- end }}

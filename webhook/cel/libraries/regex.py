@@ -11,17 +11,25 @@ _MAX_CACHED = 128
 _COST_OF_A_MATCH = 60
 _MAX_NAME = 253
 
-_compiled: dict[str, Any] = {}
+# RE2 allows a pattern 8 MiB, to compile and to search with. This is enough for some thousands of instructions.
+_SMALL_MEMORY = 128 * 1024
+FUNCTIONS = ("matches", "find", "findAll")
+
+# The small ones are kept apart, so that an expression which is not trusted neither uses nor evicts the others.
+_compiled: dict[bool, dict[str, Any]] = {False: {}, True: {}}
 
 
-def compile_pattern(pattern: str, meter: Meter | None = None) -> Any:
+def compile_pattern(pattern: str, meter: Meter | None = None, is_small: bool = False) -> Any:
     """An RE2 program for UTF-8 bytes, which spares the wrapper from translating offsets."""
-    if (program := _compiled.get(pattern)) is not None:
+    compiled = _compiled[is_small]
+    if (program := compiled.get(pattern)) is not None:
         return program
     import re2
 
     options = re2.Options()
     options.log_errors = False
+    if is_small:
+        options.max_mem = _SMALL_MEMORY
     try:
         program = re2.compile(pattern.encode(), options)
     except re2.error as error:
@@ -29,9 +37,9 @@ def compile_pattern(pattern: str, meter: Meter | None = None) -> Any:
         if meter is not None:
             meter.charge(100_000 if "too large" in reason else 200)
         raise EvalError(f"invalid regular expression: {reason[:200]}") from None
-    if len(_compiled) >= _MAX_CACHED:
-        _compiled.clear()
-    _compiled[pattern] = program
+    if len(compiled) >= _MAX_CACHED:
+        compiled.clear()
+    compiled[pattern] = program
     if meter is not None:
         meter.charge(300 + 4 * program.programsize)
     return program
@@ -39,10 +47,18 @@ def compile_pattern(pattern: str, meter: Meter | None = None) -> Any:
 
 def _prepare(meter: Meter, text: str, pattern: str) -> Any:
     meter.charge(len(text) * len(pattern) >> 6)
-    return compile_pattern(pattern, meter)
+    program = compile_pattern(pattern, meter, meter.is_frugal)
+    if meter.is_frugal:
+        meter.charge(_cost_of_worst_search(program, len(text)))
+    return program
 
 
-LITERAL_CHECKS.update(dict.fromkeys(("matches", "find", "findAll"), (1, compile_pattern)))
+def _cost_of_worst_search(program: Any, length: int) -> int:
+    """A short pattern such as `.{900}x` has many instructions, and a search may run each of them on each byte."""
+    return int(length * program.programsize) >> 4
+
+
+LITERAL_CHECKS.update(dict.fromkeys(FUNCTIONS, (1, compile_pattern)))
 
 
 @function("matches", cost=_COST_OF_A_MATCH)
@@ -71,6 +87,8 @@ def find_all(meter: Meter, text: str, pattern: str, limit: int = -1) -> list[str
     while len(found) != limit and position <= len(data) and (match := program.search(data, position)):
         # Each search may scan all that is left.
         meter.charge(_COST_OF_A_MATCH + ((len(data) - position) >> 8))
+        if meter.is_frugal:
+            meter.charge(_cost_of_worst_search(program, len(data) - position))
         start, end = match.span()
         # As in Go, an empty match that touches the previous match does not count.
         if end > start or start != previous_end:

@@ -38,6 +38,7 @@ def _valid_reporter(context: click.Context, parameter: click.Parameter, name: st
     help="In it, pass over the kinds of Config's workloadKinds. Repeatable.",
 )
 @options.policy_sources
+@options.cluster_policies
 @options.connection
 @options.strict
 @click.option("-o", "--output", type=click.Choice((*options.FORMATS, _POLICY_REPORT)), help="[default: text]")
@@ -78,6 +79,8 @@ def command(
     rules = options.load_rules(sources)
     cluster, kubeconfig_namespace = options.connect(kubeconfig, kube_context)
     namespace = "" if all_namespaces else namespace or kubeconfig_namespace
+    if sources.cluster:
+        rules = options.with_cluster_policies(rules, cluster, [namespace])
 
     sweep = Sweep(cluster, rules, Extent(namespace, excluded, system))
     results, reports = [], []
@@ -89,7 +92,7 @@ def command(
         InputError(f"cannot list {resource.plural}: {error}; {_CHECK_ACCESS}")
         for resource, error in sweep.unlisted.items()
     ]
-    run = Run(results, errors, skipped=0, strict=strict, policies=rules.policies)
+    run = Run(results, errors, skipped=0, strict=strict, policies=rules.every_policy)
 
     if write_reports:
         raise SystemExit(_write(reports, Keeper(cluster.api, reporter, namespace), sweep, run))

@@ -22,6 +22,7 @@ from webhook.policy.loading import Sources
 @click.command("check", short_help="Judge manifests as the cluster would.")
 @options.paths
 @options.policy_sources
+@options.cluster_policies
 @options.old
 @click.option("--base", metavar="GITREF", help="Take the old objects from where this branch left GITREF.")
 @click.option("--live", is_flag=True, help="Take old objects, runtimes and namespaces from the cluster.")
@@ -81,6 +82,8 @@ def command(
         raise click.UsageError("--kubeconfig and --kube-context need --live")
     if server_dry_run and not live:
         raise click.UsageError("--server-dry-run needs --live")
+    if sources.cluster and not live:
+        raise click.UsageError("--cluster-policies needs --live")
     if (values or assignments or release_name) and not render:
         raise click.UsageError("--values, --set and --release-name need --render")
     # Every document is kept until the end, so frequent garbage collection would only scan them again and again.
@@ -96,6 +99,9 @@ def command(
     simulator = Simulator(rules, crds, namespace, requester)
     search = Search(paths, exclude, skip_other_files, render, values, assignments, release_name, namespace)
     inputs, unrendered, rendered = read_repository(search)
+    if cluster is not None and sources.cluster:
+        namespaces = {simulator.key(document.value).namespace for document in inputs.documents} - {""}
+        rules = simulator.rules = options.with_cluster_policies(rules, cluster, namespaces)
     context_objects = read_all(context)
     simulator.own_kinds = kinds_defined_by(inputs.documents)
     simulator.populate(context_objects, inputs.documents, cluster)
@@ -142,7 +148,7 @@ def command(
     run = Run(judged + unrendered, inputs.errors, skipped=results.count(None) + inputs.others, strict=strict)
     note_placeholders(judged)
     note_default_values(judged, search)
-    run = run._replace(policies=rules.policies, switched_off=switched_off.counts(inputs.documents, rules.kinds))
+    run = run._replace(policies=rules.every_policy, switched_off=switched_off.counts(inputs.documents, rules.kinds))
     report(run, output, stdin_filename)
     raise SystemExit(run.exit_status)
 

@@ -1,11 +1,13 @@
 """`traingate policies`."""
 
 import json
+import time
 
 import click
 
 from webhook.cli import options, terminal
 from webhook.cluster.files import FileCluster
+from webhook.cluster.interface import ReadFailed
 from webhook.cluster.reads import Reads
 from webhook.documents.document import InputError
 from webhook.documents.reading import read_all
@@ -18,25 +20,48 @@ from webhook.policy.model import ACTIONS, APPLY, Policy, weaker
 from webhook.policy.ruleset import RuleSet, configured_rules, strongest_allowed
 from webhook.text import printable, suggestion
 
+_READ_SECONDS = 30
+
 
 @click.command("policies", short_help="List the policies in force, or explain one.")
 @click.argument("name", required=False)
 @options.policy_sources
+@options.cluster_policies
 @click.option("-n", "--namespace", default="default", show_default=True, help="The namespace whose settings to show.")
 @options.context
+@options.connection
 @click.option("-o", "--output", type=click.Choice(["text", "json"]), default="text", show_default=True)
-def command(name: str | None, sources: Sources, namespace: str, context: tuple[str, ...], output: str) -> None:
+def command(
+    name: str | None,
+    sources: Sources,
+    namespace: str,
+    context: tuple[str, ...],
+    kubeconfig: str | None,
+    kube_context: str | None,
+    output: str,
+) -> None:
     """List the policies in force in a namespace, with their params and exceptions; or explain the one named NAME."""
-    rules = options.load_rules(sources)
-    reads = Reads(FileCluster(document.value for document in read_all(context)), deadline=0)
-    overrides = rules.config.overrides_for(namespace, lambda: matching.labels_of(reads.namespace(namespace)))
+    if (kubeconfig or kube_context) and not sources.cluster:
+        raise click.UsageError("--kubeconfig and --kube-context need --cluster-policies")
+    rules, cluster = options.load_rules(sources), None
+    if sources.cluster:
+        cluster, _ = options.connect(kubeconfig, kube_context)
+        rules = options.with_cluster_policies(rules, cluster, [namespace])
+    reads = Reads(
+        FileCluster((document.value for document in read_all(context)), cluster), time.monotonic() + _READ_SECONDS
+    )
+    try:
+        overrides = rules.config.overrides_for(namespace, lambda: matching.labels_of(reads.namespace(namespace)))
+    except ReadFailed as error:
+        raise InputError(f"{error}; check your permissions, or give the Namespace with --context") from None
     for assumption in reads.assumptions:
         terminal.print_notice(assumption)
-    chosen = [policy for policy in rules.policies if name in (None, policy.name)]
+    here = rules.policies_in(namespace)
+    chosen = [policy for policy in here if name in (None, policy.name, policy.own_name)]
     if name is None:
         chosen = [policy for policy in chosen if not policy.kyverno or policy.kyverno.namespace in ("", namespace)]
     if name and not chosen:
-        raise InputError(f"unknown policy '{name}'{suggestion(name, [policy.name for policy in rules.policies])}")
+        raise InputError(f"unknown policy '{name}'{suggestion(name, [policy.name for policy in here])}")
     entries = [_entry(policy, rules, namespace, overrides) for policy in chosen]
     preemption = rules.config.preemption(overrides)
     spot = {

@@ -20,6 +20,7 @@ from webhook.policy.loading import Sources
 @option("--no-cluster", is_flag=True, help="Read no cluster; what needs one is reported as unchecked.")
 @option("--list-secrets", is_flag=True, help="Watch the names of all Secrets, to warn of one that does not exist.")
 @options.policy_sources
+@options.cluster_policies
 @option(
     "--drain-seconds",
     type=click.FloatRange(0, 3600),
@@ -74,6 +75,7 @@ def command(
         "--tls-secret takes NAMESPACE/NAME": tls_secret and len([*filter(None, tls_secret.split("/"))]) != 2,
         "--tls-secret needs --tls-host, and a cluster": tls_secret and not (hosts and (kubeconfig or in_cluster)),
         "--tls-host and --webhook-config need --tls-secret": (hosts or webhook_config) and not tls_secret,
+        "--cluster-policies needs a cluster": sources.cluster and not (kubeconfig or in_cluster),
         "--client-ca needs TLS": client_ca and not (tls_cert or tls_secret),
         "--client-name needs --client-ca": client_names and not client_ca,
     }

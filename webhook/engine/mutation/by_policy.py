@@ -4,8 +4,9 @@ from collections.abc import Collection, Iterator
 from typing import NamedTuple
 
 from webhook.apiserver import shape
-from webhook.cel import EvalError, Meter
+from webhook.cel import METER, EvalError, Meter
 from webhook.cel.export import to_json
+from webhook.engine import tenants
 from webhook.engine.mutation.json_patch import Patch, apply_patches
 from webhook.engine.report import Report
 from webhook.engine.request import CREATE, Facts
@@ -34,7 +35,7 @@ class BoundMutation(NamedTuple):
 
 def mutations_for(settings: Settings, *kinds: Kind) -> Iterator[BoundMutation]:
     """The mutations that are about any of these kinds, in the order in which they run."""
-    for bound in settings.policies:
+    for bound in settings.mutating:
         for mutation in bound.policy.mutations:
             candidate = BoundMutation(bound, mutation)
             if any(candidate.covers(kind, settings) for kind in kinds):
@@ -58,6 +59,7 @@ class Patches(NamedTuple):
     meter: Meter
     # Defaults have operations of their own for a child's metadata, since the child may have what its parent lacks.
     are_defaults: bool = False
+    are_tenants: bool = False
 
     def applied_to(self, manifest: Json, kind: Kind) -> Json:
         """Raises EvalError or BudgetExceeded."""
@@ -67,6 +69,8 @@ class Patches(NamedTuple):
                 kind.check(patched)
         except shape.Malformed as error:
             raise EvalError(f"after the patch, {shape.describe(error)}") from None
+        if self.are_tenants and patched is not manifest:
+            tenants.check_patch(manifest, patched, kind, self.meter)
         return patched
 
 
@@ -74,14 +78,15 @@ def evaluate_patches(which: BoundMutation, workload: Workload, facts: Facts, rep
     """Their pointers lead into the workload's document. Raises one of FAILURES."""
     variables = variables_for(facts.request.about(workload), workload, facts.environment)
     scope = scope_for(variables, which.bound.policy, which.bound.params, facts.environment)
-    patches = Patches([], Meter(facts.environment.deadline))
+    patches = Patches([], scope.get(METER) or Meter(facts.environment.deadline), are_tenants=METER in scope)
+    if patches.are_tenants:
+        patches.meter.charge(tenants.COST_OF_A_MUTATION)
     if not conditions_hold(which.bound, scope, report):
         return patches
     report.evaluated += 1
     if which.mutation.gives_defaults:
-        return Patches(
-            list(_defaults(which.mutation, workload, scope, patches.meter)), patches.meter, are_defaults=True
-        )
+        defaults = list(_defaults(which.mutation, workload, scope, patches.meter))
+        return patches._replace(items=defaults, are_defaults=True)
     for _ in each_item(items_of(which.mutation.for_each, scope), scope):
         patch = to_json(which.mutation.patch.evaluate(scope, patches.meter), patches.meter)
         if type(patch) is not list or not all(type(operation) is dict for operation in patch):

@@ -52,7 +52,8 @@ def _after_mutations(child: Json, parent: Workload, facts: Facts, report: Report
     already_run = {mutation.by for mutation in parent.record.mutations} if is_recorded else set()
     child = footprints.with_recorded_edits(child, parent.record.mutations) if is_recorded else child
     for which in mutations_for(facts.settings, parent.kind, parent.becomes.kind):
-        if which.id in already_run:
+        # A tenant's mutation is written into the parent when a user creates that, or is not made at all.
+        if which.id in already_run or which.bound.policy.namespace:
             continue
         problems = Report()
         try:

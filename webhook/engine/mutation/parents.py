@@ -107,7 +107,8 @@ def _written_through(
     edited = parent.edited(manifest)
     reached = _with_earlier_edits(edited, earlier)
     left_over = _edits_at(differing_paths(child, wanted) & differing_paths(reached.child, wanted), child_edits)
-    on_child = those_that_hold(left_over, reached.child, reached)
+    # A tenant's mutation can do only what the parent's author could.
+    on_child = [] if which.bound.policy.namespace else those_that_hold(left_over, reached.child, reached)
     holding = set(map(id, on_child))
     report.findings += [cannot_hold(which, edit, reached) for edit in left_over if id(edit) not in holding]
     own_before, own_after = (renderer.without_entries(side.manifest, ALL_PATCHERS) for side in (parent, edited))

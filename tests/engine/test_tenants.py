@@ -1,0 +1,256 @@
+"""What a NamespacedPolicy can do, and what it cannot."""
+
+import pytest
+
+from tests.manifests import (
+    APPLIED,
+    FORBIDDEN,
+    KUEUE,
+    POD,
+    TRAINER,
+    TTL,
+    at,
+    edit,
+    jobset,
+    namespaced_policy,
+    pod_patch,
+    policy,
+    runtime,
+    trainjob,
+)
+from tests.reviewing import review, rules, summary
+from webhook.documents.document import InputErrors
+
+NEVER = [{"name": "never", "expression": "false"}]
+CONFIG_MAPS = [{"apiVersion": "v1", "kind": "ConfigMap"}]
+TEAM = "metadata.labels.team"
+
+
+def tenant(**spec):
+    return rules(policies=[namespaced_policy(**spec)])
+
+
+def checking(expression, **spec):
+    return tenant(validations=[{"name": "check", "expression": expression}], **spec)
+
+
+def patching(*operations, **spec):
+    patch = ", ".join(f"JSONPatch{{op: 'add', path: '{path}', value: {value}}}" for path, value in operations)
+    return tenant(mutations=[{"name": "patch", "jsonPatch": f"[{patch}]"}], **spec)
+
+
+def only_message(verdict):
+    (finding,) = verdict.findings
+    return finding.message
+
+
+def test_it_holds_in_its_namespace_only():
+    rule_set = tenant(validations=NEVER)
+    assert summary(review(jobset(), rule_set)) == ["Deny default:mine/never"]
+    assert review(jobset(), rule_set, namespace="other").findings == []
+    assert review(runtime(kind="ClusterTrainingRuntime"), rule_set, namespace="").findings == []
+
+
+def test_one_that_names_no_namespace_holds_in_any_and_says_so():
+    rule_set = tenant(namespace=None, validations=NEVER)
+    assert not review(jobset(), rule_set, namespace="other").allowed
+    assert any("names no namespace" in notice for notice in rule_set.notices)
+
+
+def test_the_name_of_a_platforms_policy_neither_replaces_it_nor_takes_its_exceptions():
+    namesake = namespaced_policy("forbidden-secrets", validations=NEVER)
+    secretive = jobset({f"{POD}.imagePullSecrets": FORBIDDEN})
+    assert summary(review(secretive, rules(policies=[namesake]))) == [
+        "Deny forbidden-secrets/reference",
+        "Deny default:forbidden-secrets/never",
+    ]
+    excepted = {"exceptions": [{"policy": "forbidden-secrets", "namespace": "default", "reason": "migration"}]}
+    assert summary(review(secretive, rules(excepted, [namesake]))) == ["Deny default:forbidden-secrets/never"]
+
+
+def test_the_platform_can_switch_one_off():
+    switched_off = {"policies": {"default:mine": {"enabled": False}}}
+    assert review(jobset(), rules(switched_off, [namespaced_policy(validations=NEVER)])).allowed
+
+
+@pytest.mark.parametrize("manifest", [jobset(), trainjob()])
+def test_the_platforms_mutation_has_the_last_word_also_when_the_webhook_is_called_again(manifest):
+    def setting(value):
+        patch = f"[JSONPatch{{op: 'add', path: '/metadata/labels', value: {{'team': '{value}'}}}}]"
+        return [{"name": "team", "jsonPatch": patch}]
+
+    rule_set = rules(
+        policies=[policy("a", mutations=setting("platform")), namespaced_policy("z", mutations=setting("tenant"))]
+    )
+    once = review(manifest, rule_set, context=[runtime()]).object
+    twice = review(once, rule_set, context=[runtime()]).object
+    assert at(once, TEAM) == at(twice, TEAM) == "platform"
+
+
+def test_what_it_adds_is_judged_by_the_platforms_rules():
+    add = {"name": "pull", "forEach": "workload.pods", "defaults": f"{{'imagePullSecrets': {FORBIDDEN}}}"}
+    for manifest in (jobset(), trainjob()):
+        verdict = review(manifest, tenant(mutations=[add]), context=[runtime()])
+        assert "Deny forbidden-secrets/reference" in summary(verdict)
+
+
+@pytest.mark.parametrize(
+    ("path", "value", "problem"),
+    [
+        ("/metadata/finalizers", "['example.com/hold']", "not metadata.finalizers"),
+        ("/metadata/name", "'legacy-1'", "not metadata.name"),
+        ("/metadata/namespace", "'other'", "not metadata.namespace"),
+        ("/metadata/ownerReferences", "[{'kind': 'TrainJob', 'name': 'a'}]", "not metadata.ownerReferences"),
+        ("/metadata/annotations", "{'traingate.dev/applied': '{}'}", "is traingate's to write"),
+    ],
+)
+def test_its_mutation_cannot_change_what_an_object_is_or_what_it_was_admitted_with(path, value, problem):
+    verdict = review(jobset(), patching((path, value)))
+    assert problem in only_message(verdict)
+    assert (verdict.allowed, verdict.object) == (False, jobset())
+
+
+@pytest.mark.parametrize("manager", ["kueue.x-k8s.io/manager", "traingate.dev/mutations", "traingate.dev/preemption"])
+def test_its_mutation_cannot_write_an_entry_in_anothers_name(manager):
+    entry = pod_patch({"nodeSelector": {"pool": "reserved"}}, manager)
+    verdict = review(trainjob(), patching(("/spec/runtimePatches", [entry]), kinds=["TrainJob"]), context=[runtime()])
+    assert "cannot write in the name of traingate or of Kueue" in only_message(verdict)
+
+
+def test_its_mutation_of_a_trainjob_is_written_into_that_or_not_made():
+    ttl = {"name": "ttl", "defaults": "{'spec': {'ttlSecondsAfterFinished': 90000}}"}
+    verdict = review(trainjob(), tenant(kinds=["JobSet"], mutations=[ttl]), context=[runtime()])
+    assert "this mutation cannot hold" in only_message(verdict)
+    assert "90000" not in at(verdict.object, APPLIED)
+    assert at(review(jobset(), tenant(mutations=[ttl])).object, TTL) == 90000
+
+
+HELD = {"metadata.finalizers": ["example.com/hold"]}
+
+
+@pytest.mark.parametrize(
+    ("stored", "change", "user", "is_judged"),
+    [
+        ({}, {"spec.suspend": True}, "alice", False),
+        ({"spec.suspend": True}, {"spec.suspend": False}, "alice", False),
+        (HELD, {"metadata.finalizers": None}, "alice", False),
+        ({}, HELD, "alice", False),
+        (
+            {"metadata.ownerReferences": [{"kind": "Run", "name": "a"}]},
+            {"metadata.ownerReferences": None},
+            "alice",
+            False,
+        ),
+        ({"metadata.deletionTimestamp": "2026-01-01T00:00:00Z"}, {TEAM: "ml"}, "alice", False),
+        ({"spec.suspend": True}, {"spec.suspend": False, f"{POD}.nodeSelector": {"pool": "a"}}, KUEUE, False),
+        ({}, {TEAM: "ml"}, "alice", True),
+        ({"spec.suspend": True}, {"spec.suspend": False, TEAM: "ml"}, "alice", True),
+    ],
+)
+def test_it_has_no_say_in_starting_stopping_or_deleting_a_job(stored, change, user, is_judged):
+    frozen = checking("oldObject == null")
+    verdict = review(edit(jobset(stored), change), frozen, old=jobset(stored), user=user)
+    assert summary(verdict) == (["Deny default:mine/check"] if is_judged else [])
+
+
+def test_it_has_no_say_in_what_a_controller_creates():
+    failing = tenant(validations=NEVER, mutations=[{"name": "fail", "jsonPatch": "object.spec.patches"}])
+    assert review(jobset(), failing, user=TRAINER).findings == []
+
+
+def config_map(name, namespace="default", value="own"):
+    return CONFIG_MAPS[0] | {"metadata": {"name": name, "namespace": namespace}, "data": {"value": value}}
+
+
+CONTEXT = [
+    config_map("a"),
+    config_map("a", "other", "theirs"),
+    {"apiVersion": "v1", "kind": "Node", "metadata": {"name": "n", "namespace": ""}},
+]
+
+
+def test_it_reads_its_own_namespace():
+    own = checking("cluster.get('ConfigMap', request.namespace, 'a').value().data.value != 'own'", reads=CONFIG_MAPS)
+    assert only_message(review(jobset(), own, context=CONTEXT)).startswith("failed expression")
+
+
+@pytest.mark.parametrize(
+    ("expression", "problem"),
+    [
+        ("cluster.get('ConfigMap', 'other', 'a').hasValue()", "reads only its own namespace"),
+        ("size(cluster.list('ConfigMap', '')) > 0", "reads only its own namespace"),
+        ("size(cluster.list('Sec' + 'ret', 'default')) > 0", "cannot look up 'Secret'"),
+        ("size(cluster.list('Node', 'default')) > 0", "only namespaced kinds"),
+        (
+            "'abcdefghi'.split('').all(n, !cluster.get('ConfigMap', 'default', n + '-').hasValue())",
+            "8 different lookups",
+        ),
+        (
+            "authorizer.group('').resource('secrets').namespace('other').check('get').allowed()",
+            "only in its own namespace",
+        ),
+        ("authorizer.group('').resource('nodes').check('get').allowed()", "only in its own namespace"),
+        ("authorizer.path('/metrics').check('get').allowed()", "only in its own namespace"),
+        ("authorizer.serviceAccount('other', 'a').requestResource.check('get').allowed()", "only in its own namespace"),
+        ("dyn(workload)['obst' + 'acles'] != null", "no such key: obstacles"),
+    ],
+)
+def test_it_reads_nothing_else(expression, problem):
+    nosy = checking(expression, reads=[*CONFIG_MAPS, {"apiVersion": "v1", "kind": "Node"}])
+    assert problem in only_message(review(jobset(), nosy, context=CONTEXT))
+
+
+@pytest.mark.parametrize(
+    ("spec", "problem"),
+    [
+        ({"reads": [{"apiVersion": "v1", "kind": "Secret"}]}, "cannot read Secrets"),
+        ({"reads": [CONFIG_MAPS[0] | {"namespace": "other"}]}, "reads only its own namespace"),
+        ({"appliesPreemptionMode": True}, "only a Policy can have appliesPreemptionMode"),
+        ({"restatesCRDRules": True}, "only a Policy can have restatesCRDRules"),
+        ({"description": "x" * 33_000}, "may have 32,768"),
+        ({"variables": [{"name": "a", "expression": "1 + " * 1100 + "1"}]}, "over 4,096 characters"),
+        ({"variables": [{"name": "a", "expression": r"'a'.matches(r'\pL{200}')"}]}, "pattern too large"),
+        ({"variables": [{"name": "a", "expression": "workload.obstacles"}]}, "obstacles"),
+    ],
+)
+def test_what_it_may_not_be_is_refused_at_load(spec, problem):
+    with pytest.raises(InputErrors, match=problem):
+        tenant(validations=NEVER, **spec)
+
+
+def test_a_pattern_as_tenants_write_them_is_small_enough():
+    image = r"^([a-z0-9]+([._-][a-z0-9]+)*/){0,5}[a-z0-9._-]{1,128}(:\w[\w.-]{0,127})?(@sha256:[0-9a-f]{64})?$"
+    assert review(jobset(), checking(f"workload.containers.all(c, c.spec.image.matches(r'{image}'))")).findings == []
+
+
+def spinning(count):
+    digits = list(range(30))
+    expression = f"{digits}.all(a, {digits}.all(b, {digits}.all(c, a + b + c >= 0)))"
+    return [{"name": f"spin-{number}", "expression": expression} for number in range(count)]
+
+
+def test_a_namespaces_policies_share_one_budget_which_the_platforms_do_not():
+    assert review(jobset(), tenant(validations=spinning(1))).findings == []
+    assert review(jobset(), rules(policies=[policy(validations=spinning(12))])).findings == []
+    several = [namespaced_policy(f"p{number}", validations=spinning(1)) for number in range(12)]
+    findings = review(jobset(), rules(policies=several)).findings
+    assert findings
+    assert all("cost budget exceeded" in finding.message for finding in findings)
+
+
+@pytest.mark.parametrize(
+    ("expression", "problem"),
+    [
+        ("object.metadata.annotations.text.matches('a.{900}b')", "cost budget exceeded"),
+        (r"'a'.matches(r'\pL{' + '200}')", "pattern too large"),
+    ],
+)
+def test_a_costly_regular_expression_is_not_run(expression, problem):
+    wordy = jobset({"metadata.annotations.text": "a" * 100_000})
+    assert problem in only_message(review(wordy, checking(expression)))
+
+
+def test_its_tests_run_in_its_namespace(traingate, write):
+    case = {"name": "denied", "object": jobset(), "findings": [{"rule": "never"}]}
+    write("nlp/policy.yaml", namespaced_policy(namespace="nlp", validations=NEVER))
+    assert traingate("test", write("nlp/tests.yaml", {"policy": "mine", "cases": [case]}).parent).status == 0

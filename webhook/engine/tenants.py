@@ -1,0 +1,139 @@
+"""What keeps a NamespacedPolicy to its own namespace while it runs, and from standing in a job's way.
+
+A tenant's policy can do no more than the tenant could by editing each manifest before it is submitted.
+"""
+
+import functools
+
+import orjson
+
+from webhook.apiserver import sizes
+from webhook.cel import METER, EvalError, Meter
+from webhook.cel.libraries.authorizer import Authorizer
+from webhook.cel.libraries.lookups import Lookups
+from webhook.cluster.interface import AnswerTooLarge
+from webhook.cluster.trimming import has_secret_data
+from webhook.engine import lookups
+from webhook.engine.request import Facts
+from webhook.kinds.model import Kind
+from webhook.kinds.renderer import ALL_PATCHERS
+from webhook.paths import Json, Path, differing_subtrees, format_path, lookup, starts_with
+from webhook.policy.model import Policy
+from webhook.workload import applied, updates
+from webhook.workload.environment import Environment, TenantsBudget
+from webhook.workload.model import FINALIZERS
+from webhook.workload.view import TenantsView
+
+# All of a namespace's policies share this in each stage of a review. It is a quarter of one platform expression's.
+_BUDGET = 1_000_000
+# These stand for the engine's own work, which no expression pays for.
+COST_OF_AN_ITEM = 20
+COST_OF_A_FINDING = 1000
+COST_OF_A_MUTATION = 2000
+_COST_OF_A_PATCHED_VALUE = 10
+# For all of a namespace's policies in one review.
+_MAX_LOOKUPS = 8
+_MAX_LOOKUP_BYTES = 2 * 2**20
+
+_MAY_CHANGE: tuple[Path, ...] = (("spec",), ("metadata", "labels"), ("metadata", "annotations"))
+_OWNERS: Path = ("metadata", "ownerReferences")
+
+
+def with_or_without_tenants(facts: Facts) -> Facts:
+    """Takes facts whose settings have tenants' policies. A write that a job's life depends on is not shown to them."""
+    if facts.environment.writer or facts.workload is None or _only_starts_stops_or_deletes(facts):
+        return facts.under(facts.settings.without_tenants)
+    return facts._replace(environment=facts.environment._replace(tenants_budget=TenantsBudget(_meter(facts), {})))
+
+
+def _only_starts_stops_or_deletes(facts: Facts) -> bool:
+    workload = facts.workload
+    if workload is None or workload.old is None:
+        return False
+    return bool(lookup(workload.old.manifest, ("metadata", "deletionTimestamp"))) or all(
+        change.path in (workload.kind.suspend, FINALIZERS)
+        or starts_with(change.path, _OWNERS)
+        or updates.is_stop(change, workload)
+        for change in updates.changes_as_written(workload, workload.old)
+    )
+
+
+def _meter(facts: Facts) -> Meter:
+    return Meter(facts.environment.deadline, _BUDGET, is_frugal=True)
+
+
+def with_full_meter(facts: Facts) -> Facts:
+    """For the start of a stage, so that judging the stored object gives what judging it as a new one would."""
+    budget = facts.environment.tenants_budget
+    if budget is None:
+        return facts
+    return facts._replace(environment=facts.environment._replace(tenants_budget=budget._replace(meter=_meter(facts))))
+
+
+def confined(scope: Json, policy: Policy, environment: Environment) -> Json:
+    """What takes the place of the usual variables."""
+    budget, authorizer = environment.tenants_budget, scope["authorizer"]
+    assert budget is not None
+    ask = functools.partial(_authorize, authorizer, environment.namespace)
+    views = {name: scope[name] for name in ("workload", "oldWorkload") if scope[name] is not None}
+    return {
+        METER: budget.meter,
+        "cluster": Lookups(functools.partial(_look_up, policy, environment, budget.looked_up)),
+        "authorizer": Authorizer(ask, authorizer.subject, authorizer.attributes),
+    } | {name: TenantsView(view.workload, environment) for name, view in views.items()}
+
+
+def _authorize(usual: Authorizer, namespace: str, spec: Json) -> Json:
+    is_own_subject = spec["user"] == usual.subject["user"] or spec["user"].startswith(
+        f"system:serviceaccount:{namespace}:"
+    )
+    if not is_own_subject or lookup(spec, ("resourceAttributes", "namespace")) != namespace:
+        raise EvalError(
+            f"a NamespacedPolicy can check permissions only in its own namespace; add .namespace('{namespace}')"
+        )
+    return usual.ask(spec)
+
+
+def _look_up(
+    policy: Policy, environment: Environment, looked_up: dict[object, int], kind: str, namespace: str, name: str
+) -> list[Json]:
+    if namespace != environment.namespace:
+        raise EvalError(f"a NamespacedPolicy reads only its own namespace, '{environment.namespace}'")
+    question = policy.reads.get(kind), name
+    if question not in looked_up and len(looked_up) >= _MAX_LOOKUPS:
+        raise EvalError(f"a namespace's policies may make {_MAX_LOOKUPS} different lookups in one review")
+    looked_up.setdefault(question, 0)
+    resource = lookups.declared_resource(policy, kind, namespace, environment.reads)
+    if has_secret_data(resource) or not resource.namespaced:
+        raise EvalError(f"a NamespacedPolicy reads only namespaced kinds, and no Secrets, so not {kind}")
+    room = _MAX_LOOKUP_BYTES - sum(size for other, size in looked_up.items() if other != question)
+    try:
+        found = lookups.look_up(policy, environment.reads, kind, namespace, name, max_bytes=room)
+    except AnswerTooLarge:
+        looked_up[question] = room
+        limit = f"a namespace's policies may look up {_MAX_LOOKUP_BYTES >> 20} MiB in one review"
+        raise EvalError(f"{limit}; use cluster.get in place of cluster.list") from None
+    looked_up[question] = looked_up[question] or len(orjson.dumps(found))
+    return found
+
+
+def check_patch(before: Json, after: Json, kind: Kind, meter: Meter) -> None:
+    """Raises EvalError unless the change is one that a tenant's mutation may make."""
+    try:
+        # The platform's mutations run next, and must not be given more than a user could have given them.
+        meter.charge(_COST_OF_A_PATCHED_VALUE * sizes.check(after, sizes.LIMIT).values)
+    except sizes.TooLarge:
+        raise EvalError("the patch makes the object too large") from None
+    for path, _, _ in differing_subtrees(before, after):
+        if not any(starts_with(path, field) for field in _MAY_CHANGE):
+            raise EvalError(f"a NamespacedPolicy can change only spec, labels and annotations, not {format_path(path)}")
+    if lookup(before, applied.ANNOTATION) != lookup(after, applied.ANNOTATION):
+        raise EvalError(f"{format_path(applied.ANNOTATION)} is traingate's to write")
+    if kind.child is not None and _reserved_entries(before, kind) != _reserved_entries(after, kind):
+        raise EvalError("a NamespacedPolicy cannot write in the name of traingate or of Kueue")
+
+
+def _reserved_entries(manifest: Json, kind: Kind) -> list[object]:
+    assert kind.child is not None
+    paths = (path for patcher in ALL_PATCHERS for path in kind.child.renderer.entry_paths(manifest, patcher))
+    return [lookup(manifest, path) for path in paths]

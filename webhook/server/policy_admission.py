@@ -1,0 +1,79 @@
+"""The review of a Policy or NamespacedPolicy itself, so that its author hears of a mistake from `kubectl apply`."""
+
+from collections.abc import Iterator
+
+from webhook.cluster.interface import Cluster, ReadFailed
+from webhook.cluster.reads import Reads
+from webhook.deadline import Deadline, OutOfTime
+from webhook.documents.document import InputErrors
+from webhook.engine import Finding, Request, Verdict
+from webhook.engine.verdict import ENGINE
+from webhook.paths import Json
+from webhook.policy import tenants
+from webhook.policy.in_cluster import name_clash, too_many
+from webhook.policy.model import DENY, WARN, Policy
+from webhook.policy.resources import NAMESPACED_POLICIES, POLICIES, compile_resource
+from webhook.policy.ruleset import RuleSet
+from webhook.workload.model import name_of
+
+
+def is_about_a_policy(request: Request) -> bool:
+    return request.resource.identity in (POLICIES.identity, NAMESPACED_POLICIES.identity) and not request.subresource
+
+
+def review(request: Request, files: RuleSet, cluster: Cluster, neighbours: int) -> Verdict:
+    """`neighbours` is how many NamespacedPolicies the request's namespace has."""
+    manifest, findings = request.object, []
+    # One that has broken since it was written must still take a label, or lose a finalizer.
+    if manifest is not None and (request.old is None or manifest.get("spec") != request.old.get("spec")):
+        findings = list(_findings(request, manifest, files, cluster, neighbours))
+    return Verdict(findings, unchecked=[], object=manifest, waivers=[], annotations={}, evaluated=0)
+
+
+def _refusal(message: str) -> Finding:
+    return Finding(ENGINE, "policy", DENY, message, reason="Invalid")
+
+
+def _findings(request: Request, manifest: Json, files: RuleSet, cluster: Cluster, neighbours: int) -> Iterator[Finding]:
+    if request.old is None and neighbours >= tenants.MAX_PER_NAMESPACE:
+        yield _refusal(too_many(request.namespace))
+        return
+    deadline = request.deadline or Deadline(request.timeout)
+    metadata = {"name": request.name or name_of(manifest), "namespace": request.namespace}
+    try:
+        policy = compile_resource(
+            manifest | {"kind": request.resource.kind, "metadata": metadata}, files.kinds, deadline
+        )
+        if policy.namespace:
+            yield from map(_refusal, _reads_beyond_author(policy, request.user, Reads(cluster, deadline.reads_end)))
+    except InputErrors as errors:
+        yield from (_refusal(str(error)) for error in errors.errors)
+        return
+    except (ReadFailed, OutOfTime) as error:
+        yield Finding(ENGINE, "policy", DENY, f"this policy could not be checked: {error}")
+        return
+    problem, warning = name_clash(policy.name, {other.name: other for other in files.every_policy})
+    if problem:
+        yield _refusal(f"metadata.name: {problem}")
+    yield from (Finding(ENGINE, "policy", WARN, text) for text in (warning, *policy.warnings) if text)
+
+
+def _reads_beyond_author(policy: Policy, author: Json, reads: Reads) -> Iterator[str]:
+    """The policy reads with traingate's rights, and its messages can quote what it reads. Raises ReadFailed."""
+    who = {"user": author.get("username"), **{key: author.get(key) for key in ("groups", "uid", "extra")}}
+    for index, (api_version, kind, _) in enumerate(policy.reads.values()):
+        resource, place = reads.resource_of(api_version, kind), f"spec.reads[{index}]"
+        if resource is None:
+            yield f"{place}: the cluster serves no {kind} in {api_version}; check both names"
+        elif not resource.namespaced:
+            yield f"{place}: a {tenants.KIND} reads only its own namespace, and a {kind} is in none; remove this entry"
+        else:
+            asked = {
+                "verb": "list",
+                "group": resource.group,
+                "resource": resource.plural,
+                "namespace": policy.namespace,
+            }
+            if reads.authorize(who | {"resourceAttributes": asked}).get("allowed") is not True:
+                problem = f"you may not list {resource.full_name} here, so neither may your policy"
+                yield f"{place}: {problem}; ask for that right"
