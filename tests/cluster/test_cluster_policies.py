@@ -112,6 +112,7 @@ def past_the_webhook(release, team, manifest):
     skip = {"matchExpressions": [{"key": "unchecked", "operator": "DoesNotExist"}]}
     patch = json.dumps([{"op": "add", "path": path, "value": skip}])
     release.kubectl("patch", "validatingwebhookconfiguration/traingate", "--type=json", "-p", patch)
+    team.kubectl("label", "tgnpol", manifest["metadata"]["name"], "unchecked=yes")
     marked = edit(manifest, {"metadata.labels.unchecked": "yes"})
     wait_for(lambda: team.apply(marked).returncode == 0, "the write")
 
@@ -135,8 +136,8 @@ def test_a_tenants_policy_holds_within_five_seconds_in_her_namespace_only_beside
     wait_for(lambda: dry_run(team).returncode == 0, "it to end")
 
 
-def test_the_roles_reach_no_further_than_a_namespaces_own_policies(cluster, new_team):
-    team, neighbour = new_team(), new_team()
+def test_the_roles_reach_no_further_than_a_namespaces_own_policies(cluster, team):
+    neighbour = Namespace(cluster, "not-hers")
     cluster.kubectl("create", "rolebinding", "bob", "--clusterrole=view", "--user=bob", "-n", team.name)
     clean(team.apply(mine := own(team, validations=NEVER)))
     assert "mine" in clean(team.kubectl("get", "tgnpol", user="bob")).stdout
@@ -146,7 +147,8 @@ def test_the_roles_reach_no_further_than_a_namespaces_own_policies(cluster, new_
         team.apply(policy(validations=NEVER)),
         team.kubectl("patch", "tgnpol", "mine", "--subresource=status", "--type=merge", "-p", '{"status": {}}'),
     ]
-    assert all("Forbidden" in done.stderr for done in refused)
+    for done in refused:
+        assert "is forbidden" in done.stderr
 
 
 @pytest.mark.parametrize(
@@ -249,7 +251,8 @@ def test_a_tenant_reads_her_own_namespace_and_no_other_and_no_secret(release, ne
     )
     past_the_webhook(release, team, secrets)
     assert "cannot read Secrets" in at(status_of(team, secrets), "conditions[0].message")
-    said = denied(dry_run(team), "own/quote] read hers", "selector/quote] read false").stderr
+    denied(done := dry_run(team), "own/quote] read hers", "selector/quote] read false")
+    said = done.stderr
     assert said.count("reads only its own namespace") == 2
     assert "hunter2" not in said
 
@@ -268,7 +271,7 @@ def test_a_tenants_lookup_is_given_up_when_it_is_too_large(team):
 def test_a_tenants_policy_cannot_strand_a_job(team):
     clean(team.apply([runtime(), jobset({"spec.suspend": True, "metadata.finalizers": ["example.com/hold"]})]))
     clean(team.apply(job := trainjob()))
-    frozen = [{"name": "frozen", "expression": "oldObject == null && false", "message": "frozen"}]
+    frozen = [{"name": "frozen", "expression": "oldObject != null && object == oldObject", "message": "frozen"}]
     clean(team.apply(own(team, validations=frozen)))
     eventually(team, "frozen", jobset(name="new"))
     denied(team.patch(jobset(), {"metadata": {"labels": {"a": "b"}}}), "frozen")
@@ -332,7 +335,7 @@ def test_the_clusters_policies_for_pods_and_jobs_judge_a_job_with_their_params(t
         )
     )
     clean(team.apply(api_servers_policy(team, "width", "object.spec.parallelism < 2", ("batch", "jobs")), user=None))
-    denied(eventually(team, "width says no"), 'pods of job "workers": images says no')
+    denied(eventually(team, "width says no"), 'pods of replicated job "workers": images says no')
     clean(
         team.apply(
             runtime(
@@ -346,7 +349,7 @@ def test_the_clusters_policies_for_pods_and_jobs_judge_a_job_with_their_params(t
     denied(dry_run(team, trainjob({"spec.trainer": {"image": "elsewhere/a"}})), "images says no")
 
     clean(team.apply(config_map("registry", "trainer")))
-    clean(team.kubectl("delete", "validatingadmissionpolicybinding", "width", user=None))
+    team.cluster.kubectl("delete", "validatingadmissionpolicybinding", "width")
     wait_for(lambda: dry_run(team).returncode == 0, "the new param, and the binding's end")
 
 

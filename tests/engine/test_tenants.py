@@ -148,7 +148,7 @@ HELD = {"metadata.finalizers": ["example.com/hold"]}
     ],
 )
 def test_it_has_no_say_in_starting_stopping_or_deleting_a_job(stored, change, user, is_judged):
-    frozen = checking("oldObject == null")
+    frozen = checking("oldObject == null || object == oldObject")
     verdict = review(edit(jobset(stored), change), frozen, old=jobset(stored), user=user)
     assert summary(verdict) == (["Deny default:mine/check"] if is_judged else [])
 
@@ -251,6 +251,6 @@ def test_a_costly_regular_expression_is_not_run(expression, problem):
 
 
 def test_its_tests_run_in_its_namespace(traingate, write):
-    case = {"name": "denied", "object": jobset(), "findings": [{"rule": "never"}]}
+    case = {"name": "denied", "object": jobset(), "findings": [{"rule": "never", "action": "Deny"}]}
     write("nlp/policy.yaml", namespaced_policy(namespace="nlp", validations=NEVER))
     assert traingate("test", write("nlp/tests.yaml", {"policy": "mine", "cases": [case]}).parent).status == 0

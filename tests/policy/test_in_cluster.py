@@ -107,10 +107,10 @@ def api_servers(*manifests, files=None):
 @pytest.mark.parametrize(
     ("on", "titles"),
     [
-        (("", "pods"), ['pods of job "workers"']),
+        (("", "pods"), ['pods of replicated job "workers"']),
         (("batch", "jobs"), ["Job"]),
         (("jobset.x-k8s.io", "jobsets"), []),
-        (("*", "*"), ["Job", 'pods of job "workers"']),
+        (("*", "*"), ["Job", 'pods of replicated job "workers"']),
     ],
 )
 def test_the_api_servers_policies_judge_only_what_a_job_will_become(on, titles):

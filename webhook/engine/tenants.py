@@ -124,8 +124,10 @@ def check_patch(before: Json, after: Json, kind: Kind, meter: Meter) -> None:
         meter.charge(_COST_OF_A_PATCHED_VALUE * sizes.check(after, sizes.LIMIT).values)
     except sizes.TooLarge:
         raise EvalError("the patch makes the object too large") from None
+    # An edit of a parent's child is made only as far as the parent has a field for it.
+    may_change = (*_MAY_CHANGE, kind.inner.at) if kind.inner else _MAY_CHANGE
     for path, _, _ in differing_subtrees(before, after):
-        if not any(starts_with(path, field) for field in _MAY_CHANGE):
+        if not any(starts_with(path, field) for field in may_change):
             raise EvalError(f"a NamespacedPolicy can change only spec, labels and annotations, not {format_path(path)}")
     if lookup(before, applied.ANNOTATION) != lookup(after, applied.ANNOTATION):
         raise EvalError(f"{format_path(applied.ANNOTATION)} is traingate's to write")
