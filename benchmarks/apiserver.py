@@ -9,6 +9,7 @@ from pathlib import Path
 
 import yaml
 
+from benchmarks import everything
 from benchmarks.measuring import DATA, Row, expect, review
 from benchmarks.serve import faulty_reviews
 from sandbox.cluster import Cluster
@@ -52,6 +53,7 @@ def run(folder: Path) -> Iterator[Row]:
     with contextlib.ExitStack() as running:
         cluster = running.enter_context(Cluster(folder))
         cluster.kubectl("create", "namespace", "ml")
+        everything.install(cluster, ["ml"])
 
         def native() -> list[float]:
             cluster.kubectl("apply", given=_native_policy())
@@ -74,6 +76,7 @@ def run(folder: Path) -> Iterator[Row]:
             "ValidatingAdmissionPolicy, four rules": native,
             "both webhooks, four rules": webhook("--no-builtin", f"--policies={DATA}/rules.yaml"),
             "both webhooks, built-in policies": webhook(),
+            "both webhooks, everything on": webhook(*everything.FLAGS),
         }
         samples: dict[str, list[float]] = {name: [] for name in ("no webhook", *setups)}
         for _ in range(_ROUNDS):

@@ -1,13 +1,15 @@
 """`traingate check` beside conftest, and beside itself on ten times as much."""
 
 import functools
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
+from benchmarks import everything
 from benchmarks.measuring import DATA, TRAINGATE, Finished, Row, expect, in_turns, medians, review, run_command
 from sandbox import binaries
 from webhook.documents.writing import to_yaml
 from webhook.paths import with_value
+from webhook.text import plural
 
 _ONE_IN = 50
 
@@ -22,8 +24,8 @@ def _write_manifests(folder: Path, count: int) -> Path:
     return folder
 
 
-def _traingate(manifests: Path, count: int) -> Finished:
-    done = run_command(manifests.parent, TRAINGATE, "check", manifests)
+def _traingate(manifests: Path, count: int, flags: Sequence[str] = ()) -> Finished:
+    done = run_command(manifests.parent, TRAINGATE, "check", manifests, *flags)
     expect(f"checked: {count // _ONE_IN} denied, 0 with warnings" in done.output, "one denial in fifty")
     return done
 
@@ -40,10 +42,12 @@ def run(folder: Path) -> Iterator[Row]:
     # The first run after an install fills the cache of compiled policies.
     _traingate(sets[1], 1)
     for count, rounds, target in ((1000, 7, 1.0), (1, 21, 4.0)):
-        turns = [lambda tool=tool, count=count: tool(sets[count], count).seconds for tool in (_traingate, _conftest)]
-        ours, theirs = medians(turns, rounds)
-        result = f"{ours:.3f} s, conftest {theirs:.3f} s, {ours / theirs:.2f}x"
-        yield Row(f"{count:,} file{'s' * (count > 1)}", result, f"at most {target}x", ours / theirs <= target)
+        tools = (_traingate, functools.partial(_traingate, flags=[everything.PACK]), _conftest)
+        turns = [lambda tool=tool, count=count: tool(sets[count], count).seconds for tool in tools]
+        default, with_pack, theirs = medians(turns, rounds)
+        for measure, ours in ((plural(count, "file"), default), ("the same with the whole pack", with_pack)):
+            result = f"{ours:.3f} s, conftest {theirs:.3f} s, {ours / theirs:.2f}x"
+            yield Row(measure, result, f"at most {target}x", ours / theirs <= target)
     runs = in_turns([functools.partial(_traingate, sets[count], count) for count in (1000, 10_000)], 3)
     few, many = (sorted(own)[1] for own in runs)
     time, memory = many.seconds / few.seconds, many.peak_mib / few.peak_mib

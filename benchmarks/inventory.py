@@ -8,6 +8,7 @@ import time
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
+from benchmarks import everything
 from benchmarks.load import apply_load
 from benchmarks.measuring import Row, expect, medians, proportional_mib
 from sandbox.cluster import Cluster
@@ -131,9 +132,10 @@ def _replica(folder: Path, nodes: int) -> Iterator[Server]:
         cluster.install_queue_crds()
         for creations in (_tenants(), _queues(), map(_node, range(nodes))):
             _create(cluster, creations)
+        everything.install(cluster, [f"team-{index}" for index in range(100)])
         stored = cluster.call("GET", f"/api/v1/nodes/{_node_name(0)}").body
         expect(len(stored) > 14_000, f"a Node of about 15 KB, not {len(stored)} bytes")
-        with Server(folder, f"--kubeconfig={cluster.kubeconfig}", "--workers=2") as server:
+        with Server(folder, f"--kubeconfig={cluster.kubeconfig}", "--workers=2", *everything.FLAGS) as server:
             _wait_until_it_sees_all(server)
             _relabel_nodes(cluster, server)
             yield server

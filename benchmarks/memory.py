@@ -4,6 +4,7 @@ import contextlib
 from collections.abc import Iterator
 from pathlib import Path
 
+from benchmarks import everything
 from benchmarks.load import apply_load
 from benchmarks.measuring import Row, expect, proportional_mib, review
 from sandbox.cluster import Cluster
@@ -29,7 +30,8 @@ def _fill(cluster: Cluster) -> None:
 def run(folder: Path) -> Iterator[Row]:
     with Cluster(folder) as cluster:
         _fill(cluster)
-        with Server(folder, f"--kubeconfig={cluster.kubeconfig}", "--workers=2") as server:
+        everything.install(cluster, [f"team-{index}" for index in range(100)])
+        with Server(folder, f"--kubeconfig={cluster.kubeconfig}", "--workers=2", *everything.FLAGS) as server:
             apply_load(folder, server.port, "/validate", review("CREATE"), 15)
             expect(server.metric("cache_confirmed_timestamp_seconds", resource="namespaces"), "both workers to watch")
             used = proportional_mib([server.process.popen.pid, *server.process.children()])

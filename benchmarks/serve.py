@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from statistics import median
 
+from benchmarks import everything
 from benchmarks.load import apply_load
 from benchmarks.measuring import DATA, ON_SERVER_CORE, Row, expect, in_turns, review
 from sandbox import binaries
@@ -69,6 +70,7 @@ def run(folder: Path) -> Iterator[Row]:
     with (
         Server(folder, "--no-cluster", "--no-builtin", f"--policies={DATA}/rules.yaml", command=pinned) as four,
         Server(folder, "--no-cluster", command=pinned) as builtin,
+        Server(folder, "--no-cluster", everything.PACK, command=pinned) as pack,
         _opa(four) as opa,
         _bare_flask(four) as bare,
     ):
@@ -81,7 +83,8 @@ def run(folder: Path) -> Iterator[Row]:
             ("Flask and gunicorn with no rules", bare, review("UPDATE"), 0),
             ("four rules", four.port, review("UPDATE"), 1.7),
             ("built-in policies on a CREATE", builtin.port, review("CREATE"), 0.6),
-            ("the same, no two templates alike", builtin.port, _with_differing_templates(review("CREATE")), 0),
+            ("the same with the whole pack", pack.port, review("CREATE"), 0.6),
+            ("built-in policies, no two templates alike", builtin.port, _with_differing_templates(review("CREATE")), 0),
         ):
             load = functools.partial(apply_load, folder, review=sent, seconds=_SECONDS)
             turns = [functools.partial(load, port, "/validate?timeout=5s"), functools.partial(load, opa, "/")]
@@ -92,5 +95,6 @@ def run(folder: Path) -> Iterator[Row]:
             ours, theirs = (median(one.p99_ms for one in own) for own in loads)
             goal = "no worse" if port == four.port else ""
             yield Row(f"{measure}, p99", f"{ours:.1f} ms, OPA {theirs:.1f} ms", goal, ours <= theirs)
-        mutation = apply_load(folder, builtin.port, "/mutate?timeout=5s", review("CREATE"), _SECONDS)
-        yield Row("built-in policies, /mutate", f"{mutation.per_second:,.0f}/s")
+        for measure, port in (("built-in policies", builtin.port), ("the same with the whole pack", pack.port)):
+            mutation = apply_load(folder, port, "/mutate?timeout=5s", review("CREATE"), _SECONDS)
+            yield Row(f"{measure}, /mutate", f"{mutation.per_second:,.0f}/s")

@@ -35,3 +35,24 @@ def test_the_worked_example_of_a_kind_is_the_one_that_is_tested():
 
 def test_each_field_of_the_view_is_described():
     assert SHAPE.keys() <= set(re.findall(r"`(\w+)`", (ROOT / "docs/policies.md").read_text()))
+
+
+def sample(page, containing):
+    blocks = re.findall(r"```yaml\n(.*?)```", (ROOT / f"docs/{page}.md").read_text(), re.DOTALL)
+    return next(block for block in blocks if containing in block)
+
+
+def test_the_sample_of_a_teams_policy_does_what_it_says(traingate, write):
+    policies = write("team/policy.yaml", sample("cluster-policies", "kind: NamespacedPolicy"))
+    assert traingate("test", "--strict", policies.parent).status == 0
+    assert "[nlp:experiments/label]" in traingate("check", write("a.yaml", jobset()), "-p", policies, "-n", "nlp").out
+    labelled = write("b.yaml", jobset({"metadata.labels.experiment": "a"}))
+    assert "WANDB_PROJECT" in traingate("mutate", labelled, "-p", policies, "-n", "nlp").out
+
+
+def test_the_sample_of_a_lookup_does_what_it_says(traingate, write):
+    head = "apiVersion: traingate.dev/v1alpha1\nkind: Policy\nmetadata: {name: freeze}\n"
+    policies = write("policy.yaml", head + sample("policies", "reads:"))
+    freeze = {"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": "freeze", "namespace": "platform"}}
+    given = write("job.yaml", jobset()), "-p", policies, "--context", write("c.yaml", freeze | {"data": {"ml": "yes"}})
+    assert [traingate("check", *given, "--strict", "-n", namespace).status for namespace in ("ml", "cv")] == [1, 0]

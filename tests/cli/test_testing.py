@@ -62,22 +62,23 @@ def only_if(condition):
 
 
 @pytest.mark.parametrize(
-    "document",
+    ("document", "status"),
     [
-        forbidding("hostPID"),
-        policy(validations=[{"name": "a", "expression": "has(object.spec)"}]),
-        only_if("workload.pods.size() > 0"),
-        only_if("object.kind == 'TrainJob' || has(object.spec.replicatedJobs[0].name)"),
+        (forbidding("hostPID"), 1),
+        (policy(validations=[{"name": "a", "expression": "has(object.spec)"}]), 0),
+        (only_if("workload.pods.size() > 0"), 1),
+        (only_if("object.kind == 'TrainJob' || has(object.spec.replicatedJobs[0].name)"), 0),
     ],
     ids=["pods", "the JobSet", "a condition on pods", "a condition on the JobSet"],
 )
-def test_a_case_without_the_runtime_says_what_it_left_unevaluated(traingate, write, document):
+def test_a_case_without_the_runtime_says_what_it_left_unevaluated(traingate, write, document, status):
+    """Each exit status is that of the first release."""
     write("policy.yaml", document)
     case = {"name": "a", "object": trainjob()}
-    ran = traingate("test", write("tests.yaml", {"cases": [case]}))
-    assert ran.status == 1
-    assert "unchecked: TrainingRuntime 'torch' is not available" in ran.out
-    assert "`unchecked: true`" in ran.out
+    ran = traingate("test", tests := write("tests.yaml", {"cases": [case]}))
+    assert (ran.status, traingate("test", "--strict", tests).status) == (status, 1)
+    assert "unchecked: TrainingRuntime 'torch' is not available" in ran.out + ran.err
+    assert "`unchecked: true`" in ran.out + ran.err
     assert "unexpected" not in ran.out
     assert traingate("test", write("tests.yaml", {"cases": [case | {"context": [runtime()]}]})).status == 0
 

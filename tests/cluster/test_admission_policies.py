@@ -9,7 +9,8 @@ import pytest
 from sandbox.processes import wait_for
 from sandbox.server import Server
 from tests.cluster.admission_policies import JOBSET_POLICIES, JOBSETS, JUDGED_BY, PARAMS, POD_POLICIES, POD_TEMPLATES
-from tests.manifests import at, edit, jobset
+from tests.cluster.harness import clean, denied
+from tests.manifests import admission_policy, at, edit, jobset
 from tests.reviewing import workload_of
 from webhook.engine.expand import first_pod
 from webhook.paths import json_patch
@@ -103,3 +104,16 @@ def test_a_projected_pod_has_the_api_servers_defaults(bare_cluster, template):
     account = {"serviceAccountName": "default", "serviceAccount": "default"}
     assert json_patch(ours["spec"], real["spec"] | account) == []
     assert ours["status"] == real["status"]
+
+
+def test_a_policy_in_a_folder_takes_its_params_from_the_cluster(gate, ns):
+    config_maps = {"apiVersion": "v1", "kind": "ConfigMap"}
+    binding = {"paramRef": {"name": "limits", "parameterNotFoundAction": "Deny"}}
+    narrow = "object.spec.replicatedJobs.all(j, j.template.spec.parallelism <= int(params.data.pods))"
+    gate.configure(policies=admission_policy("narrow", narrow, binding=binding, paramKind=config_maps))
+    denied(ns.apply(jobset(), "--dry-run=server"), "no params found")
+    limits = config_maps | {"metadata": {"name": "limits"}, "data": {"pods": "1"}}
+    clean(ns.apply(limits, user=None))
+    denied(ns.apply(jobset(), "--dry-run=server"), "failed expression")
+    clean(ns.apply(limits | {"data": {"pods": "2"}}, user=None))
+    wait_for(lambda: ns.apply(jobset(), "--dry-run=server").returncode == 0, "the new limit")

@@ -150,3 +150,9 @@ def test_check_finds_a_cluster_scoped_param_in_the_context_by_its_crd(traingate,
     job = write("job.yaml", jobset({"metadata.namespace": "ml"}))
     result = traingate("check", job, "-p", policies, "--context", context, "--no-builtin", "-o", "json")
     assert [finding["message"] for finding in json.loads(result.out)["results"][0]["findings"]] == ["everyone"]
+
+
+def test_eval_looks_up_any_kind_in_the_context(traingate, write):
+    given = "-f", write("job.yaml", jobset()), "--context", write("context.yaml", *CONTEXT)
+    assert traingate("eval", "cluster.get('ConfigMap', 'other', 'a').value().data.team", *given).json() == "three"
+    assert "no Nodes are available" in traingate("eval", "cluster.list('Node', '')", *given).err

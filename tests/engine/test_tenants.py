@@ -254,3 +254,17 @@ def test_its_tests_run_in_its_namespace(traingate, write):
     case = {"name": "denied", "object": jobset(), "findings": [{"rule": "never", "action": "Deny"}]}
     write("nlp/policy.yaml", namespaced_policy(namespace="nlp", validations=NEVER))
     assert traingate("test", write("nlp/tests.yaml", {"policy": "mine", "cases": [case]}).parent).status == 0
+
+
+def test_a_finding_names_the_tenants_mutation_that_causes_it():
+    add = {"name": "pull", "forEach": "workload.pods", "defaults": f"{{'imagePullSecrets': {FORBIDDEN}}}"}
+    assert only_message(review(jobset(), tenant(mutations=[add]))).startswith("mutation default:mine/pull causes this")
+
+
+def test_many_mutations_cannot_have_an_object_judged_once_for_each():
+    """Each rule is broken by a mutation of its own, so naming every cause would take a trial for each."""
+    numbers = range(40)
+    mutations = [{"name": f"m{n}", "defaults": f"{{'metadata': {{'labels': {{'l{n}': 'a'}}}}}}"} for n in numbers]
+    validations = [{"name": f"v{n}", "expression": f"!object.metadata.?labels.l{n}.hasValue()"} for n in numbers]
+    findings = review(jobset(), tenant(mutations=mutations, validations=validations)).findings
+    assert [finding.message.startswith("failed expression") for finding in findings] == [True] * 40

@@ -139,6 +139,13 @@ class FileCluster:
             raise _none_given(resource.kind)
         return list(found.values())
 
+    def api_version_of(self, kind: str) -> str:
+        """That of some object of the kind, whatever its group. Raises Unknown."""
+        for (_, own_kind), objects in self._objects.items():
+            if own_kind == kind:
+                return str(next(iter(objects.values()))["apiVersion"])
+        raise _none_given(kind)
+
     def resource_of(self, api_version: str, kind: str, deadline: float) -> Resource | None:
         if self._fallback is not None and (served := self._fallback.resource_of(api_version, kind, deadline)):
             return served

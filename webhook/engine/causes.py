@@ -6,7 +6,9 @@ from collections.abc import Callable, Sequence
 
 from webhook.apiserver.shape import Malformed
 from webhook.apiserver.sizes import TooLarge
+from webhook.cel import BudgetExceeded
 from webhook.deadline import OutOfTime
+from webhook.engine import tenants
 from webhook.engine.mutation import mutate_object
 from webhook.engine.mutation.by_policy import mutations_for, without_mutations
 from webhook.engine.mutation.repeats import without_earlier_mutations
@@ -41,6 +43,8 @@ def with_causes(
         return findings
     bare = with_value(without_earlier_mutations(mutated.manifest, mutated, done), applied.ANNOTATION, None)
 
+    facts = tenants.with_full_meter(facts, is_last=True)
+
     @functools.cache
     def found_after(count: int) -> set[int]:
         """Which of the findings the object has with only its first `count` mutations."""
@@ -49,6 +53,7 @@ def with_causes(
         assert manifest is not None
         trial = trial._replace(request=trial.request._replace(object=manifest))
         others, other_document = judge(mutated.edited(manifest), trial)
+        tenants.charge_for_trial(facts)
         if any(other.outcome in (Outcome.TIMEOUT, Outcome.FAILED_READ) for other in others):
             raise _Inconclusive
         return _shared(findings, document, others, other_document)
@@ -65,7 +70,7 @@ def with_causes(
 
     try:
         return [with_cause(index, finding) for index, finding in enumerate(findings)]
-    except (_Inconclusive, OutOfTime, TooLarge, Malformed):
+    except (_Inconclusive, BudgetExceeded, OutOfTime, TooLarge, Malformed):
         return findings
 
 

@@ -31,6 +31,7 @@ COST_OF_AN_ITEM = 20
 COST_OF_A_FINDING = 1000
 COST_OF_A_MUTATION = 2000
 _COST_OF_A_PATCHED_VALUE = 10
+_COST_OF_A_TRIAL = 100_000
 # For all of a namespace's policies in one review.
 _MAX_LOOKUPS = 8
 _MAX_LOOKUP_BYTES = 2 * 2**20
@@ -62,12 +63,19 @@ def _meter(facts: Facts) -> Meter:
     return Meter(facts.environment.deadline, _BUDGET, is_frugal=True)
 
 
-def with_full_meter(facts: Facts) -> Facts:
+def with_full_meter(facts: Facts, is_last: bool = False) -> Facts:
     """For the start of a stage, so that judging the stored object gives what judging it as a new one would."""
     budget = facts.environment.tenants_budget
-    if budget is None:
+    if budget is None or budget.is_last:
         return facts
-    return facts._replace(environment=facts.environment._replace(tenants_budget=budget._replace(meter=_meter(facts))))
+    budget = budget._replace(meter=_meter(facts), is_last=is_last)
+    return facts._replace(environment=facts.environment._replace(tenants_budget=budget))
+
+
+def charge_for_trial(facts: Facts) -> None:
+    """A tenant chooses how many mutations there are to try an object without. Raises BudgetExceeded."""
+    if budget := facts.environment.tenants_budget:
+        budget.meter.charge(_COST_OF_A_TRIAL)
 
 
 def confined(scope: Json, policy: Policy, environment: Environment) -> Json:

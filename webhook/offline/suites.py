@@ -6,9 +6,11 @@ from typing import NamedTuple
 
 from webhook import engine
 from webhook.cluster.files import FileCluster
+from webhook.cluster.interface import PODS, Cluster
 from webhook.documents import reading
 from webhook.documents.document import Document, InputError
-from webhook.engine import Finding, Verdict
+from webhook.engine import Finding, Request, Verdict
+from webhook.engine.read_facts import read_facts
 from webhook.kinds.loading import optional_resources, switched_on
 from webhook.kinds.model import Kind, Provenance
 from webhook.offline.simulator import Simulator, user_info
@@ -17,6 +19,7 @@ from webhook.policy import kind_names
 from webhook.policy.checking import checked
 from webhook.policy.config import read_config
 from webhook.policy.loading import TESTS_FILE, Sources, load
+from webhook.policy.matching import Route
 from webhook.policy.model import ALL_KINDS, ANY_NAMESPACE, Policy
 from webhook.policy.ruleset import RuleSet
 from webhook.text import suggestion
@@ -128,6 +131,8 @@ class Outcome(NamedTuple):
     failures: list[str]
     # Why, for each part of the policy that could not be evaluated.
     unchecked: list[str]
+    # What the case leaves out without saying so, though it is a fair test of the rest.
+    warnings: list[str]
 
 
 def run(case: Case, under_test: UnderTest) -> Outcome:
@@ -141,8 +146,29 @@ def run(case: Case, under_test: UnderTest) -> Outcome:
         simulator.received(case.checked_object(item, case.place_of("context"))) for item in fields.get("context", ())
     ]
     request = simulator.request(manifest, old and simulator.received(old))
-    verdict = engine.review(request, simulator.rules, _CaseCluster(context, fields.get("permissions")))
-    return Outcome(list(_failures(fields, verdict)), verdict.unchecked)
+    cluster = _CaseCluster(context, fields.get("permissions"))
+    verdict = engine.review(request, simulator.rules, cluster)
+    if (
+        verdict.unchecked
+        and not fields.get("unchecked")
+        and _lacks_only_the_child(verdict, request, simulator, cluster)
+    ):
+        remedy = "add it to the case's `context`, or expect this with `unchecked: true`"
+        problems = [f"this case leaves part of the policy unchecked: {why}; {remedy}" for why in verdict.unchecked]
+        warnings = [str(case.suite.error(case.path, problem)) for problem in problems]
+        return Outcome(list(_failures(fields, verdict._replace(unchecked=[]))), [], warnings)
+    return Outcome(list(_failures(fields, verdict)), verdict.unchecked, [])
+
+
+def _lacks_only_the_child(verdict: Verdict, request: Request, simulator: Simulator, cluster: Cluster) -> bool:
+    """Whether each rule ran on a TrainJob itself, and only what happens to its JobSet needs the missing runtime."""
+    policies = simulator.rules.every_policy
+    is_about_pods = simulator.rules.mentions(Route(PODS, "CREATE"))
+    if is_about_pods or any(rule.inputs.needs_template for policy in policies for rule in policy.rules):
+        return False
+    workload = read_facts(request, simulator.rules, cluster)[0].workload
+    problem = workload and workload.template_problem
+    return bool(problem) and all(reason.startswith(str(problem)) for reason in verdict.unchecked)
 
 
 def _failures(fields: Json, verdict: Verdict) -> Iterator[str]:

@@ -14,7 +14,7 @@ from webhook.cluster.trimming import keeping
 from webhook.engine import Request, Verdict
 from webhook.paths import Json
 from webhook.policy.in_cluster import RESOURCES, ClusterPolicies, Objects, Standing
-from webhook.policy.resources import NAMESPACED_POLICIES
+from webhook.policy.resources import NAMESPACED_POLICIES, POLICIES, compile_resource
 from webhook.policy.ruleset import RuleSet
 from webhook.server import policy_admission
 from webhook.server.policy_status import StatusWriter
@@ -33,6 +33,13 @@ _BURST_SECONDS, _SHARE = 1.0, 0.05
 # What has been compiled is put in force at least this often, however much else is waiting.
 _ROUND_SECONDS = 0.5
 _NOT_READ_YET = "traingate has yet to read the cluster's policies"
+
+
+def load_compiler(files: RuleSet) -> None:
+    """For the master, so that the workers share the parser and the schemas, and none makes an author wait for them."""
+    rule = {"name": "any", "expression": "has(object.spec) && workload.name.matches('')"}
+    identity = {"apiVersion": POLICIES.api_version, "kind": POLICIES.kind, "metadata": {"name": "any"}}
+    compile_resource(identity | {"spec": {"validations": [rule]}}, files.kinds)
 
 
 class _Rations:

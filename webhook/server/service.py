@@ -57,6 +57,10 @@ class Service:
             "policies", lambda: [*sources.policy_files(), *filter(None, [sources.config])], lambda: load(sources)
         )
         self._log_notices()
+        if sources.cluster:
+            from webhook.server.cluster_policies import load_compiler
+
+            load_compiler(self.rules.value)
         cert, key = options.tls_cert, options.tls_key
         self._keeper: Keeper | None = None
         if options.plan is not None and options.credentials is not None:

@@ -16,6 +16,8 @@ class TenantsBudget(NamedTuple):
     meter: Meter
     # The bytes that each of their lookups gave.
     looked_up: dict[object, int]
+    # Whether the meter has to last for the rest of the review, and not for one stage.
+    is_last: bool = False
 
 
 class Environment(NamedTuple):

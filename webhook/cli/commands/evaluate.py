@@ -1,5 +1,6 @@
 """`traingate eval`."""
 
+import functools
 import json
 import re
 
@@ -8,7 +9,9 @@ import click
 from webhook.apiserver.shape import Malformed, describe
 from webhook.cel import BudgetExceeded, CompileError, EvalError, Meter, compile_expression
 from webhook.cel.export import to_json
+from webhook.cel.libraries.lookups import Lookups
 from webhook.cli import options, terminal
+from webhook.cluster.files import FileCluster
 from webhook.documents import reading
 from webhook.documents.document import Document, InputError
 from webhook.documents.reading import read_all
@@ -96,4 +99,12 @@ def _read(file: str) -> list[Document]:
 def _variables(simulator: Simulator, manifest: Json, old: Json | None) -> Json:
     request = simulator.request(manifest, simulator.received(old) if old and _is_object(old) else None)
     facts = pipeline.facts_as_validated(request, simulator.rules, simulator.cluster)
-    return variables_for(request, facts.workload, facts.environment) | {"params": {}}
+    lookups = Lookups(functools.partial(_look_up, simulator.cluster))
+    return variables_for(request, facts.workload, facts.environment) | {"params": {}, "cluster": lookups}
+
+
+def _look_up(cluster: FileCluster, kind: str, namespace: str, name: str) -> list[Json]:
+    """There is no `reads` here, so any kind in --context can be looked up."""
+    api_version = cluster.api_version_of(kind)
+    resource = cluster.resource_of(api_version, kind, deadline=0)
+    return cluster.look_up(resource, namespace if resource.namespaced else "", name, deadline=0) if resource else []

@@ -23,7 +23,7 @@ def _suites_in(path: str) -> list[str]:
 @click.command("test", short_help="Run the tests.yaml beside policies.")
 @click.argument("paths", nargs=-1, type=click.Path(exists=True), metavar="[PATH]...")
 @click.option("-v", "--verbose", is_flag=True, help="Name each case that passes, too.")
-@click.option("--strict", is_flag=True, help="Fail if a policy loads with a warning, even one that has no tests.")
+@click.option("--strict", is_flag=True, help="Fail on any warning about a policy or a case, even with no tests.")
 def command(paths: tuple[str, ...], verbose: bool, strict: bool) -> None:
     """Run each tests.yaml under the paths. The default is this folder, or if it has none, the built-in policies."""
     if not paths:
@@ -80,6 +80,7 @@ class _Run:
         self.warnings += [warning for policy in under_test.policies for warning in policy.warnings]
         outcomes = [suites.run(case, under_test) for case in cases]
         for case, outcome in zip(cases, outcomes, strict=True):
+            self.warnings += outcome.warnings
             if outcome.failures:
                 self.failed += 1
             else:

@@ -9,6 +9,7 @@ from webhook.engine.mutation.repeats import mutated_once
 from webhook.engine.mutation.updates import mutate_update
 from webhook.engine.report import Report
 from webhook.engine.request import CREATE, Facts
+from webhook.engine.tenants import with_full_meter
 from webhook.paths import Json
 from webhook.scheduling.flavors import MULTIKUEUE
 
@@ -30,7 +31,8 @@ def mutate_object(facts: Facts) -> tuple[Json | None, Report]:
     if workload.parent is not None:
         return mutate_new_child(workload, workload.parent, facts, report), report
     mutate = mutate_new_parent if workload.kind.child else mutate_new_object
-    if not any(bound.policy.mutations for bound in facts.settings.policies):
+    facts = with_full_meter(facts)
+    if not facts.settings.mutating:
         return mutated_once(workload, mutate, facts)
     from webhook.engine.mutation.clashes import mutated_without_clashes  # Most runs of `check` have no mutation.
 

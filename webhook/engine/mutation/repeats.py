@@ -14,7 +14,6 @@ from webhook.apiserver.equality import differing_paths
 from webhook.edits import Edit, edits_between, find_run, without_edits
 from webhook.engine.report import Report
 from webhook.engine.request import Facts
-from webhook.engine.tenants import with_full_meter
 from webhook.paths import Json, Path, lookup, starts_with
 from webhook.workload import applied
 from webhook.workload.applied import AppliedMutation
@@ -39,7 +38,7 @@ def mutated_once(
     """
     while True:
         report = Report()
-        manifest = mutate(written, with_full_meter(facts), report)
+        manifest = mutate(written, facts, report)
         claimed = written.record.mutations
         if not claimed:
             return manifest, report
