@@ -61,6 +61,9 @@ class Gate:
             return
         objects = self._render(wanted, version.chart)
         installs.apply(self._cluster, [installs.namespace(_NAME), *installs.of_kind(objects, *installs.RBAC)])
+        if crds := installs.of_kind(objects, "CustomResourceDefinition"):
+            installs.apply(self._cluster, crds)
+            self._cluster.kubectl("wait", "--for=condition=Established", given=crds)
         server = Server(self._folder, *self._flags(objects), command=version.command).__enter__()
         previous, self.server, self._installed = self.server, server, None
         try:

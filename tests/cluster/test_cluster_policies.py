@@ -3,7 +3,6 @@
 import itertools
 import json
 import threading
-import time
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -12,11 +11,21 @@ from sandbox.cluster import Cluster
 from sandbox.processes import wait_for
 from tests.cluster.harness import Namespace, admitted, clean, denied, let_users_write
 from tests.cluster.release import Release, Replica
+from tests.cluster.teams import (
+    CONFIG_MAPS,
+    api_servers_policy,
+    config_map,
+    dry_run,
+    eventually,
+    own,
+    past_the_webhook,
+    quoting,
+    status_of,
+)
 from tests.manifests import (
     FORBIDDEN,
     KUEUE,
     POD,
-    admission_policy,
     at,
     edit,
     jobset,
@@ -29,7 +38,6 @@ from tests.manifests import (
 ON = {"clusterPolicies": {"enabled": True}}
 NEVER = [{"name": "never", "expression": "false", "message": "not here"}]
 BROKEN = [{"name": "broken", "expression": "worklod.name == ''"}]
-CONFIG_MAPS = {"apiVersion": "v1", "kind": "ConfigMap"}
 TEAM = "metadata.labels.team"
 _numbers = itertools.count()
 
@@ -77,44 +85,6 @@ def new_team(cluster, replica):
 @pytest.fixture
 def team(new_team):
     return new_team()
-
-
-def own(team, name="mine", **spec):
-    return namespaced_policy(name, team.name, **spec)
-
-
-def dry_run(team, manifest=None, user="alice"):
-    return team.kubectl("create", "--dry-run=server", "-o", "json", given=manifest or jobset(), user=user)
-
-
-def eventually(team, text, manifest=None, seconds=20):
-    """Gives kubectl's run once both workers have had time to agree on it."""
-    wait_for(lambda: text in dry_run(team, manifest).stderr, f"'{text}'", seconds)
-    time.sleep(0.5)
-    return dry_run(team, manifest)
-
-
-def status_of(team, manifest):
-    def current():
-        named = f"{manifest['kind']}.traingate.dev/{manifest['metadata']['name']}"
-        found = json.loads(team.kubectl("get", named, "-o", "json", user=None).stdout)
-        return at(found, "status.observedGeneration") == found["metadata"]["generation"] and found["status"]
-
-    status = wait_for(current, "the status", 20)
-    time.sleep(0.5)
-    return status
-
-
-def past_the_webhook(release, team, manifest):
-    """As if it had been written before traingate checked policies, or under a release that took it."""
-    hooks = release.get("validatingwebhookconfiguration/traingate")["webhooks"]
-    path = f"/webhooks/{[hook['name'] for hook in hooks].index('policies.validate.traingate.dev')}/objectSelector"
-    skip = {"matchExpressions": [{"key": "unchecked", "operator": "DoesNotExist"}]}
-    patch = json.dumps([{"op": "add", "path": path, "value": skip}])
-    release.kubectl("patch", "validatingwebhookconfiguration/traingate", "--type=json", "-p", patch)
-    team.kubectl("label", "tgnpol", manifest["metadata"]["name"], "unchecked=yes")
-    marked = edit(manifest, {"metadata.labels.unchecked": "yes"})
-    wait_for(lambda: team.apply(marked).returncode == 0, "the write")
 
 
 def test_a_tenants_policy_holds_within_five_seconds_in_her_namespace_only_beside_a_broken_one(release, new_team):
@@ -215,20 +185,6 @@ def test_a_tenant_can_neither_lift_a_rule_nor_undo_a_mutation(team):
     denied(dry_run(team, jobset({f"{POD}.imagePullSecrets": FORBIDDEN})), "[forbidden-secrets/reference]")
 
 
-def quoting(expression):
-    return [
-        {
-            "name": "quote",
-            "expression": f"size([{expression}]) == 0",
-            "messageExpression": f"'read %s'.format([{expression}])",
-        }
-    ]
-
-
-def config_map(name, value):
-    return CONFIG_MAPS | {"metadata": {"name": name}, "data": {"value": value}}
-
-
 def test_a_tenant_reads_her_own_namespace_and_no_other_and_no_secret(release, new_team):
     team, neighbour = new_team(), new_team()
     clean(team.apply(config_map("notes", "hers")))
@@ -314,13 +270,6 @@ def test_a_tenants_costly_policies_hold_up_nobody_elses_reviews(replica, new_tea
     assert not any("ran out of time" in str(answer) for answer in answers)
     assert not any(
         line.get("namespace") == neighbour.name and "overloaded" in str(line) for line in replica.log_lines()
-    )
-
-
-def api_servers_policy(team, name, expression, on, **more):
-    only_here = {"namespaceSelector": {"matchLabels": {"kubernetes.io/metadata.name": team.name}}}
-    return admission_policy(
-        name, {"expression": expression, "message": f"{name} says no"}, on=on, match=only_here, **more
     )
 
 

@@ -10,6 +10,7 @@ from webhook.paths import Json, Path, lookup
 from webhook.policy.checking import checked
 from webhook.policy.expressions import KUBERNETES_VARIABLES, Expressions
 from webhook.policy.model import AUDIT, DENY, Exemption, Format, KyvernoTerms, Policy, Rule, strongest
+from webhook.policy.standard import audit_annotations
 from webhook.text import suggestion
 
 _GROUP = "policies.kyverno.io"
@@ -95,12 +96,7 @@ def compile_policy(document: Document, exceptions: Sequence[CompiledException]) 
         message = validation.get("message", "").strip() or f"{name} failed: {' '.join(test.source.split())}"
         rule = Rule(name, test, strongest(actions), message, expressions.inputs(test, *deciding))
         rules.append(rule._replace(message_program=expressions.optional((*path, "messageExpression"), "string")))
-    annotations = tuple(
-        (key, expressions.required((*path, "valueExpression")))
-        for path, key in expressions.entries("auditAnnotations", "key")
-    )
-    if not rules and not annotations:
-        expressions.complain(("spec",), "this policy does nothing; add validations or auditAnnotations")
+    annotations = audit_annotations(expressions, rules)
     if not admits and not scans:
         expressions.warn(("spec", "evaluation"), "this policy does nothing: admission and background are both off")
     expressions.finish()

@@ -1,5 +1,8 @@
 """Compiles Kubernetes' own policy format: a ValidatingAdmissionPolicy, its bindings and its params."""
 
+from collections.abc import Sequence
+
+from webhook.cel import Program
 from webhook.documents.document import Document, InputErrors
 from webhook.paths import Json, lookup
 from webhook.policy.expressions import KUBERNETES_VARIABLES, Expressions
@@ -18,12 +21,7 @@ def compile_admission_policy(document: Document) -> Policy:
         message = expressions.optional((*path, "messageExpression"), "string")
         rule = Rule(name, test, DENY, default_message(validation), expressions.inputs(test))
         rules.append(rule._replace(message_program=message, reason=validation.get("reason", "Invalid")))
-    annotations = tuple(
-        (key, expressions.required((*path, "valueExpression")))
-        for path, key in expressions.entries("auditAnnotations", "key")
-    )
-    if not rules and not annotations:
-        expressions.complain(("spec",), "this policy does nothing; add validations or auditAnnotations")
+    annotations = audit_annotations(expressions, rules)
     expressions.finish()
     return Policy(
         name=document.value["metadata"]["name"],
@@ -39,6 +37,17 @@ def compile_admission_policy(document: Document) -> Policy:
         format=Format.ADMISSION_POLICY,
         annotations=annotations,
     )
+
+
+def audit_annotations(expressions: Expressions, rules: Sequence[Rule]) -> tuple[tuple[str, Program], ...]:
+    """Each with its key. A policy needs one of them if it has no rules."""
+    annotations = tuple(
+        (key, expressions.required((*path, "valueExpression")))
+        for path, key in expressions.entries("auditAnnotations", "key")
+    )
+    if not rules and not annotations:
+        expressions.complain(("spec",), "this policy does nothing; add validations or auditAnnotations")
+    return annotations
 
 
 def bind(policy: Policy, param_kind: Json | None, binding: Document, params_and_crds: list[Json]) -> Policy:
