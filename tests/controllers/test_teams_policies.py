@@ -27,7 +27,7 @@ def test_a_job_runs_as_mutated_and_outlives_a_policy_that_denies_everything(rig,
     rig.gate.install(GKE, [], {"clusterPolicies": {"enabled": True}})
     tenant.add_runtime(torch_runtime())
     put_in_force(tenant, HELPFUL, "PROJECT")
-    tenant.submit(job)
+    tenant.submit(tenant.queued(job))
     put_in_force(tenant, HOSTILE, "mine/fail")
 
     for _ in range(2):
