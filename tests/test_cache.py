@@ -4,7 +4,7 @@ import subprocess
 import pytest
 
 from sandbox.server import TRAINGATE
-from tests.manifests import jobset
+from tests.manifests import config, jobset
 from webhook import cache
 
 
@@ -70,3 +70,10 @@ def test_a_changed_byte_in_each_entry_changes_no_verdict(folder, write):
         entries[name].write_bytes(before + wrong + rest)
     assert check() == admitted
     assert not any(wrong in entries[name].read_bytes() for name, (_, wrong) in changes.items())
+
+
+def test_a_config_that_was_valid_does_not_vouch_for_an_edited_one(folder, traingate, write):
+    def status_with(enabled):
+        return traingate("policies", "-c", write("c.yaml", config({"policies": {"ttl": {"enabled": enabled}}}))).status
+
+    assert [status_with(enabled) for enabled in (True, True, 1, 1, True)] == [0, 0, 2, 2, 0]
