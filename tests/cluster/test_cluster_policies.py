@@ -138,6 +138,7 @@ def test_the_roles_reach_no_further_than_a_namespaces_own_policies(cluster, team
             {"validations": NEVER, "reads": [{"apiVersion": "rbac.authorization.k8s.io/v1", "kind": "Role"}]},
             "you may not list roles",
         ),
+        ({"validations": NEVER, "reads": [CONFIG_MAPS | {"kind": "Service"}]}, "traingate may not read services"),
         ({"validations": NEVER, "description": "x" * 40_000}, "may have 32,768"),
     ],
 )
@@ -329,8 +330,8 @@ def test_a_platforms_lookups_come_from_a_watch_and_a_missing_right_is_named(clus
     eventually(team, "read second")
 
     services = policy(reads=[CONFIG_MAPS | {"kind": "Service"}], validations=quoting("cluster.list('Service', '')"))
-    clean(team.apply(services, user=None))
-    eventually(team, "services may not be read; grant list and watch on them (in the chart, with rbac.reads)")
+    admitted(team.apply(services, user=None), "spec.reads[0]: traingate may not read services")
+    denied(eventually(team, "traingate may not read services"), "with rbac.reads")
 
 
 def test_the_commands_give_the_webhooks_verdict(cluster, team, traingate, write):

@@ -210,3 +210,19 @@ def test_a_mistake_that_shows_at_load_is_refused(mutation, problem):
     with pytest.raises(InputErrors) as raised:
         rules(policies=[policy(mutations=[{"name": "fill"} | mutation])])
     assert problem in str(raised.value.errors[0])
+
+
+@pytest.mark.parametrize(
+    ("defaults", "names"),
+    [
+        ("{'name': 'absent', 'env': [{'name': 'A', 'value': 'b'}]}", ["train"]),
+        ("{'name': 'sidecar', 'image': 'proxy:1'}", ["train", "sidecar"]),
+    ],
+)
+def test_a_container_that_is_not_there_is_added_only_if_the_default_is_a_whole_one(defaults, names):
+    for_pods = {"name": "pod", "forEach": "workload.pods", "defaults": f"{{'containers': [{defaults}]}}"}
+    for_jobs = {"name": "job", "defaults": "{'spec': {'replicatedJobs': [{'name': 'absent', 'replicas': 2}]}}"}
+    verdict = review(jobset(), rules(policies=[policy(mutations=[for_pods, for_jobs])]))
+    assert verdict.findings == []
+    assert [container["name"] for container in at(verdict.object, f"{POD}.containers")] == names
+    assert len(at(verdict.object, "spec.replicatedJobs")) == 1

@@ -9,6 +9,7 @@ from tests.manifests import (
     POD,
     TRAINER,
     TTL,
+    admission_policy,
     at,
     edit,
     jobset,
@@ -243,6 +244,9 @@ def test_a_namespaces_policies_share_one_budget_which_the_platforms_do_not():
     [
         ("object.metadata.annotations.text.matches('a.{900}b')", "cost budget exceeded"),
         (r"'a'.matches(r'\pL{' + '200}')", "pattern too large"),
+        (r"'a'.matches(lists.range(5).map(i, r'\pL').join('|'))", "512 characters and 4 classes"),
+        ("'a'.matches(lists.range(513).map(i, 'a').join(''))", "512 characters and 4 classes"),
+        (r"lists.range(200).all(i, 'a'.matches(r'(?i)\PL\PL\PL\PL(' + string(i)) || true)", "cost budget exceeded"),
     ],
 )
 def test_a_costly_regular_expression_is_not_run(expression, problem):
@@ -268,3 +272,28 @@ def test_many_mutations_cannot_have_an_object_judged_once_for_each():
     validations = [{"name": f"v{n}", "expression": f"!object.metadata.?labels.l{n}.hasValue()"} for n in numbers]
     findings = review(jobset(), tenant(mutations=mutations, validations=validations)).findings
     assert [finding.message.startswith("failed expression") for finding in findings] == [True] * 40
+
+
+def test_the_platforms_policies_for_pods_have_run_before_any_of_a_tenants():
+    for_pods = admission_policy("pods", "false", on=("", "pods"), failurePolicy="Ignore")
+    verdict = review(jobset(), rules(policies=[namespaced_policy(validations=NEVER), *for_pods]))
+    assert [finding.policy for finding in verdict.findings] == ["pods", "default:mine"]
+
+
+def test_its_label_goes_on_a_trainjob_and_its_jobset_without_a_warning():
+    label = {"name": "team", "defaults": "{'metadata': {'labels': {'team': 'nlp'}}}"}
+    on_both = {"name": "on-both", "expression": "object.kind != '' && object.metadata.labels.team == 'nlp'"}
+    rule_set = rules(policies=[namespaced_policy(mutations=[label]), policy(validations=[on_both])])
+    assert review(trainjob(), rule_set, context=[runtime()]).findings == []
+
+
+def test_a_value_that_is_nested_without_end_fails_its_mutation():
+    variables = [{"name": f"v{n + 1}", "expression": "[" * 60 + f"variables.v{n}" + "]" * 60} for n in range(30)]
+    deep = {"name": "deep", "defaults": "{'spec': {'x': variables.v30}}"}
+    rule_set = tenant(variables=[{"name": "v0", "expression": "1"}, *variables], mutations=[deep])
+    assert "nested too deeply" in only_message(review(jobset(), rule_set))
+
+
+def test_one_that_is_only_about_a_cluster_scoped_kind_is_told_that_it_does_nothing():
+    notices = tenant(kinds=["ClusterTrainingRuntime"], validations=NEVER).notices
+    assert any("does nothing: a ClusterTrainingRuntime is in no namespace" in notice for notice in notices)

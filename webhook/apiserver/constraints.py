@@ -7,6 +7,7 @@ quick test does not accept goes to jsonschema, which has the last word.
 from collections.abc import Callable
 from typing import Any
 
+from webhook.cel import Meter
 from webhook.cel.libraries.regex import compile_pattern
 from webhook.paths import Json
 
@@ -67,7 +68,7 @@ def is_quantity(schema: Json) -> bool:
 
 
 def matches(pattern: str, text: str) -> bool:
-    if (pattern, text) not in _known_matches and compile_pattern(pattern).search(text.encode()):
+    if (pattern, text) not in _known_matches and compile_pattern(pattern, Meter()).search(text.encode()):
         _known_matches.add((pattern, text))
     return (pattern, text) in _known_matches
 

@@ -1,6 +1,7 @@
 """The fields, by name, that a default cannot simply be merged into key by key."""
 
 from webhook.apiserver.pods import CONTAINER_LISTS
+from webhook.paths import Json, Path, lookup
 
 # An item of these lists is filled in field by field. Any other item is one choice: a variable with `valueFrom` must not
 # get a `value`, nor a volume a second source.
@@ -11,3 +12,13 @@ WHOLE_MAPS = frozenset(
     | {"selector", "labelSelector", "requiredDuringSchedulingIgnoredDuringExecution", "secretRef", "coordinator"}
 )
 RESOURCE_FIELDS = ("resources", "resourcesPerNode")
+
+
+def is_whole_item(default: Json, path: Path) -> bool:
+    """Whether it can be added to the list at `path`. A container without an image only fills in one of its name."""
+    if "runtimePatches" in path:
+        return True
+    if path[-1] == "replicatedJobs":
+        containers = lookup(default, ("template", "spec", "template", "spec", "containers"))
+        return type(containers) is list and bool(containers) and all(lookup(each, ("image",)) for each in containers)
+    return path[-1] not in CONTAINER_LISTS or bool(default.get("image"))

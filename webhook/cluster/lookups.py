@@ -81,8 +81,8 @@ class LiveLookups:
         except Refused as error:
             if error.status != HTTPStatus.FORBIDDEN:
                 raise
-            remedy = "grant list and watch on them (in the chart, with rbac.reads)"
-            raise Forbidden(f"{resource.full_name} may not be read; {remedy}") from None
+            remedy = "an administrator can grant list and watch on them (in the chart, with rbac.reads)"
+            raise Forbidden(f"traingate may not read {resource.full_name}; {remedy}") from None
         identity = {"apiVersion": resource.api_version, "kind": resource.kind}
         return [as_policies_see_it(item | identity) for item in found]
 

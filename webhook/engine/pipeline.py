@@ -30,7 +30,7 @@ from webhook.paths import Json, lookup, with_value
 from webhook.policy.config import Waiver
 from webhook.policy.matching import Route
 from webhook.policy.model import ACTIONS, DENY, WARN
-from webhook.policy.ruleset import RuleSet
+from webhook.policy.ruleset import RuleSet, Settings
 from webhook.scheduling.flavors import KUEUE, MULTIKUEUE
 from webhook.workload import footprints, updates
 from webhook.workload.model import Workload, name_of
@@ -189,11 +189,21 @@ def _findings_on_all_targets(
     request: Request, workload: Workload | None, facts: Facts, only: Collection[str] | None = None
 ) -> Report:
     """The findings on an object and on all that it will become."""
-    facts = with_full_meter(facts)
-    own, *derived = expand(request, workload, facts.settings, _is_users_edit_of_parent(facts))
-    report = evaluate(own, facts.settings, facts.environment, only)
+    if not facts.settings.has_tenants:
+        return _findings_under(facts.settings, request, workload, facts, only)
+    # A platform's policy may be one that is ignored when time runs out, so no tenant's gets to use any before it.
+    report = _findings_under(facts.settings.without_tenants, request, workload, facts, only)
+    report.extend(_findings_under(facts.settings.only_tenants, request, workload, with_full_meter(facts), only))
+    return report
+
+
+def _findings_under(
+    settings: Settings, request: Request, workload: Workload | None, facts: Facts, only: Collection[str] | None
+) -> Report:
+    own, *derived = expand(request, workload, settings, _is_users_edit_of_parent(facts))
+    report = evaluate(own, settings, facts.environment, only)
     for target in derived:
-        further = evaluate(target, facts.settings, facts.environment, only)
+        further = evaluate(target, settings, facts.environment, only)
         if workload is not None and workload.kind.child and target.workload is not None and report.findings:
             # A rule that covers both parent and child may find the same thing in each.
             known = {_rule_and_origin(finding, workload) for finding in report.findings}

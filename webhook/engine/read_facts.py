@@ -1,13 +1,13 @@
 """The first stage: who is writing what, under which settings, and which other objects it follows from."""
 
 from webhook.apiserver import shape
-from webhook.cel import EvalError
 from webhook.cluster.interface import Cluster, ReadFailed, Unknown
 from webhook.cluster.reads import Reads
 from webhook.deadline import Deadline
 from webhook.engine import writers
 from webhook.engine.report import Report
 from webhook.engine.request import Facts, Request
+from webhook.engine.templates import with_its_template
 from webhook.engine.tenants import with_or_without_tenants
 from webhook.engine.verdict import ENGINE, Finding, Outcome
 from webhook.engine.waivers import without_skipped_mutations
@@ -48,9 +48,9 @@ def read_facts(request: Request, rules: RuleSet, cluster: Cluster) -> tuple[Fact
         old = None
         if request.old is not None:
             old = Workload(kind, request.old, parent=parent, is_stored=True, deadline=deadline)
-            old = _with_template(old, rules.kinds, environment)
+            old = with_its_template(old, rules.kinds, environment)
         workload = Workload(kind, request.object, old=old, parent=parent, is_stored=request.stored, deadline=deadline)
-        workload = _with_template(workload, rules.kinds, environment)
+        workload = with_its_template(workload, rules.kinds, environment)
     maker = writers.judged_maker(request, writer, rules.kinds) if workload else None
     facts = Facts(request, settings, environment, workload, is_parent_unknown, maker)
     if settings.has_tenants:
@@ -105,22 +105,4 @@ def _parent(kind: Kind, manifest: Json, kinds: Kinds, environment: Environment) 
     if found is None or not relations.refers_to(reference, found):
         return None
     parent = Workload(parent_kind, found, is_stored=True, deadline=environment.deadline)
-    return _with_template(parent, kinds, environment)
-
-
-def _with_template(workload: Workload, kinds: Kinds, environment: Environment) -> Workload:
-    if workload.kind.child is None:
-        return workload
-    reference = workload.becomes.renderer.template_reference(workload.checked)
-    kind = kinds.find(reference.resource) if reference.resource and reference.name else None
-    try:
-        found = environment.reads.get(kind.resource, environment.namespace, reference.name) if kind else None
-    except (Unknown, ReadFailed) as error:
-        return workload.with_template(None, error)
-    if kind is None or found is None:
-        return workload.with_template(None, EvalError(f"{reference.kind} '{reference.name}' does not exist"))
-    try:
-        kind.check(found)
-    except shape.Malformed as error:
-        raise shape.Malformed(f"names a {kind.name} whose {shape.describe(error)}", reference.path) from None
-    return workload.with_template(Workload(kind, found, is_stored=True, deadline=workload.deadline), None)
+    return with_its_template(parent, kinds, environment)

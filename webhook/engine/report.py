@@ -1,7 +1,7 @@
 """What a stage found. Each stage fills a report of its own and returns it."""
 
 from webhook.cel import BudgetExceeded, EvalError
-from webhook.cluster.interface import ReadFailed, Unknown
+from webhook.cluster.interface import Forbidden, ReadFailed, Unknown
 from webhook.deadline import OutOfTime
 from webhook.engine.verdict import Finding, Outcome
 from webhook.policy.model import AUDIT, Format, weaker
@@ -66,7 +66,8 @@ class Report:
                 self.add_unchecked(f"{error} (failurePolicy is Ignore)", policy.name)
             return None
         if isinstance(error, ReadFailed):
-            return finding_of(bound, "read", action, f"{error}; try again")._replace(outcome=Outcome.FAILED_READ)
+            message = str(error) if isinstance(error, Forbidden) else f"{error}; try again"
+            return finding_of(bound, "read", action, message)._replace(outcome=Outcome.FAILED_READ)
         if isinstance(error, OutOfTime):
             return finding_of(bound, "timeout", action, str(error))._replace(outcome=Outcome.TIMEOUT)
         if source and policy.format.is_kubernetes_style:

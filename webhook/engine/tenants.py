@@ -13,6 +13,7 @@ from webhook.cel.libraries.authorizer import Authorizer
 from webhook.cel.libraries.lookups import Lookups
 from webhook.cluster.interface import AnswerTooLarge
 from webhook.cluster.trimming import has_secret_data
+from webhook.edits import Edit
 from webhook.engine import lookups
 from webhook.engine.request import Facts
 from webhook.kinds.model import Kind
@@ -36,7 +37,8 @@ _COST_OF_A_TRIAL = 100_000
 _MAX_LOOKUPS = 8
 _MAX_LOOKUP_BYTES = 2 * 2**20
 
-_MAY_CHANGE: tuple[Path, ...] = (("spec",), ("metadata", "labels"), ("metadata", "annotations"))
+_LABELS_AND_ANNOTATIONS: tuple[Path, ...] = (("metadata", "labels"), ("metadata", "annotations"))
+_MAY_CHANGE = (("spec",), *_LABELS_AND_ANNOTATIONS)
 _OWNERS: Path = ("metadata", "ownerReferences")
 
 
@@ -130,8 +132,9 @@ def check_patch(before: Json, after: Json, kind: Kind, meter: Meter) -> None:
     try:
         # The platform's mutations run next, and must not be given more than a user could have given them.
         meter.charge(_COST_OF_A_PATCHED_VALUE * sizes.check(after, sizes.LIMIT).values)
-    except sizes.TooLarge:
-        raise EvalError("the patch makes the object too large") from None
+        orjson.dumps(after)
+    except (sizes.TooLarge, orjson.JSONEncodeError):
+        raise EvalError("the patch makes the object too large, or nests it too deeply") from None
     # An edit of a parent's child is made only as far as the parent has a field for it.
     may_change = (*_MAY_CHANGE, kind.inner.at) if kind.inner else _MAY_CHANGE
     for path, _, _ in differing_subtrees(before, after):
@@ -141,6 +144,11 @@ def check_patch(before: Json, after: Json, kind: Kind, meter: Meter) -> None:
         raise EvalError(f"{format_path(applied.ANNOTATION)} is traingate's to write")
     if kind.child is not None and _reserved_entries(before, kind) != _reserved_entries(after, kind):
         raise EvalError("a NamespacedPolicy cannot write in the name of traingate or of Kueue")
+
+
+def may_make_on_child(edit: Edit) -> bool:
+    """Of the edits that wait until the child is created, these are the ones that a parent's author could make."""
+    return any(starts_with(edit.path, field) for field in _LABELS_AND_ANNOTATIONS)
 
 
 def _reserved_entries(manifest: Json, kind: Kind) -> list[object]:

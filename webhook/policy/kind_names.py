@@ -18,6 +18,9 @@ def policy_errors(document: Document, own_kinds: Sequence[Kind]) -> list[InputEr
 
 
 def idle_warnings(policy: Policy, kinds: Kinds) -> list[str]:
+    if policy.namespace and all(kind and not kind.resource.namespaced for kind in map(kinds.named, policy.kinds)):
+        problem = f"policy '{policy.name}' does nothing: a {policy.kinds[0]} is in no namespace; make it a Policy"
+        return [str(InputError(problem, policy.file))]
     if off := [name for name in policy.kinds if name != ALL_KINDS and kinds.named(name) is None]:
         problem = f"policy '{policy.name}' does nothing for {', '.join(off)}"
         return [str(InputError(f"{problem}; add that to workloadKinds in the Config", policy.file))]

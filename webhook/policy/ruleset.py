@@ -98,6 +98,10 @@ class Settings:
         return cls(in_force, kinds, config.preemption(overrides), withheld)
 
     @functools.cached_property
+    def only_tenants(self) -> "Settings":
+        return Settings([bound for bound in self.policies if bound.policy.namespace], self.kinds, self.preemption)
+
+    @functools.cached_property
     def without_tenants(self) -> "Settings":
         policies = [bound for bound in self.policies if not bound.policy.namespace]
         withheld = [held for held in self.withheld if not held.bound.policy.namespace]
@@ -170,7 +174,6 @@ class RuleSet:
         return [*self.policies, *(policy for own in self._tenants.values() for policy in own)]
 
     def policies_in(self, namespace: str) -> list[Policy]:
-        """The platform's come first, so that they have been run whatever time a tenant's take."""
         own = (*self._tenants.get(ANY_NAMESPACE, ()), *self._tenants.get(namespace, ())) if namespace else ()
         return [*self.policies, *(_matching_its_kinds(policy, self.kinds) for policy in own)]
 

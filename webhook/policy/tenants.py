@@ -81,6 +81,6 @@ def check_patterns(tree: "Node") -> None:
         if node.kind in ("call", "method") and node.value in regex.FUNCTIONS:
             for pattern in (child for child in node.children[1:2] if child.kind == "literal"):
                 try:
-                    regex.compile_pattern(str(pattern.value), is_small=True)
+                    regex.new_program(str(pattern.value), is_small=True)
                 except EvalError as error:
                     raise CompileError(str(error), pattern.offset) from None

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from webhook.cluster.interface import Cluster, ReadFailed
+from webhook.cluster.interface import Cluster, Forbidden, Readable, ReadFailed
 from webhook.cluster.reads import Reads
 from webhook.deadline import Deadline, OutOfTime
 from webhook.documents.document import InputErrors
@@ -11,10 +11,13 @@ from webhook.engine.verdict import ENGINE
 from webhook.paths import Json
 from webhook.policy import tenants
 from webhook.policy.in_cluster import name_clash, too_many
-from webhook.policy.model import DENY, WARN, Policy
+from webhook.policy.model import DENY, WARN
 from webhook.policy.resources import NAMESPACED_POLICIES, POLICIES, compile_resource
 from webhook.policy.ruleset import RuleSet
 from webhook.workload.model import name_of
+
+# Looking this up shows whether traingate may read a kind.
+_NO_SUCH_NAME = "-"
 
 
 def is_about_a_policy(request: Request) -> bool:
@@ -44,8 +47,12 @@ def _findings(request: Request, manifest: Json, files: RuleSet, cluster: Cluster
         policy = compile_resource(
             manifest | {"kind": request.resource.kind, "metadata": metadata}, files.kinds, deadline
         )
-        if policy.namespace:
-            yield from map(_refusal, _reads_beyond_author(policy, request.user, Reads(cluster, deadline.reads_end)))
+        # A team could do nothing about a read that fails. The platform may be about to install or grant the kind.
+        action = DENY if policy.namespace else WARN
+        reads = Reads(cluster, deadline.reads_end)
+        for index, readable in enumerate(policy.reads.values()):
+            if problem := _why_unreadable(readable, policy.namespace, request.user, reads):
+                yield _refusal(f"spec.reads[{index}]: {problem}")._replace(action=action)
     except InputErrors as errors:
         yield from (_refusal(str(error)) for error in errors.errors)
         return
@@ -58,22 +65,21 @@ def _findings(request: Request, manifest: Json, files: RuleSet, cluster: Cluster
     yield from (Finding(ENGINE, "policy", WARN, text) for text in (warning, *policy.warnings) if text)
 
 
-def _reads_beyond_author(policy: Policy, author: Json, reads: Reads) -> Iterator[str]:
-    """The policy reads with traingate's rights, and its messages can quote what it reads. Raises ReadFailed."""
-    who = {"user": author.get("username"), **{key: author.get(key) for key in ("groups", "uid", "extra")}}
-    for index, (api_version, kind, _) in enumerate(policy.reads.values()):
-        resource, place = reads.resource_of(api_version, kind), f"spec.reads[{index}]"
-        if resource is None:
-            yield f"{place}: the cluster serves no {kind} in {api_version}; check both names"
-        elif not resource.namespaced:
-            yield f"{place}: a {tenants.KIND} reads only its own namespace, and a {kind} is in none; remove this entry"
-        else:
-            asked = {
-                "verb": "list",
-                "group": resource.group,
-                "resource": resource.plural,
-                "namespace": policy.namespace,
-            }
-            if reads.authorize(who | {"resourceAttributes": asked}).get("allowed") is not True:
-                problem = f"you may not list {resource.full_name} here, so neither may your policy"
-                yield f"{place}: {problem}; ask for that right"
+def _why_unreadable(readable: Readable, tenant: str, author: Json, reads: Reads) -> str | None:
+    """Raises ReadFailed."""
+    resource = reads.resource_of(readable.api_version, readable.kind)
+    if resource is None:
+        return f"the cluster serves no {readable.kind} in {readable.api_version}; check both names"
+    if tenant and not resource.namespaced:
+        return f"a {tenants.KIND} reads only its own namespace, and a {readable.kind} is in none; remove this entry"
+    if tenant:
+        # The policy reads with traingate's rights, and its messages can quote what it reads.
+        who = {"user": author.get("username"), **{key: author.get(key) for key in ("groups", "uid", "extra")}}
+        asked = {"verb": "list", "group": resource.group, "resource": resource.plural, "namespace": tenant}
+        if reads.authorize(who | {"resourceAttributes": asked}).get("allowed") is not True:
+            return f"you may not list {resource.full_name} here, so neither may your policy; ask for that right"
+    try:
+        reads.look_up(resource, tenant or readable.namespace or "default", _NO_SUCH_NAME)
+    except Forbidden as error:
+        return str(error)
+    return None

@@ -128,7 +128,7 @@ class Workload:
         return dataclasses.replace(self, old=old, with_additions=False, mutated_child=None)
 
     def with_template(self, template: "Workload | None", problem: EvalError | None) -> "Workload":
-        return dataclasses.replace(self, template=template, template_problem=problem)
+        return dataclasses.replace(self, template=template, template_problem=problem, mutated_child=None, renderings={})
 
     def as_new(self) -> "Workload":
         """The object as its creation showed it, with no stored version before it."""

@@ -11,43 +11,65 @@ _MAX_CACHED = 128
 _COST_OF_A_MATCH = 60
 _MAX_NAME = 253
 
-# RE2 allows a pattern 8 MiB, to compile and to search with. This is enough for some thousands of instructions.
-_SMALL_MEMORY = 128 * 1024
 FUNCTIONS = ("matches", "find", "findAll")
+
+# These make a pattern small. RE2 allows one 8 MiB, to compile and to search with; this holds thousands of instructions.
+_SMALL_MEMORY = 128 * 1024
+# That does not bound the parsing, which cannot be interrupted, and in which each Unicode class takes tens of kilobytes.
+_SMALL_LENGTH, _SMALL_CLASSES = 512, 4
+_COST_OF_PARSING_A_CHARACTER, _COST_OF_PARSING_A_CLASS = 50, 5000
 
 # The small ones are kept apart, so that an expression which is not trusted neither uses nor evicts the others.
 _compiled: dict[bool, dict[str, Any]] = {False: {}, True: {}}
 
 
-def compile_pattern(pattern: str, meter: Meter | None = None, is_small: bool = False) -> Any:
-    """An RE2 program for UTF-8 bytes, which spares the wrapper from translating offsets."""
-    compiled = _compiled[is_small]
-    if (program := compiled.get(pattern)) is not None:
-        return program
+def new_program(pattern: str, is_small: bool = False) -> Any:
+    """An RE2 program for UTF-8 bytes, which spares the wrapper from translating offsets. Raises EvalError."""
     import re2
 
     options = re2.Options()
     options.log_errors = False
     if is_small:
+        if len(pattern) > _SMALL_LENGTH or _unicode_classes(pattern) > _SMALL_CLASSES:
+            limit = f"{_SMALL_LENGTH} characters and {_SMALL_CLASSES} classes such as \\pL"
+            raise EvalError(f"pattern too large: here a regular expression may have {limit}; split it")
         options.max_mem = _SMALL_MEMORY
     try:
-        program = re2.compile(pattern.encode(), options)
+        return re2.compile(pattern.encode(), options)
     except re2.error as error:
         reason = error.args[0].decode(errors="replace") if isinstance(error.args[0], bytes) else error.args[0]
-        if meter is not None:
-            meter.charge(100_000 if "too large" in reason else 200)
         raise EvalError(f"invalid regular expression: {reason[:200]}") from None
+
+
+def _unicode_classes(pattern: str) -> int:
+    return pattern.count("\\p") + pattern.count("\\P")
+
+
+def compile_pattern(pattern: str, meter: Meter) -> Any:
+    """As `new_program`, but kept for the next time and paid for."""
+    compiled = _compiled[meter.is_frugal]
+    if (program := compiled.get(pattern)) is not None:
+        return program
+    if meter.is_frugal:
+        classes = min(_unicode_classes(pattern), _SMALL_CLASSES)
+        meter.charge(
+            _COST_OF_PARSING_A_CHARACTER * min(len(pattern), _SMALL_LENGTH) + _COST_OF_PARSING_A_CLASS * classes
+        )
+    try:
+        program = new_program(pattern, meter.is_frugal)
+    except EvalError as error:
+        meter.charge(100_000 if "too large" in str(error) else 200)
+        raise
     if len(compiled) >= _MAX_CACHED:
         compiled.clear()
     compiled[pattern] = program
-    if meter is not None:
-        meter.charge(300 + 4 * program.programsize)
+    meter.charge(300 + 4 * program.programsize)
     return program
 
 
 def _prepare(meter: Meter, text: str, pattern: str) -> Any:
     meter.charge(len(text) * len(pattern) >> 6)
-    program = compile_pattern(pattern, meter, meter.is_frugal)
+    program = compile_pattern(pattern, meter)
     if meter.is_frugal:
         meter.charge(_cost_of_worst_search(program, len(text)))
     return program
@@ -58,7 +80,7 @@ def _cost_of_worst_search(program: Any, length: int) -> int:
     return int(length * program.programsize) >> 4
 
 
-LITERAL_CHECKS.update(dict.fromkeys(FUNCTIONS, (1, compile_pattern)))
+LITERAL_CHECKS.update(dict.fromkeys(FUNCTIONS, (1, new_program)))
 
 
 @function("matches", cost=_COST_OF_A_MATCH)

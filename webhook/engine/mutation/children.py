@@ -52,7 +52,7 @@ def _after_mutations(child: Json, parent: Workload, facts: Facts, report: Report
     already_run = {mutation.by for mutation in parent.record.mutations} if is_recorded else set()
     child = footprints.with_recorded_edits(child, parent.record.mutations) if is_recorded else child
     for which in mutations_for(facts.settings, parent.kind, parent.becomes.kind):
-        # A tenant's mutation is written into the parent when a user creates that, or is not made at all.
+        # A tenant's mutation runs when a user creates the parent, and never on a controller's write.
         if which.id in already_run or which.bound.policy.namespace:
             continue
         problems = Report()

@@ -4,7 +4,7 @@ from collections.abc import Hashable, Iterator
 from typing import Any
 
 from webhook.apiserver.list_keys import LIST_KEYS
-from webhook.apiserver.merging import LISTS_OF_MERGED_ITEMS, RESOURCE_FIELDS, WHOLE_MAPS
+from webhook.apiserver.merging import LISTS_OF_MERGED_ITEMS, RESOURCE_FIELDS, WHOLE_MAPS, is_whole_item
 from webhook.apiserver.resources import amounts_of
 from webhook.cel import EvalError, Record
 from webhook.cel.values import type_name
@@ -111,6 +111,8 @@ def _fill_list(items: list[Any], defaults: list[Any], path: Path) -> Iterator[Js
     for default in defaults:
         if missing := [key for key in LIST_KEYS[field] if default.get(key) is None and key not in _DEFAULT_KEYS]:
             raise EvalError(f"each item of {field} in the defaults needs {missing[0]}")
+        if _key_of(default, field) not in indexes and not is_whole_item(default, path):
+            continue
         index = indexes.setdefault(_key_of(default, field), len(items))
         if index == len(items):
             items.append(deep_copy(default))

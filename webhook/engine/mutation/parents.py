@@ -5,10 +5,13 @@ it does not depend on traingate being up when the controller next writes the chi
 """
 
 from collections.abc import Sequence
+from typing import NamedTuple
 
+from webhook.apiserver import sizes
 from webhook.apiserver.equality import differing_paths
 from webhook.cluster.interface import Unknown
 from webhook.edits import Edit, edits_between, with_edits
+from webhook.engine import tenants
 from webhook.engine.mutation import recording, spot
 from webhook.engine.mutation.by_policy import BoundMutation, evaluate_patches, for_parent, mutations_for
 from webhook.engine.mutation.children import cannot_hold, edits_of_child, those_that_hold
@@ -16,6 +19,7 @@ from webhook.engine.mutation.new_objects import suspended_if_newly_queued
 from webhook.engine.mutation.repeats import without_earlier_mutations
 from webhook.engine.report import FAILURES, Report, finding_of
 from webhook.engine.request import Facts
+from webhook.engine.templates import with_its_template
 from webhook.engine.verdict import ENGINE, Finding
 from webhook.kinds.renderer import ALL_PATCHERS, Patcher
 from webhook.paths import Json, Named, Path, item_names, lookup, with_value
@@ -26,23 +30,22 @@ from webhook.workload.model import Workload
 from webhook.workload.modes import modes_of
 
 
+class _Mutated(NamedTuple):
+    parent: Workload
+    done: list[AppliedMutation]
+    problems: Report
+
+
 def mutate_new_parent(written: Workload, facts: Facts, report: Report) -> Json:
     renderer = written.becomes.renderer
     mutations = list(mutations_for(facts.settings, written.kind, written.becomes.kind))
     # The entries are set aside, so that nothing written in our name or in Kueue's hides the pods from a mutation.
     bare = renderer.without_entries(written.checked, ALL_PATCHERS)
     original = written.edited(without_earlier_mutations(bare, written, [which.id for which in mutations]))
-    parent = original
-    # The exception may be for this writer alone. Recorded as done, what it skips is not run on the child either.
-    done = [AppliedMutation(by) for skipped in facts.skipped for by in skipped.mutation_ids]
-    for which in mutations:
-        try:
-            parent, mutation = _mutated(which, parent, done, facts, report)
-        except FAILURES as error:
-            report.add_failure(which.bound, which.mutation.name, DENY, error)
-            continue
-        if mutation.edits or mutation.written_through or mutation.on_child or mutation.is_in_entry:
-            done.append(mutation)
+    parent, done, problems = _after_each(mutations, original, facts)
+    if mutations and _template_named(parent) != _template_named(written):
+        parent, done, problems = _with_other_template(mutations, original, _Mutated(parent, done, problems), facts)
+    report.extend(problems)
     parent = suspended_if_newly_queued(original, parent)
     if policy := spot.placing_policy(facts.settings):
         parent = parent.edited(spot.place_in_entry(parent, facts, policy, report))
@@ -64,6 +67,39 @@ def mutate_new_parent(written: Workload, facts: Facts, report: Report) -> Json:
     if record.admitted or renderer.has_entry(parent.manifest, Patcher.PLACEMENT):
         record = record._replace(modes=modes_of(parent, facts.settings.preemption.default_mode))
     return applied.write(parent.manifest, record)
+
+
+def _after_each(mutations: Sequence[BoundMutation], parent: Workload, facts: Facts) -> _Mutated:
+    report = Report()
+    # The exception may be for this writer alone. Recorded as done, what it skips is not run on the child either.
+    done = [AppliedMutation(by) for skipped in facts.skipped for by in skipped.mutation_ids]
+    for which in mutations:
+        try:
+            parent, mutation = _mutated(which, parent, done, facts, report)
+        except FAILURES as error:
+            report.add_failure(which.bound, which.mutation.name, DENY, error)
+            continue
+        if mutation.edits or mutation.written_through or mutation.on_child or mutation.is_in_entry:
+            done.append(mutation)
+    return _Mutated(parent, done, report)
+
+
+def _template_named(parent: Workload) -> object:
+    return parent.becomes.renderer.template_reference(parent.manifest)
+
+
+def _with_other_template(
+    mutations: Sequence[BoundMutation], original: Workload, redirected: _Mutated, facts: Facts
+) -> _Mutated:
+    """A mutation has chosen another template, so all of them run again, on the pods that this one gives."""
+    parent = with_its_template(redirected.parent, facts.settings.kinds, facts.environment)
+    if parent.template is not None:
+        sizes.check(
+            parent.template.manifest, sizes.PARENTS_LIMIT, title=f"{parent.template.kind.name} '{parent.template.name}'"
+        )
+    again = _after_each(mutations, original.with_template(parent.template, parent.template_problem), facts)
+    # If the choice depended on what the first template holds, it is not made again, and the first result stands.
+    return again if _template_named(again.parent) == _template_named(parent) else redirected._replace(parent=parent)
 
 
 def _mutated(
@@ -107,8 +143,9 @@ def _written_through(
     edited = parent.edited(manifest)
     reached = _with_earlier_edits(edited, earlier)
     left_over = _edits_at(differing_paths(child, wanted) & differing_paths(reached.child, wanted), child_edits)
-    # A tenant's mutation can do only what the parent's author could.
-    on_child = [] if which.bound.policy.namespace else those_that_hold(left_over, reached.child, reached)
+    on_child = those_that_hold(left_over, reached.child, reached)
+    if which.bound.policy.namespace:
+        on_child = [edit for edit in on_child if tenants.may_make_on_child(edit)]
     holding = set(map(id, on_child))
     report.findings += [cannot_hold(which, edit, reached) for edit in left_over if id(edit) not in holding]
     own_before, own_after = (renderer.without_entries(side.manifest, ALL_PATCHERS) for side in (parent, edited))
