@@ -18,7 +18,8 @@ def select_params(source: ParamSource, request_namespace: str, reads: Reads, is_
     """The policy runs once with each. Raises ParamError, Unknown or ReadFailed."""
     if found := _in_folders(source, request_namespace):
         return found
-    remedy = f"create the {source.kind}, or give it with --context or in a policy folder"
+    places = "the cluster" if is_api_servers else "a policy folder, to --context or to the cluster"
+    remedy = f"add the {source.kind} to {places}"
     try:
         found = _in_cluster(source, request_namespace, reads)
     except (Unknown, Forbidden) as error:
@@ -26,9 +27,8 @@ def select_params(source: ParamSource, request_namespace: str, reads: Reads, is_
         if is_api_servers or not (source.candidates or source.reference.get("parameterNotFoundAction") == DENY):
             raise Unknown(str(error)) from None
         _namespace(source.reference, source.namespaced, request_namespace)
-        remedy = (
-            str(error) if isinstance(error, Forbidden) else f"add the {source.kind} to a policy folder or to --context"
-        )
+        if isinstance(error, Forbidden):
+            remedy = f"add the {source.kind} to a policy folder, since {error}"
     if not found and source.reference.get("parameterNotFoundAction") == DENY:
         raise ParamError(f"no params found for policy binding with `Deny` parameterNotFoundAction; {remedy}")
     return found
