@@ -45,7 +45,8 @@ def edits_between(before: Any, after: Any, path: Path = ()) -> Iterator[Edit]:
         before = {}
     if type(before) is dict and type(after) is dict:
         for key in before | after:
-            yield from edits_between(before.get(key), after.get(key), (*path, key))
+            if before.get(key) is not after.get(key):
+                yield from edits_between(before.get(key), after.get(key), (*path, key))
     elif type(before) is list and type(after) is list:
         yield from _list_edits(before, after, path)
     elif not equal(before, after):

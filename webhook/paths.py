@@ -254,7 +254,8 @@ def differing_subtrees(before: Any, after: Any, path: Path = ()) -> Iterator[Dif
         return
     if type(before) is dict and type(after) is dict:
         for key in before | after:
-            yield from differing_subtrees(before.get(key), after.get(key), (*path, key))
+            if before.get(key) is not after.get(key):
+                yield from differing_subtrees(before.get(key), after.get(key), (*path, key))
     elif type(before) is list and type(after) is list and len(before) == len(after) and _aligned(before, after):
         for index, (old, new) in enumerate(zip(before, after, strict=True)):
             yield from differing_subtrees(old, new, (*path, index))

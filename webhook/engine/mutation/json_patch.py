@@ -17,21 +17,43 @@ class _TestFailed(Exception):
     """A `test` operation did not hold, which drops its patch and is no error."""
 
 
+class _Draft:
+    """A document that is edited in place. Each map or list is copied when an operation first leads through it."""
+
+    def __init__(self, document: Json) -> None:
+        self.document = document.copy()
+        # By their ids. Holding on to them keeps an id from being used again.
+        self._copies: dict[int, object] = {}
+
+    def open_way_to(self, parts: list[str]) -> None:
+        holder: Any = self.document
+        for part in parts[:-1]:
+            key = int(part) if type(holder) is list else part
+            if type(holder) is dict and holder.get(key) is None:
+                return
+            if type(holder[key]) not in (dict, list):
+                return
+            if id(holder[key]) not in self._copies:
+                holder[key] = holder[key].copy()
+                self._copies[id(holder[key])] = holder[key]
+            holder = holder[key]
+
+
 def apply_patches(document: Json, patches: list[Patch], meter: Meter) -> Json:
-    """Raises EvalError."""
+    """The result shares with `document` all that no operation leads into. Raises EvalError."""
     if not any(patches):
         return document
-    patched = deep_copy(document)
+    patched = _Draft(document)
     for patch in patches:
         may_be_dropped = any(operation.get("op") == "test" for operation in patch)
-        draft = deep_copy(patched) if may_be_dropped else patched
+        draft = _Draft(patched.document) if may_be_dropped else patched
         try:
             for operation in patch:
                 _apply(draft, operation, meter)
         except _TestFailed:
             continue
         patched = draft
-    return patched
+    return patched.document
 
 
 def deep_copy(value: T) -> T:
@@ -42,10 +64,10 @@ def deep_copy(value: T) -> T:
     return copy
 
 
-def _apply(document: Json, operation: Json, meter: Meter) -> None:
+def _apply(draft: _Draft, operation: Json, meter: Meter) -> None:
     import jsonpatch  # Most runs of `check` have no mutation, and so are spared the import.
 
-    verb, path = operation.get("op"), operation.get("path")
+    document, verb, path = draft.document, operation.get("op"), operation.get("path")
     try:
         if type(path) is not str or not path:
             raise jsonpatch.InvalidJsonPatch("it needs a path below the object's root")
@@ -60,6 +82,16 @@ def _apply(document: Json, operation: Json, meter: Meter) -> None:
         if verb == "copy":
             # Copying a value into itself doubles it, so a copy is charged by its size.
             to_json(jsonpatch.JsonPointer(operation.get("from", "")).resolve(document), meter)
+        if verb == "move":
+            # Taking the value out may shift the items on the way to its new place, so that is done first.
+            source = jsonpatch.JsonPointer(operation.get("from", ""))
+            value = source.resolve(document)
+            if source != pointer and pointer.contains(source):
+                raise jsonpatch.JsonPatchConflict("a value cannot be moved into itself")
+            draft.open_way_to(source.parts)
+            jsonpatch.apply_patch(document, [{"op": "remove", "path": source.path}], in_place=True)
+            operation = {"op": "add", "path": path, "value": value}
+        draft.open_way_to(pointer.parts)
         if verb == "add":
             holder = _holder_made_if_missing(document, pointer.parts)
             if type(holder) is list and _is_in_effect(operation.get("value"), holder):
