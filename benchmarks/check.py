@@ -9,7 +9,6 @@ from benchmarks.measuring import DATA, TRAINGATE, Finished, Row, expect, in_turn
 from sandbox import binaries
 from webhook.documents.writing import to_yaml
 from webhook.paths import with_value
-from webhook.text import plural
 
 _ONE_IN = 50
 
@@ -45,7 +44,10 @@ def run(folder: Path) -> Iterator[Row]:
         tools = (_traingate, functools.partial(_traingate, flags=[everything.PACK]), _conftest)
         turns = [lambda tool=tool, count=count: tool(sets[count], count).seconds for tool in tools]
         default, with_pack, theirs = medians(turns, rounds)
-        for measure, ours in ((plural(count, "file"), default), ("the same with the whole pack", with_pack)):
+        for measure, ours in (
+            (f"{count:,} file{'s' * (count > 1)}", default),
+            ("the same with the whole pack", with_pack),
+        ):
             result = f"{ours:.3f} s, conftest {theirs:.3f} s, {ours / theirs:.2f}x"
             yield Row(measure, result, f"at most {target}x", ours / theirs <= target)
     runs = in_turns([functools.partial(_traingate, sets[count], count) for count in (1000, 10_000)], 3)

@@ -10,7 +10,7 @@ from pathlib import Path
 
 from benchmarks import everything
 from benchmarks.load import apply_load
-from benchmarks.measuring import Row, expect, medians, proportional_mib
+from benchmarks.measuring import AS_IN_THE_IMAGE, Row, expect, medians, proportional_mib
 from sandbox.cluster import Cluster
 from sandbox.processes import wait_for
 from sandbox.server import Server, review_of
@@ -135,7 +135,9 @@ def _replica(folder: Path, nodes: int) -> Iterator[Server]:
         everything.install(cluster, [f"team-{index}" for index in range(100)])
         stored = cluster.call("GET", f"/api/v1/nodes/{_node_name(0)}").body
         expect(len(stored) > 14_000, f"a Node of about 15 KB, not {len(stored)} bytes")
-        with Server(folder, f"--kubeconfig={cluster.kubeconfig}", "--workers=2", *everything.FLAGS) as server:
+        with Server(
+            folder, f"--kubeconfig={cluster.kubeconfig}", "--workers=2", *everything.FLAGS, command=AS_IN_THE_IMAGE
+        ) as server:
             _wait_until_it_sees_all(server)
             _relabel_nodes(cluster, server)
             yield server

@@ -22,6 +22,8 @@ DATA = Path(__file__).parent / "data"
 TRAINGATE = Path(sys.executable).with_name("traingate")
 _CORES = sorted(os.sched_getaffinity(0))
 ON_SERVER_CORE = ("taskset", "-c", str(_CORES[0]))
+# The Dockerfile sets this. Without it, glibc keeps freed memory for each thread.
+AS_IN_THE_IMAGE = ("env", "MALLOC_ARENA_MAX=1", sys.executable, "-m", "webhook")
 ON_CLIENT_CORE = ("taskset", "-c", str(_CORES[-1]))
 
 

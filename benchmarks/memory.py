@@ -6,7 +6,7 @@ from pathlib import Path
 
 from benchmarks import everything
 from benchmarks.load import apply_load
-from benchmarks.measuring import Row, expect, proportional_mib, review
+from benchmarks.measuring import AS_IN_THE_IMAGE, Row, expect, proportional_mib, review
 from sandbox.cluster import Cluster
 from sandbox.server import Server
 from webhook.paths import Json
@@ -31,7 +31,9 @@ def run(folder: Path) -> Iterator[Row]:
     with Cluster(folder) as cluster:
         _fill(cluster)
         everything.install(cluster, [f"team-{index}" for index in range(100)])
-        with Server(folder, f"--kubeconfig={cluster.kubeconfig}", "--workers=2", *everything.FLAGS) as server:
+        with Server(
+            folder, f"--kubeconfig={cluster.kubeconfig}", "--workers=2", *everything.FLAGS, command=AS_IN_THE_IMAGE
+        ) as server:
             apply_load(folder, server.port, "/validate", review("CREATE"), 15)
             expect(server.metric("cache_confirmed_timestamp_seconds", resource="namespaces"), "both workers to watch")
             used = proportional_mib([server.process.popen.pid, *server.process.children()])

@@ -14,8 +14,8 @@ from webhook.cluster.exec_plugin import ExecPlugin
 from webhook.cluster.kubeconfig import Context, Kubeconfig, NoCredentials, Section, uses_tls
 from webhook.cluster.logins import ClientCertificate, Login, LoginSource, WrittenLogin
 
-# Each of about twenty watches holds one, and the rest are for direct reads.
-_CONNECTIONS = 40
+# Each of up to about thirty watches holds one, and the rest are for direct reads.
+_CONNECTIONS = 50
 
 
 class Credentials:
