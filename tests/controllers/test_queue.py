@@ -52,8 +52,8 @@ def _settled(cluster, namespaces):
         time.sleep(_QUIET_SECONDS)
 
 
-def test_a_job_gets_a_finding_if_and_only_if_kueue_does_not_admit_it(shared_rig):
-    cluster = shared_rig.cluster
+def test_a_job_gets_a_finding_if_and_only_if_kueue_does_not_admit_it(rig):
+    cluster = rig.cluster
     cases = [Generator(random.Random(f"{SEED}-{n}"), f"queue-{SEED}-{n}").case() for n in range(CASES)]
     namespaces = {case.namespace for case in cases}
     for case in cases:
