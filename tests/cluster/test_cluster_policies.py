@@ -1,7 +1,10 @@
 """Policies as resources, from the chart, on a real API server with real RBAC."""
 
+import contextlib
 import itertools
 import json
+import os
+import signal
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
@@ -168,6 +171,56 @@ def test_one_that_breaks_keeps_its_last_good_version_also_for_a_new_replica(rele
     with Replica(release, proxied=True) as later:
         assert "not here" in str(later.review("/validate", jobset({"metadata.namespace": team.name})))
     clean(team.kubectl("label", "tgnpol", "mine", "unchecked-"))
+
+
+@contextlib.contextmanager
+def policies_cannot_be_listed(release):
+    """Watches that are open go on, so this holds up only a worker that starts meanwhile."""
+    cluster, account = release.cluster, f"--as=system:serviceaccount:{release.namespace}:traingate"
+    granted = release.get("clusterrole/traingate")["rules"]
+
+    def grant(rules, can_list):
+        cluster.kubectl("patch", "clusterrole/traingate", "--type=merge", "-p", json.dumps({"rules": rules}))
+        question = ("auth", "can-i", "list", "namespacedpolicies", account)
+        wait_for(lambda: cluster.kubectl(*question, check=False).stdout.strip() == can_list, "the change of rights")
+
+    grant([rule | {"verbs": ["watch"]} if rule["apiGroups"] == ["traingate.dev"] else rule for rule in granted], "no")
+    try:
+        yield
+    finally:
+        grant(granted, "yes")
+
+
+def test_a_worker_that_has_yet_to_read_the_policies_leaves_reviews_to_one_that_has(release, team):
+    clean(team.apply(mine := own(team, validations=NEVER)))
+    status_of(team, mine)
+    job = jobset({"metadata.namespace": team.name})
+
+    def twenty_reviews_have_the_policy():
+        return all("not here" in str(pod.review("/validate", job)) for _ in range(20))
+
+    with Replica(release, proxied=True) as pod:
+        assert twenty_reviews_have_the_policy()
+        first, second = pod.process.children()
+        # The second must have the policies too before they are out of reach, so it is asked alone.
+        os.kill(first, signal.SIGSTOP)
+        try:
+            assert twenty_reviews_have_the_policy()
+        finally:
+            os.kill(first, signal.SIGCONT)
+
+        with policies_cannot_be_listed(release):
+            os.kill(first, signal.SIGKILL)
+            wait_for(lambda: "cannot watch namespacedpolicies" in pod.process.log.read_text(), "a new worker")
+            assert twenty_reviews_have_the_policy()
+            assert pod.call("GET", "/readyz").status == 200
+
+            os.kill(second, signal.SIGKILL)
+            wait_for(lambda: pod.call("GET", "/readyz").status == 503, "the replica to say that it is not ready")
+            assert pod.call("GET", "/healthz").status == 200
+
+        wait_for(lambda: pod.call("GET", "/readyz").status == 200, "the replica to be ready again")
+        assert twenty_reviews_have_the_policy()
 
 
 def test_a_tenant_can_neither_lift_a_rule_nor_undo_a_mutation(team):

@@ -57,7 +57,7 @@ class _Application(BaseApplication):  # type: ignore[misc]
             "logger_class": _Logger,
             "proc_name": "traingate",
             "pre_fork": lambda master, worker: self._prepare(worker),
-            "child_exit": lambda master, worker: self._slots_in_use.discard(worker.slot),
+            "child_exit": lambda master, worker: self._forget(worker),
             "when_ready": lambda master: self._start_master(),
         }
         for key, value in settings.items():
@@ -82,6 +82,10 @@ class _Application(BaseApplication):  # type: ignore[misc]
         gc.freeze()
         # A review makes a few thousand containers and frees them itself; at the default of 700 each would be scanned.
         gc.set_threshold(20_000)
+
+    def _forget(self, worker: ConnectionWorker) -> None:
+        self.service.forget_worker(worker)
+        self._slots_in_use.discard(worker.slot)
 
     def load(self) -> Any:
         return self.service.start_worker(self._newest)

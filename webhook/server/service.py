@@ -15,6 +15,7 @@ from webhook.policy.loading import Sources, load
 from webhook.server import tls
 from webhook.server.app import create_app
 from webhook.server.metrics import Metrics
+from webhook.server.readiness import Readiness, forget_worker
 from webhook.server.reloading import Reloading
 from webhook.server.reviewing import Reviewer, Rules
 from webhook.server.turns import Turns
@@ -130,6 +131,9 @@ class Service:
                 if source is self.rules:
                     self._log_notices()
 
+    def forget_worker(self, worker: ConnectionWorker) -> None:
+        forget_worker(self._folder, worker.slot)
+
     def start_worker(self, worker: ConnectionWorker) -> flask.Flask:
         metrics = Metrics(self._folder, worker.slot)
         worker.count_refusal = metrics.count_refusal
@@ -168,13 +172,19 @@ class Service:
                 time.sleep(_POLL_SECONDS)
                 poll()
 
+        def why_still_reading() -> str | None:
+            waiting = watches.awaited() if watches else []
+            return f"waiting for the first list of {', '.join(waiting)}" if waiting else rules.value.missing or None
+
+        readiness = Readiness(self._folder, worker.slot, why_still_reading)
+        worker.should_accept = readiness.should_accept
+
         def why_not_ready() -> str | None:
             if not worker.alive:
                 return "draining"
             if self.tls is not None and self.tls.value.expires_at < time.time():
                 return "the certificate has expired"
-            waiting = watches.awaited() if watches else []
-            return f"waiting for the first list of {', '.join(waiting)}" if waiting else rules.value.missing or None
+            return readiness.why_not_ready()
 
         def why_untrusted(connection: Any) -> str | None:
             return tls.why_untrusted(connection, self.options.client_names) if self.options.client_ca else None

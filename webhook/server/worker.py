@@ -44,6 +44,7 @@ class ConnectionWorker(AsyncWorker):  # type: ignore[misc]
     drain_seconds: float
     tls_context: Callable[[], ssl.SSLContext] | None
     count_refusal: Callable[[int], None]
+    should_accept: Callable[[], bool]
 
     def run(self) -> None:
         """After SIGTERM it goes on accepting for `drain_seconds`.
@@ -60,7 +61,10 @@ class ConnectionWorker(AsyncWorker):  # type: ignore[misc]
             if not self.alive:
                 stop_at = min(stop_at, now + self.drain_seconds)
             for listener in select.select(self.sockets, [], [], min(_TICK_SECONDS, stop_at - now))[0]:
-                self._accept(listener)
+                if self.should_accept():
+                    self._accept(listener)
+                else:
+                    time.sleep(_TICK_SECONDS)
         for listener in self.sockets:
             listener.close()
         while self._connections.are_busy():
