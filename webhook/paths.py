@@ -69,6 +69,11 @@ def format_pointer(path: Path) -> str:
     return "".join("/" + str(step).replace("~", "~0").replace("/", "~1") for step in path)
 
 
+def pointer_parts(pointer: str) -> list[str]:
+    """An index stays text, because only the document can tell it from a key."""
+    return [part.replace("~1", "/").replace("~0", "~") for part in pointer.split("/")[1:]]
+
+
 def starts_with(path: Path, prefix: Path) -> bool:
     return path[: len(prefix)] == prefix
 

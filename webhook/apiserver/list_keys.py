@@ -21,3 +21,5 @@ LIST_KEYS: dict[str, tuple[str, ...]] = {
     "volumeMounts": ("mountPath",),
     "volumes": ("name",),
 }
+# What a key counts as if an item leaves it out.
+KEY_DEFAULTS = {"protocol": "TCP"}

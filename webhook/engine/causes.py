@@ -14,15 +14,13 @@ from webhook.engine.mutation.by_policy import mutations_for, without_mutations
 from webhook.engine.mutation.repeats import without_earlier_mutations
 from webhook.engine.precedents import identity_of
 from webhook.engine.request import Facts
-from webhook.engine.verdict import Finding, Outcome
+from webhook.engine.verdict import ABOUT_THE_OBJECT, INCONCLUSIVE, Finding, Outcome
 from webhook.paths import Json, PathNamer, with_value
 from webhook.workload import applied
 from webhook.workload.model import Workload
 
 # It gives the findings on an object, and the document that their paths lead into.
 Judge = Callable[[Workload, Facts], tuple[Sequence[Finding], Json]]
-
-_ABOUT_THE_OBJECT = (Outcome.VIOLATION, Outcome.ERROR)
 
 
 class _Inconclusive(Exception):
@@ -35,8 +33,7 @@ def with_causes(
     """The findings, of which each names the mutation that it would not be there without. Only messages change."""
     if mutated.old is not None or mutated.is_stored or facts.environment.writer or not mutated.record.mutations:
         return findings
-    kinds = [mutated.kind, *([mutated.becomes.kind] if mutated.kind.child else [])]
-    in_force = [which.id for which in mutations_for(facts.settings, *kinds)]
+    in_force = [which.id for which in mutations_for(mutated, facts.settings)]
     recorded = {mutation.by for mutation in mutated.record.mutations}
     done = [by for by in in_force if by in recorded]
     if not done:
@@ -54,12 +51,12 @@ def with_causes(
         trial = trial._replace(request=trial.request._replace(object=manifest))
         others, other_document = judge(mutated.edited(manifest), trial)
         tenants.charge_for_trial(facts)
-        if any(other.outcome in (Outcome.TIMEOUT, Outcome.FAILED_READ) for other in others):
+        if any(other.outcome in INCONCLUSIVE for other in others):
             raise _Inconclusive
         return _shared(findings, document, others, other_document)
 
     def with_cause(index: int, finding: Finding) -> Finding:
-        if finding.outcome not in _ABOUT_THE_OBJECT or index in found_after(0):
+        if finding.outcome not in ABOUT_THE_OBJECT or index in found_after(0):
             return finding
         absent, present = 0, len(done)
         while present - absent > 1:

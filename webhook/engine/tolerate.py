@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from webhook.engine.precedents import identity_of, with_precedent
 from webhook.engine.request import CREATE, Facts
-from webhook.engine.verdict import Finding, Outcome
+from webhook.engine.verdict import ABOUT_THE_OBJECT, Finding, Outcome
 from webhook.kinds.origins import SetBy
 from webhook.paths import PathNamer, starts_with
 from webhook.policy.model import DENY, WARN, weaker
@@ -16,9 +16,6 @@ from webhook.scheduling.flavors import KUEUE
 from webhook.scheduling.markers import Preemption
 from webhook.workload import footprints, updates
 from webhook.workload.model import Workload
-
-# A timeout or a failed read says nothing about the object, so it neither needs a precedent nor is one.
-_ABOUT_THE_OBJECT = (Outcome.VIOLATION, Outcome.ERROR)
 
 
 class Judged(NamedTuple):
@@ -127,7 +124,7 @@ def _with_parents_precedents(
 
         def is_covered(finding: Finding) -> bool:
             # With the whole spec admitted, so are the items that a rule did not get to.
-            outcomes = (*_ABOUT_THE_OBJECT, Outcome.CUT_SHORT)
+            outcomes = (*ABOUT_THE_OBJECT, Outcome.CUT_SHORT)
             is_about_object = finding.outcome in outcomes and not finding.inputs.compares
             return is_about_object and (allowance.covers_metadata or not _may_depend_on_metadata(finding))
 
@@ -152,7 +149,8 @@ def _excused(judged: Judged, other: Judged, reason: str, excuses_fieldless: Call
     findings = list(judged.findings)
     denials = {index: finding for index, finding in enumerate(findings) if finding.action == DENY}
     eligible = {index: finding for index, finding in denials.items() if finding.path or excuses_fieldless(finding)}
-    precedents = [found for found in other.findings if found.action == DENY and found.outcome in _ABOUT_THE_OBJECT]
+    # A timeout or a failed read says nothing about the object, so it neither needs a precedent nor is one.
+    precedents = [found for found in other.findings if found.action == DENY and found.outcome in ABOUT_THE_OBJECT]
     for index in with_precedent(eligible, judged.workload.defaulted, precedents, other.workload.defaulted):
         findings[index] = _tolerated(findings[index], reason)
     return findings
@@ -166,7 +164,7 @@ def _without_blame_for_additions(judged: Judged, plain: Judged, policies: Collec
     reason = f"{child.controller_title} adds this, and the policy does not cover the {child.kind.name}"
 
     def is_from_additions(finding: Finding) -> bool:
-        is_candidate = finding.policy in policies and finding.outcome in _ABOUT_THE_OBJECT
+        is_candidate = finding.policy in policies and finding.outcome in ABOUT_THE_OBJECT
         return is_candidate and identity_of(finding, namer) not in found_without_additions
 
     return [_tolerated(finding, reason) if is_from_additions(finding) else finding for finding in judged.findings]

@@ -24,6 +24,11 @@ class Outcome(enum.Enum):
     CUT_SHORT = "a rule found so much that it was not run on its remaining items"
 
 
+ABOUT_THE_OBJECT = (Outcome.VIOLATION, Outcome.ERROR)
+# These say nothing about the object, and a review that has one may have missed findings.
+INCONCLUSIVE = (Outcome.TIMEOUT, Outcome.FAILED_READ)
+
+
 class Finding(NamedTuple):
     policy: str
     rule: str

@@ -52,4 +52,4 @@ def _less_skipped(policy: Policy, waiver: Waiver) -> Policy:
     others = tuple(mutation for mutation in policy.mutations if mutation.name != waiver.rule)
     if len(others) < len(policy.mutations):
         return policy._replace(mutations=others)
-    return policy._replace(mutations=(), applies_preemption_mode=False)
+    return policy.without_mutations()

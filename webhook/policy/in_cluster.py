@@ -9,7 +9,7 @@ from webhook.policy import api_servers, tenants
 from webhook.policy.api_servers import ADMISSION_POLICIES, BINDINGS
 from webhook.policy.loading import BUILTIN_FOLDER
 from webhook.policy.model import Policy
-from webhook.policy.resources import NAMESPACED_POLICIES, POLICIES, Loaded, load_resource, title_of
+from webhook.policy.resources import NAMESPACED_POLICIES, POLICIES, Loaded, Version, load_resource, title_of
 from webhook.policy.ruleset import RuleSet
 
 RESOURCES = (POLICIES, NAMESPACED_POLICIES, ADMISSION_POLICIES, BINDINGS)
@@ -28,8 +28,12 @@ class Standing(NamedTuple):
     warnings: Sequence[str] = ()
 
     @property
+    def in_force(self) -> Version | None:
+        return self.loaded.in_force if self.loaded else None
+
+    @property
     def policy(self) -> Policy | None:
-        return self.loaded.in_force.policy if self.loaded and self.loaded.in_force else None
+        return self.in_force.policy if self.in_force else None
 
 
 class Merged(NamedTuple):

@@ -173,6 +173,9 @@ class Policy(NamedTuple):
     def mutates(self) -> bool:
         return bool(self.mutations) or self.applies_preemption_mode
 
+    def without_mutations(self) -> "Policy":
+        return self._replace(mutations=(), applies_preemption_mode=False)
+
     def id_of(self, mutation: Mutation) -> str:
         """What the record of a mutated object calls the mutation."""
         return f"{self.name}/{mutation.name}"

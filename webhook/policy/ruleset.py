@@ -56,10 +56,6 @@ class Withheld(NamedTuple):
     action: str
 
 
-def _without_mutations(bound: BoundPolicy) -> BoundPolicy:
-    return bound._replace(policy=bound.policy._replace(mutations=(), applies_preemption_mode=False))
-
-
 def _replaced(bound: BoundPolicy, policy: Policy) -> BoundPolicy:
     """A ValidatingAdmissionPolicy of the cluster may have the name of a Policy."""
     return bound._replace(policy=policy) if (bound.policy.name, bound.policy.binding) == (policy.name, "") else bound
@@ -93,7 +89,7 @@ class Settings:
             bound = BoundPolicy(configured, params, strongest_allowed(policy, own), own.get("projectPods", True))
             if policy.mutates and own.get("mutations", APPLY) != APPLY:
                 withheld.append(Withheld(bound, own["mutations"]))
-                bound = _without_mutations(bound)
+                bound = bound._replace(policy=configured.without_mutations())
             in_force.append(bound)
         return cls(in_force, kinds, config.preemption(overrides), withheld)
 

@@ -26,7 +26,7 @@ _OVERTAKEN = (HTTPStatus.NOT_FOUND, HTTPStatus.CONFLICT)
 def status_of(standing: Standing) -> Json:
     """All but the time of the condition's last transition."""
     generation = standing.manifest["metadata"].get("generation", 0)
-    version = standing.loaded.in_force if standing.loaded else None
+    version = standing.in_force
     ready = {"type": "Ready", "status": str(not standing.problems), "reason": standing.reason}
     status: Json = {
         "observedGeneration": generation,
@@ -43,7 +43,7 @@ def status_of(standing: Standing) -> Json:
 
 
 def _message(standing: Standing) -> str:
-    version = standing.loaded.in_force if standing.loaded else None
+    version = standing.in_force
     if not standing.problems:
         state = (
             "loaded" if version is None or version.policy.enabled else "loaded, but off unless Config switches it on"

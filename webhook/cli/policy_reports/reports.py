@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from webhook.cli.policy_reports.entries import RESULTS, SOURCE, entries_of, within_limit
 from webhook.cluster.interface import Resource
-from webhook.engine.verdict import Outcome
+from webhook.engine.verdict import INCONCLUSIVE
 from webhook.offline.simulator import WriteResult
 from webhook.paths import Json
 
@@ -68,5 +68,5 @@ def report_on(outcome: WriteResult, reporter: str) -> Report | None:
     scope = {"apiVersion": outcome.object["apiVersion"], "kind": outcome.object["kind"]}
     scope |= {key: metadata[key] for key in ("namespace", "name", "uid") if key in metadata}
     entries = entries_of(name_of(reporter, scope["uid"]), outcome.findings, outcome.unchecked)
-    is_partial = any(finding.outcome in (Outcome.TIMEOUT, Outcome.FAILED_READ) for finding in outcome.findings)
+    is_partial = any(finding.outcome in INCONCLUSIVE for finding in outcome.findings)
     return Report(reporter, scope, entries, is_partial)

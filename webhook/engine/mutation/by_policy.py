@@ -33,8 +33,9 @@ class BoundMutation(NamedTuple):
         return settings.covers(self.bound, Route(kind.resource, CREATE))
 
 
-def mutations_for(settings: Settings, *kinds: Kind) -> Iterator[BoundMutation]:
-    """The mutations that are about any of these kinds, in the order in which they run."""
+def mutations_for(workload: Workload, settings: Settings) -> Iterator[BoundMutation]:
+    """The mutations that are about its kind or its child's, in the order in which they run."""
+    kinds = [workload.kind, workload.becomes.kind] if workload.kind.child else [workload.kind]
     for bound in settings.mutating:
         for mutation in bound.policy.mutations:
             candidate = BoundMutation(bound, mutation)

@@ -41,7 +41,7 @@ def mutate_new_child(written: Workload, parent: Workload, facts: Facts, report: 
             child = child.edited(spot.with_spot_affinity(child, facts.settings.preemption))
         child = child.edited(spot.with_spot_tolerations(child, facts.settings.preemption))
         child = child.edited(with_value(child.manifest, MODE_ANNOTATION, chosen_modes(parent).get(None)))
-    may_be_mutated = any(mutations_for(facts.settings, parent.kind, child.kind)) or bool(parent.record.mutations)
+    may_be_mutated = any(mutations_for(parent, facts.settings)) or bool(parent.record.mutations)
     record = recording.record_of_creation(written, child, facts, may_be_mutated, updates.rendered_hashes(child))
     return applied.write(child.manifest, record)
 
@@ -51,7 +51,7 @@ def _after_mutations(child: Json, parent: Workload, facts: Facts, report: Report
     is_recorded = parent.record.admitted is not None
     already_run = {mutation.by for mutation in parent.record.mutations} if is_recorded else set()
     child = footprints.with_recorded_edits(child, parent.record.mutations) if is_recorded else child
-    for which in mutations_for(facts.settings, parent.kind, parent.becomes.kind):
+    for which in mutations_for(parent, facts.settings):
         # A tenant's mutation runs when a user creates the parent, and never on a controller's write.
         if which.id in already_run or which.bound.policy.namespace:
             continue

@@ -8,7 +8,7 @@ from collections import Counter
 from collections.abc import Callable, Hashable, Iterator
 from typing import Any, NamedTuple
 
-from webhook.apiserver.list_keys import LIST_KEYS
+from webhook.apiserver.list_keys import KEY_DEFAULTS, LIST_KEYS
 from webhook.edits import without_edits
 from webhook.engine.mutation.by_policy import BoundMutation, mutations_for, without_mutations
 from webhook.engine.report import Report, finding_of
@@ -41,8 +41,7 @@ class _Repeat(NamedTuple):
 def mutated_without_clashes(
     written: Workload, facts: Facts, mutate: Callable[[Facts], tuple[Json, Report]]
 ) -> tuple[Json, Report]:
-    kinds = [written.kind, *([written.becomes.kind] if written.kind.child else [])]
-    in_force = {which.id: which for which in mutations_for(facts.settings, *kinds)}
+    in_force = {which.id: which for which in mutations_for(written, facts.settings)}
     clashes = Report()
     while True:
         manifest, report = mutate(facts)
@@ -119,4 +118,4 @@ def _repeats(value: Any, path: Path) -> Iterator[_Repeat]:
 
 
 def _key_of(item: Json, fields: tuple[str, ...]) -> tuple[Hashable, ...]:
-    return tuple(hashable(item.get(field, "TCP" if field == "protocol" else None)) for field in fields)
+    return tuple(hashable(item.get(field, KEY_DEFAULTS.get(field))) for field in fields)

@@ -3,16 +3,15 @@
 from collections.abc import Hashable, Iterator
 from typing import Any
 
-from webhook.apiserver.list_keys import LIST_KEYS
+from webhook.apiserver.list_keys import KEY_DEFAULTS, LIST_KEYS
 from webhook.apiserver.merging import LISTS_OF_MERGED_ITEMS, RESOURCE_FIELDS, WHOLE_MAPS, is_whole_item
 from webhook.apiserver.resources import amounts_of
 from webhook.cel import EvalError, Record
 from webhook.cel.values import type_name
 from webhook.engine.mutation.json_patch import Patch, deep_copy
-from webhook.paths import Json, Path, format_pointer, hashable, lookup
+from webhook.paths import Json, Path, format_pointer, hashable, lookup, pointer_parts
 from webhook.workload.model import Workload, lazy
 
-_DEFAULT_KEYS = {"protocol": "TCP"}
 _TEMPLATE_FIELDS = ("metadata", "spec")
 
 
@@ -51,9 +50,9 @@ class Defaulter:
         if type(pointer) is not str:
             raise EvalError("defaults needs items that have a pointer, such as those of workload.pods or .containers")
         path: Path = ()
-        for part in pointer.split("/")[1:]:
+        for part in pointer_parts(pointer):
             is_index = type(lookup(self._document, path)) is list and part.isdecimal() and len(part) < 10
-            path += (int(part) if is_index else part.replace("~1", "/").replace("~0", "~"),)
+            path += (int(part) if is_index else part,)
         if not pointer.startswith("/") or type(lookup(self._document, path)) is not dict:
             raise EvalError(f"cannot put defaults at {pointer}: the object has no map there")
         return path
@@ -109,7 +108,7 @@ def _fill_list(items: list[Any], defaults: list[Any], path: Path) -> Iterator[Js
         return
     indexes = {_key_of(item, field): index for index, item in enumerate(items) if type(item) is dict}
     for default in defaults:
-        if missing := [key for key in LIST_KEYS[field] if default.get(key) is None and key not in _DEFAULT_KEYS]:
+        if missing := [key for key in LIST_KEYS[field] if default.get(key) is None and key not in KEY_DEFAULTS]:
             raise EvalError(f"each item of {field} in the defaults needs {missing[0]}")
         if _key_of(default, field) not in indexes and not is_whole_item(default, path):
             continue
@@ -122,7 +121,7 @@ def _fill_list(items: list[Any], defaults: list[Any], path: Path) -> Iterator[Js
 
 
 def _key_of(item: Json, field: str) -> Hashable:
-    values = [item.get(key) or _DEFAULT_KEYS.get(key) for key in LIST_KEYS[field]]
+    values = [item.get(key) or KEY_DEFAULTS.get(key) for key in LIST_KEYS[field]]
     if field == "volumeMounts":
         # A mount at /dev/shm would hide one at /dev/shm/.
         return str(values[0]).rstrip("/")

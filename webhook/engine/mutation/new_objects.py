@@ -18,7 +18,7 @@ _QUEUE = ("metadata", "labels", QUEUE_LABEL)
 
 def mutate_new_object(written: Workload, facts: Facts, report: Report) -> Json:
     """Each mutation sees the result of those before it, and one that fails changes nothing."""
-    mutations = list(mutations_for(facts.settings, written.kind))
+    mutations = list(mutations_for(written, facts.settings))
     original = written.edited(without_earlier_mutations(written.manifest, written, [which.id for which in mutations]))
     workload, done = original.edited(original.spelt_out), []
     for which in mutations:

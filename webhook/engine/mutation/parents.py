@@ -38,7 +38,7 @@ class _Mutated(NamedTuple):
 
 def mutate_new_parent(written: Workload, facts: Facts, report: Report) -> Json:
     renderer = written.becomes.renderer
-    mutations = list(mutations_for(facts.settings, written.kind, written.becomes.kind))
+    mutations = list(mutations_for(written, facts.settings))
     # The entries are set aside, so that nothing written in our name or in Kueue's hides the pods from a mutation.
     bare = renderer.without_entries(written.checked, ALL_PATCHERS)
     original = written.edited(without_earlier_mutations(bare, written, [which.id for which in mutations]))

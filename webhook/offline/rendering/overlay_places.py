@@ -11,7 +11,7 @@ from webhook.documents import reading
 from webhook.documents.document import Document, InputError, Place, Source
 from webhook.offline.rendering.builds import Settings
 from webhook.offline.rendering.kustomizations import Kustomization, Patch
-from webhook.paths import Json, Path, item_name, lookup
+from webhook.paths import Json, Path, item_name, lookup, pointer_parts
 
 _NAME = ("metadata", "name")
 
@@ -174,7 +174,7 @@ def _places_in_operations(document: Document, manifest: Json, path: Path) -> Ite
         pointer = lookup(operation, ("path",))
         if type(pointer) is not str or operation.get("op") == "test":
             continue
-        tokens = [token.replace("~1", "/").replace("~0", "~") for token in pointer.split("/")[1:]]
+        tokens = pointer_parts(pointer)
         # `-` stands for the end of a list, wherever that was.
         if not all(token in (str(step), "-") for token, step in zip(tokens, path, strict=False)):
             continue
