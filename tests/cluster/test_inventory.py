@@ -24,7 +24,7 @@ ACCOUNT = "system:serviceaccount:traingate:traingate"
 QUEUE = 'metadata.labels["kueue.x-k8s.io/queue-name"]'
 GPUS = f'{POD}.containers[0].resources.limits["nvidia.com/gpu"]'
 SETTINGS = {"nodes": {"fixed": True}, "overrides": [{"namespaces": ["strict"], "cannotStart": "Deny"}]}
-QUICK = Timing(watch=2, absent_pause=0.2, optional_pause=0.2)
+QUICK = Timing(watch=2, kept_if_refused=0, absent_pause=0.2, optional_pause=0.2)
 _numbers = itertools.count()
 
 
@@ -154,8 +154,8 @@ def test_secrets_and_accounts_arrive_without_their_content_and_keep_only_their_n
                 arrived.extend(page["items"])
                 yield page
 
-        def watch_metadata(self, *arguments):
-            for event in super().watch_metadata(*arguments):
+        def watch(self, *arguments):
+            for event in super().watch(*arguments):
                 arrived.append(event["object"])
                 yield event
 

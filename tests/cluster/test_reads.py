@@ -76,8 +76,8 @@ def test_a_watch_whose_version_has_expired_lists_again(bare_cluster):
     expiries = []
 
     class Behind(Api):
-        def watch(self, path, version, seconds):
-            for event in super().watch(path, version if expiries else "1", seconds):
+        def watch(self, path, version, *more):
+            for event in super().watch(path, version if expiries else "1", *more):
                 expiries.extend([event["object"]["code"]] if event["type"] == "ERROR" else [])
                 yield event
 

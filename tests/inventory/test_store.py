@@ -6,7 +6,7 @@ import pytest
 from webhook.cluster.files import FileCluster
 from webhook.cluster.interface import NamespacedName
 from webhook.cluster.inventory import NotedInventory
-from webhook.cluster.store import Store, pack
+from webhook.cluster.store import Budget, Store, pack
 from webhook.cluster.trimming import keeping
 
 A, B = NamespacedName("ml", "a"), NamespacedName("ml", "b")
@@ -37,7 +37,7 @@ def test_an_index_lasts_until_something_kept_changes():
     store.put(A, pack({"n": 1}))
     first = store.index(list)
     store.put(A, pack({"n": 1}))
-    store.replace({"ml": {"a": pack({"n": 1})}})
+    store.replace([(A, pack({"n": 1}))])
     store.remove(B)
     assert store.index(list) is first
     store.put(B, pack({"n": 2}))
@@ -53,6 +53,55 @@ def test_what_a_reader_holds_does_not_change():
     store.put(B, pack({}))
     store.remove(A)
     assert (dict(held), dict(store.objects("ml"))) == ({"a": {"n": 1}}, {"b": {}})
+
+
+def entries(namespace, count, size=1000):
+    return [(NamespacedName(namespace, f"n{number}"), pack({"a": "x" * size})) for number in range(count)]
+
+
+def one_by_one(store, given):
+    for entry in given:
+        store.put(*entry)
+
+
+@pytest.mark.parametrize("fill", [Store.replace, one_by_one])
+def test_a_namespace_past_its_budget_is_not_held_even_in_part(fill):
+    store = Store(Budget(10_000, 100_000))
+    fill(store, entries("full", 20) + entries("ml", 2) + entries("", 200))
+    assert (store.objects("full"), store.items("full"), store.items(), store.over_budget) == (
+        None,
+        None,
+        None,
+        ["full"],
+    )
+    assert (len(store.objects("ml")), len(store.objects("")), len(store.entries())) == (2, 200, 202)
+
+
+@pytest.mark.parametrize("fill", [Store.replace, one_by_one])
+def test_when_all_namespaces_together_are_too_much_the_largest_go(fill):
+    store = Store(Budget(10_000, 20_000))
+    fill(store, [entry for name, count in (("a", 8), ("b", 7), ("c", 6), ("d", 1)) for entry in entries(name, count)])
+    assert store.over_budget == ["a"]
+
+
+def test_many_small_objects_count_too_and_rewriting_one_does_not():
+    store = Store(Budget(10_000, 20_000))
+    for size in range(1000, 1100):
+        store.put(*entries("edited", 1, size)[0])
+        store.put(A, pack({"a": "x" * size}))
+        store.remove(A)
+    one_by_one(store, entries("many", 100, size=0))
+    assert store.over_budget == ["many"]
+
+
+def test_a_namespace_comes_back_only_whole():
+    store = Store(Budget(10_000, 20_000))
+    store.replace(entries("ml", 20))
+    store.put(A, pack({}))
+    store.replace_namespace("ml", rest := iter(entries("ml", 20)))
+    assert (store.objects("ml"), bool(list(rest))) == (None, True)
+    store.replace_namespace("ml", entries("ml", 3))
+    assert list(store.objects("ml")) == ["n0", "n1", "n2"]
 
 
 def test_threads_that_want_one_index_build_it_once():

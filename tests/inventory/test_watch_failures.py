@@ -114,20 +114,45 @@ def test_retry_after_is_heeded(api, answers, refusal):
     assert all(7 < pause < 8 for pause in pauses_of(Mirror(api, NAMESPACES), 3))
 
 
-@pytest.mark.parametrize(
-    ("verb", "status", "lines"), [("list", 404, []), ("list", 403, ["INFO"]), ("watch", 403, ["INFO"])]
-)
-def test_an_optional_kind_that_is_absent_or_forbidden_is_no_fault(api, answers, logged, verb, status, lines):
-    answers[verb] = status, {"message": "no"}, {}
+@pytest.mark.parametrize(("status", "lines"), [(404, []), (403, ["INFO"])])
+def test_an_optional_kind_that_is_absent_or_was_never_granted_is_no_fault(api, answers, logged, status, lines):
+    answers["list"] = status, {"message": "no"}, {}
     mirror = Mirror(api, NODES, is_optional=True)
-    assert min(pauses_of(mirror, 4)) >= 60
-    assert (mirror.is_visible, mirror.is_stale, logged()) == (False, False, lines)
+    pauses = pauses_of(mirror, 14)
+    assert (pauses[0] <= 0.1, pauses[-1] >= 60) == (True, True)
+    assert (mirror.is_visible, mirror.is_stale, mirror.is_unavailable, logged()) == (False, False, True, lines)
 
 
-def test_an_optional_kind_whose_watch_fails_for_long_cannot_be_seen(api, answers):
-    answers["watch"] = 500, {}, {}
-    pauses_of(mirror := Mirror(api, NODES, is_optional=True, timing=Timing(trusted=0)), 1)
-    assert (mirror.is_visible, mirror.is_stale) == (False, True)
+def after_one_list(api, answers, status, timing):
+    """A mirror whose first list worked, and whose later calls all got that status."""
+    answers["watch"] = status, {"message": "no"}, {}
+
+    def trim(item):
+        answers["list"] = answers["watch"]
+        return item
+
+    mirror = Mirror(api, NODES, trim, is_optional=True, timing=timing)
+    return mirror, pauses_of(mirror, 12)
+
+
+@pytest.mark.parametrize("status", [401, 403, 404, 500, 503])
+def test_a_copy_outlasts_whatever_a_restarting_api_server_answers(api, answers, logged, status):
+    mirror, pauses = after_one_list(api, answers, status, Timing(trusted=0))
+    assert (mirror.is_visible, mirror.is_stale, logged()) == (True, True, ["WARNING"])
+    assert mirror.get("", "a")
+    assert max(pauses) <= 5
+
+
+@pytest.mark.parametrize(("status", "timing"), [(403, Timing(kept_if_refused=0)), (500, Timing(trusted=0, kept=0))])
+def test_a_copy_that_is_too_old_cannot_be_seen_and_the_log_says_so(api, answers, logged, status, timing):
+    mirror, _ = after_one_list(api, answers, status, timing)
+    assert (mirror.is_visible, mirror.is_stale, mirror.is_unavailable) == (False, True, False)
+    assert logged() == ["WARNING", "ERROR"]
+
+
+def test_a_kind_that_stays_away_is_taken_to_be_uninstalled(api, answers):
+    mirror, _ = after_one_list(api, answers, 404, Timing(kept_if_refused=0))
+    assert (mirror.is_visible, mirror.is_stale, mirror.is_unavailable) == (False, False, True)
 
 
 def test_a_stale_copy_serves_only_while_the_api_server_cannot_answer(api, answers):

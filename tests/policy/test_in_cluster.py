@@ -8,7 +8,7 @@ from tests.manifests import TTL, admission_policy, config, edit, jobset, namespa
 from tests.reviewing import review, rules, summary
 from webhook.policy.in_cluster import RESOURCES, ClusterPolicies, with_cluster_policies
 from webhook.policy.loading import Sources, load
-from webhook.policy.ruleset import RuleSet
+from webhook.policy.ruleset import Missing, RuleSet
 from webhook.server.policy_status import status_of
 
 NEVER = [{"name": "never", "expression": "false"}]
@@ -137,6 +137,6 @@ def test_one_that_traingate_cannot_run_denies_nothing():
 
 def test_until_they_are_read_a_new_job_must_try_again_and_a_running_one_can_stop():
     files = rules()
-    starting = RuleSet(files.policies, files.kinds, missing="not read yet")
+    starting = RuleSet(files.policies, files.kinds, missing={"": Missing("not read yet; try again", is_temporary=True)})
     assert [finding.message for finding in review(jobset(), starting).findings] == ["not read yet; try again"]
     assert review(jobset({"spec.suspend": True}), starting, old=jobset()).allowed

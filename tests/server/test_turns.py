@@ -1,12 +1,14 @@
 """Who computes next, and who is refused."""
 
 import contextlib
+import math
 import threading
 import time
 
 import pytest
 
 from sandbox.processes import wait_for
+from webhook.cluster.interface import ReadFailed
 from webhook.deadline import OutOfTime
 from webhook.server.lanes import Lane, Overloaded, Sender
 from webhook.server.turns import LARGE, Turn, Turns
@@ -95,9 +97,7 @@ def test_a_review_that_proves_heavy_moves_to_the_slow_lane():
     turns = Turns()
     with turn(turns) as own:
         assert (is_free(turns.quick), is_free(turns.slow)) == (False, True)
-        until = time.thread_time() + 0.1
-        while time.thread_time() < until:
-            own.check()
+        compute(own, 0.1)
         assert (is_free(turns.quick), is_free(turns.slow)) == (True, False)
     assert is_free(turns.slow)
 
@@ -117,8 +117,42 @@ def test_others_compute_while_a_review_waits_for_the_api_server():
         assert not is_free(turns.quick)
 
 
-def test_a_review_ends_before_its_timeout_and_frees_its_lane():
+def compute(own, seconds):
+    until = time.thread_time() + seconds
+    while time.thread_time() < until:
+        own.check()
+
+
+def test_a_review_that_uses_its_time_up_ends_before_its_timeout_and_frees_its_lane():
     turns = Turns()
-    with pytest.raises(OutOfTime), turn(turns, timeout=10, age=9.5) as own:
+    with pytest.raises(OutOfTime), turn(turns, timeout=1) as own:
+        # However busy the machine is, it gets to compute for its share.
+        own.rules_end = math.inf
+        compute(own, 0.35)
+        own.rules_end = 0
+        compute(own, 0.05)
+    assert is_free(turns.quick)
+    assert is_free(turns.slow)
+
+
+def test_a_review_whose_time_went_to_others_is_refused_as_overloaded():
+    turns = Turns()
+    with pytest.raises(Overloaded), Turn(turns, KUEUE, 1, 10, time.monotonic() - 9.5) as own:
         own.check()
     assert is_free(turns.quick)
+
+
+def test_a_read_that_was_left_no_time_is_not_blamed_on_the_api_server():
+    turns = Turns()
+    for age, error in ((7, Overloaded), (0, ReadFailed)):
+        with pytest.raises(error), Turn(turns, KUEUE, 1, 10, time.monotonic() - age), turns.waiting():
+            raise ReadFailed("it timed out")
+
+
+@pytest.mark.parametrize(("backlog", "age"), [(6, 0), (0, 5)])
+def test_a_worker_that_is_behind_refuses_users_at_once_and_still_serves_controllers(backlog, age):
+    turns = Turns(lambda: backlog)
+    with pytest.raises(Overloaded), turn(turns, timeout=10, age=age):
+        pass
+    with Turn(turns, KUEUE, 1, 10, time.monotonic() - age):
+        assert not is_free(turns.quick)

@@ -3,7 +3,7 @@
 import contextlib
 import functools
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 from urllib.parse import quote, urlencode
 
@@ -12,13 +12,16 @@ import urllib3
 
 from webhook import __version__
 from webhook.cluster.credentials import Credentials
-from webhook.cluster.interface import AnswerTooLarge, ReadFailed, Resource
+from webhook.cluster.interface import AnswerTooLarge, ReadFailed, Resource, Selection
 from webhook.cluster.kubeconfig import NoCredentials
 from webhook.cluster.logins import Login
 from webhook.paths import Json
 
-# A page is parsed whole, and a process keeps the memory that its largest page took.
-_PAGE_SIZE = 50
+# A page is parsed whole, and a process keeps the memory that its largest page took. One object can have a megabyte, so
+# a page that has too many bytes is asked for again with fewer objects.
+_PAGE_OBJECTS, _PAGE_BYTES = 50, 2**20
+# These would otherwise end a value in a field selector.
+_ESCAPES = str.maketrans({character: "\\" + character for character in "\\,="})
 # An API server answers so when it is busy, or is still filling its cache of a kind that nobody had asked for.
 TOO_MANY_REQUESTS = 429
 _UNAUTHORIZED = 401
@@ -50,6 +53,19 @@ def path_of(resource: Resource, version: str, namespace: str = "", name: str = "
     root = f"/apis/{resource.group}/{version}" if resource.group else f"/api/{version}"
     scope = f"/namespaces/{quote(namespace, safe='')}" if namespace and resource.namespaced else ""
     return f"{root}{scope}/{resource.plural}" + (f"/{quote(name, safe='')}" if name else "")
+
+
+def list_path(resource: Resource, version: str, selection: Selection) -> str:
+    """Where the selected objects are listed and watched."""
+    by_name = selection.name and f"metadata.name={selection.name.translate(_ESCAPES)}"
+    query = {"fieldSelector": by_name, "labelSelector": selection.labels}
+    return _with_query(path_of(resource, version, selection.namespace), query)
+
+
+def _with_query(path: str, query: Mapping[str, object]) -> str:
+    """Leaves out the parameters that are empty."""
+    encoded = urlencode({key: value for key, value in query.items() if value})
+    return f"{path}{'&' if '?' in path else '?'}{encoded}" if encoded else path
 
 
 class Api:
@@ -121,85 +137,85 @@ class Api:
             raise ReadFailed(f"the API server did not answer {what}: {cause}") from None
 
     def call(
-        self, method: str, path: str, deadline: float, body: Any = None, content_type: str = _JSON, accept: str = _JSON
+        self,
+        method: str,
+        path: str,
+        deadline: float,
+        body: Any = None,
+        content_type: str = _JSON,
+        accept: str = _JSON,
+        max_bytes: int | None = None,
     ) -> Json:
+        """Raises AnswerTooLarge as soon as the answer is longer than `max_bytes`."""
+
+        def call_once() -> Json:
+            with self._open(method, path, deadline, body, content_type, accept) as response:
+                return _body(response, deadline, max_bytes)
+
         try:
-            return self._call_patiently(method, path, deadline, body, content_type, accept)
+            with self.waiting():
+                return _patiently(call_once, deadline)
         except ReadFailed as error:
             if self._failures is not None:
                 self._failures.append(error)
             raise
 
-    def _call_patiently(
-        self, method: str, path: str, deadline: float, body: Any, content_type: str, accept: str
-    ) -> Json:
-        pause = 0.05
-        with self.waiting():
-            while True:
-                try:
-                    return self._call_once(method, path, deadline, body, content_type, accept)
-                except Refused as error:
-                    if error.status != TOO_MANY_REQUESTS or time.monotonic() + pause > deadline:
-                        raise
-                    # A review has only seconds, and cannot always wait for as long as the server would like.
-                    asked = min(error.retry_after, (deadline - time.monotonic()) / 4)
-                time.sleep(max(pause, asked))
-                pause = min(2 * pause, _MAX_PAUSE)
-
-    def _call_once(self, method: str, path: str, deadline: float, body: Any, content_type: str, accept: str) -> Json:
-        with self._open(method, path, deadline, body, content_type, accept) as response:
-            return _body(response, deadline)
-
-    def get_at_most(self, path: str, deadline: float, max_bytes: int) -> Json:
-        """One call, which is given up as soon as its answer is too long."""
-        with self.waiting(), self._open("GET", path, deadline) as response:
-            return _body(response, deadline, max_bytes)
-
-    def get(self, path: str, deadline: float, accept: str = _JSON) -> Json | None:
+    def get(self, path: str, deadline: float, accept: str = _JSON, max_bytes: int | None = None) -> Json | None:
         """None if the object, or its whole kind, does not exist."""
         try:
-            return self.call("GET", path, deadline, accept=accept)
+            return self.call("GET", path, deadline, accept=accept, max_bytes=max_bytes)
         except Refused as error:
             if error.status != 404:
                 raise
             return None
 
-    def pages(
-        self,
-        path: str,
-        deadline: float,
-        size: int = _PAGE_SIZE,
-        only_metadata: bool = False,
-        selector: str = "",
-        fields: str = "",
-    ) -> Iterator[Json]:
+    def pages(self, path: str, deadline: float, only_metadata: bool = False) -> Iterator[Json]:
         """The pages of a list. There are none if the kind is not installed."""
-        query = {key: value for key, value in (("labelSelector", selector), ("fieldSelector", fields)) if value}
         accept = _METADATA_LIST if only_metadata else _JSON
-        while page := self.get(f"{path}?{urlencode(query | {'limit': size})}", deadline, accept):
+        limit, token = _PAGE_OBJECTS, ""
+        while True:
+            address = _with_query(path, {"limit": limit, "continue": token})
+            try:
+                page = self.get(address, deadline, accept, _PAGE_BYTES if limit > 1 else None)
+            except AnswerTooLarge:
+                limit = max(limit // 8, 1)
+                continue
+            if page is None and token:
+                raise ReadFailed(f"the API server stopped serving {path.partition('?')[0]} in the middle of the list")
+            if page is None:
+                return
             # The items of a built-in kind's list come without their kind.
             identity = {"apiVersion": page.get("apiVersion"), "kind": str(page.get("kind")).removesuffix("List")}
             yield page | {"items": [identity | item for item in page.get("items") or ()]}
             if not (token := page["metadata"].get("continue")):
                 return
-            query |= {"continue": token}
+            if limit < _PAGE_OBJECTS and len(orjson.dumps(page)) < _PAGE_BYTES // 4:
+                limit = min(2 * limit, _PAGE_OBJECTS)
 
-    def watch(self, path: str, version: str, seconds: int) -> Iterator[Json]:
+    def watch(self, path: str, version: str, seconds: int, only_metadata: bool = False) -> Iterator[Json]:
         """Events after `version`, until the server ends the watch."""
-        return self._events(path, version, seconds, _JSON)
-
-    def watch_metadata(self, path: str, version: str, seconds: int) -> Iterator[Json]:
-        return self._events(path, version, seconds, _METADATA)
-
-    def _events(self, path: str, version: str, seconds: int, accept: str) -> Iterator[Json]:
-        query = urlencode(
-            {"watch": 1, "resourceVersion": version, "allowWatchBookmarks": "true", "timeoutSeconds": seconds}
-        )
-        with self._open("GET", f"{path}?{query}", time.monotonic() + seconds + 15, accept=accept) as response:
+        query = {"watch": 1, "resourceVersion": version, "allowWatchBookmarks": "true", "timeoutSeconds": seconds}
+        accept, deadline = _METADATA if only_metadata else _JSON, time.monotonic() + seconds + 15
+        with self._open("GET", _with_query(path, query), deadline, accept=accept) as response:
             pending = b""
             while chunk := response.read1(1 << 16):
                 *lines, pending = (pending + chunk).split(b"\n")
                 yield from map(orjson.loads, filter(None, lines))
+
+
+def _patiently(call: Callable[[], Json], deadline: float) -> Json:
+    """Calls again for as long as the API server says that it is too busy."""
+    pause = 0.05
+    while True:
+        try:
+            return call()
+        except Refused as error:
+            if error.status != TOO_MANY_REQUESTS or time.monotonic() + pause > deadline:
+                raise
+            # A review has only seconds, and cannot always wait for as long as the server would like.
+            asked = min(error.retry_after, (deadline - time.monotonic()) / 4)
+        time.sleep(max(pause, asked))
+        pause = min(2 * pause, _MAX_PAUSE)
 
 
 def _body(response: Any, deadline: float, max_bytes: int | None = None) -> Json:

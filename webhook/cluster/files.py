@@ -13,6 +13,7 @@ from webhook.cluster.interface import (
     NamespacedName,
     Resource,
     Right,
+    Selection,
     Unknown,
     spec_fields_of,
 )
@@ -77,6 +78,9 @@ class FileCluster:
     @property
     def revision(self) -> int:
         return 0
+
+    def why_blind(self, resource: Resource, namespace: str) -> str | None:
+        return self._fallback.inventory.why_blind(resource, namespace) if self._fallback else None
 
     def wait_for_change(self, revision: int, deadline: float) -> bool:
         return False
@@ -160,8 +164,9 @@ class FileCluster:
         return None
 
     def look_up(
-        self, resource: Resource, namespace: str, name: str, deadline: float, max_bytes: int | None = None
+        self, resource: Resource, selection: Selection, deadline: float, max_bytes: int | None = None
     ) -> list[Json]:
+        namespace, name, _ = selection
         # Without its CRD, an object of a cluster-scoped custom kind was taken to be in the default namespace.
         if name and resource.namespaced and not namespace and "." not in resource.group:
             return []
@@ -171,7 +176,7 @@ class FileCluster:
             if namespace in ("", key.namespace) and name in ("", key.name)
         }
         if self._fallback is not None and resource.plural != _NOT_SERVED and not (name and found):
-            for item in self._fallback.look_up(resource, namespace, name, deadline, max_bytes):
+            for item in self._fallback.look_up(resource, selection, deadline, max_bytes):
                 found.setdefault(NamespacedName.of(item), item)
         elif self._fallback is None and resource.identity not in self._whole_kinds and not (name and found):
             raise _none_given(resource.kind)

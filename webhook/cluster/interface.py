@@ -47,13 +47,28 @@ class NamespacedName(NamedTuple):
         return cls(str(namespace), str(lookup(item, ("metadata", "name"))))
 
 
+class Selection(NamedTuple):
+    """Some of the objects of a kind. A field that is empty leaves none out."""
+
+    namespace: str = ""
+    name: str = ""
+    # A label selector, as kubectl's `--selector` takes it.
+    labels: str = ""
+
+    def of(self, resource: Resource) -> "Selection":
+        """A namespace means nothing to a cluster-scoped kind."""
+        return self if resource.namespaced else self._replace(namespace="")
+
+    def includes(self, other: "Selection") -> bool:
+        return all(own in ("", others) for own, others in zip(self, other, strict=True))
+
+
 class Readable(NamedTuple):
-    """A kind that a policy looks up, or takes as params."""
+    """A kind that a policy looks up, or takes as params, and which of its objects the policy can ask for."""
 
     api_version: str
     kind: str
-    # The only namespace in which it does so, or empty.
-    namespace: str = ""
+    selection: Selection = Selection()
 
 
 _TRAINER = "trainer.kubeflow.org"
@@ -119,6 +134,9 @@ class Inventory(Protocol):
         `build` can go through the objects only once.
         """
 
+    def why_blind(self, resource: Resource, namespace: str) -> str | None:
+        """Why objects that it should see cannot be seen. None if the kind is not installed, or was never granted."""
+
     @property
     def revision(self) -> int:
         """A number that changes when an object does."""
@@ -143,9 +161,9 @@ class Cluster(Protocol):
         """None if the kind is not served."""
 
     def look_up(
-        self, resource: Resource, namespace: str, name: str, deadline: float, max_bytes: int | None = None
+        self, resource: Resource, selection: Selection, deadline: float, max_bytes: int | None = None
     ) -> list[Json]:
-        """For policies: the object of that name, or with no name all of them, in order. No namespace means any.
+        """For policies: the selected objects, in order. The selection's labels are a hint that spares reading others.
 
         A Secret has only its metadata. Raises AnswerTooLarge.
         """

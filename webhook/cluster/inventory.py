@@ -1,7 +1,7 @@
 """What a cluster holds, for saying why a job would never start.
 
 Unlike other reads, these never fail. A kind that is not installed, may not be read, or is not among the files simply
-cannot be seen, and nothing is then said about it.
+cannot be seen, and nothing is then said about it. If a fault is what hides it, the verdict lists that as unchecked.
 """
 
 import math
@@ -43,25 +43,44 @@ WORKLOAD_PRIORITY_CLASSES = Resource(*_KUEUE, "workloadpriorityclasses", "Worklo
 class NotedInventory:
     """One review's use of an inventory. It notes what could not be seen, for `traingate explain` to list."""
 
-    __slots__ = ("_deadline", "_inventory", "_patience", "unseen")
+    __slots__ = ("_blind_to", "_deadline", "_inventory", "_patience", "unseen")
 
     def __init__(self, inventory: Inventory, deadline: float = math.inf) -> None:
         self._inventory = inventory
         self._deadline = deadline
         self._patience = _PATIENCE_SECONDS
         self.unseen: set[Resource] = set()
+        # Those of them that should have been seen, each with the reason why it was not.
+        self._blind_to: dict[Resource, str] = {}
 
     def objects(self, resource: Resource, namespace: str = "") -> Mapping[str, Json] | None:
-        found = self._inventory.objects(resource, namespace if resource.namespaced else "")
+        namespace = namespace if resource.namespaced else ""
+        found = self._inventory.objects(resource, namespace)
         if found is None:
-            self.unseen.add(resource)
+            self._note_unseen(resource, namespace)
         return found
 
     def index(self, resource: Resource, build: Callable[[Iterable[Json]], T]) -> T | None:
         built = self._inventory.index(resource, build)
         if built is None:
-            self.unseen.add(resource)
+            self._note_unseen(resource, "")
         return built
+
+    def why_blind(self, resource: Resource, namespace: str) -> str | None:
+        return self._inventory.why_blind(resource, namespace)
+
+    def _note_unseen(self, resource: Resource, namespace: str) -> None:
+        self.unseen.add(resource)
+        if reason := self.why_blind(resource, namespace):
+            self._blind_to[resource] = reason
+
+    @property
+    def unchecked(self) -> list[str]:
+        """A sentence for each reason why the review had to do without something that it should have seen."""
+        kinds: dict[str, list[str]] = {}
+        for resource, reason in self._blind_to.items():
+            kinds.setdefault(reason, []).append(resource.plural)
+        return [f"{reason}, so the job was not compared with {', '.join(sorted(own))}" for reason, own in kinds.items()]
 
     @property
     def revision(self) -> int:

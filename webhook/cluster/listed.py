@@ -7,7 +7,7 @@ from typing import Any, TypeVar
 from webhook.cluster.api import Api, path_of
 from webhook.cluster.interface import NamespacedName, ReadFailed, Resource
 from webhook.cluster.inventory import Fields
-from webhook.cluster.trimming import METADATA_ONLY, keeping, page_size
+from webhook.cluster.trimming import METADATA_ONLY, keeping
 from webhook.paths import Json
 
 T = TypeVar("T")
@@ -41,6 +41,9 @@ class ListedInventory:
         built: T = self._indexes[resource, build]
         return built
 
+    def why_blind(self, resource: Resource, namespace: str) -> str | None:
+        return None
+
     def wait_for_change(self, revision: int, deadline: float) -> bool:
         return False
 
@@ -60,7 +63,7 @@ class ListedInventory:
             path = path_of(resource, version, namespace)
             listed: _ByNamespace = {}
             is_installed = False
-            for page in self._api.pages(path, deadline, page_size(resource), resource in METADATA_ONLY):
+            for page in self._api.pages(path, deadline, resource in METADATA_ONLY):
                 is_installed = True
                 for item in page["items"]:
                     key = NamespacedName.of(item)

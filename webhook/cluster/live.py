@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from webhook.cluster.api import Api, Refused, path_of
+from webhook.cluster.api import Api, list_path, path_of
 from webhook.cluster.interface import (
     CLUSTER_RUNTIMES,
     FLAVORS,
@@ -12,6 +12,7 @@ from webhook.cluster.interface import (
     ReadFailed,
     Resource,
     Right,
+    Selection,
 )
 from webhook.cluster.inventory import Fields
 from webhook.cluster.listed import ListedInventory
@@ -58,9 +59,9 @@ class LiveCluster:
             return copy
         try:
             return self._read(resource, namespace, name, deadline)
-        except ReadFailed as error:
+        except ReadFailed:
             # An outage of the API server passes, so an old copy is better than none. A withdrawn permission does not.
-            if isinstance(error, Refused) and error.is_about_rights:
+            if mirror.is_withdrawn:
                 raise
             return copy
 
@@ -75,10 +76,10 @@ class LiveCluster:
 
     def each(self, resource: Resource, namespace: str, deadline: float, labels: Json | None = None) -> Iterator[Json]:
         """The objects, read a page at a time so that a long list is never in memory at once."""
-        selector = ",".join(f"{key}={value}" for key, value in (labels or {}).items())
+        selection = Selection(namespace, labels=",".join(f"{key}={value}" for key, value in (labels or {}).items()))
         for version in resource.versions:
             installed = False
-            for page in self._api.pages(path_of(resource, version, namespace), deadline, selector=selector):
+            for page in self._api.pages(list_path(resource, version, selection), deadline):
                 installed = True
                 yield from page["items"]
             if installed:
@@ -92,9 +93,9 @@ class LiveCluster:
         return self.lookups.discovery.resource_of(api_version, kind, deadline)
 
     def look_up(
-        self, resource: Resource, namespace: str, name: str, deadline: float, max_bytes: int | None = None
+        self, resource: Resource, selection: Selection, deadline: float, max_bytes: int | None = None
     ) -> list[Json]:
-        return self.lookups.look_up(resource, namespace, name, deadline, max_bytes)
+        return self.lookups.look_up(resource, selection, deadline, max_bytes)
 
     def authorize(self, spec: Json, deadline: float) -> Json:
         return self._ask("authorization.k8s.io/v1", "SubjectAccessReview", {"spec": spec}, deadline)

@@ -2,15 +2,17 @@
 
 import logging
 import time
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from http import HTTPStatus
-from urllib.parse import urlencode
 
-from webhook.cluster.api import Api, Refused, path_of
+import orjson
+
+from webhook.cluster.api import Api, Refused, list_path
 from webhook.cluster.discovery import Discovery
-from webhook.cluster.interface import Forbidden, Readable, ReadFailed, Resource
+from webhook.cluster.interface import AnswerTooLarge, Forbidden, Readable, ReadFailed, Resource, Selection
 from webhook.cluster.mirror import Mirror
-from webhook.cluster.trimming import as_policies_see_it, has_secret_data, page_size
+from webhook.cluster.store import pack
+from webhook.cluster.trimming import as_policies_see_it, has_secret_data
 from webhook.paths import Json
 
 log = logging.getLogger("traingate")
@@ -18,30 +20,32 @@ log = logging.getLogger("traingate")
 _DISCOVERY_SECONDS = 2
 # How long a kind that could not be found is left alone. Reviews read it directly meanwhile.
 _PAUSE_SECONDS = 10
-# These would otherwise end a value in a field selector.
-_ESCAPES = str.maketrans({character: "\\" + character for character in "\\,="})
+# What a review may read in place of a copy. A namespace that is too large for the copy must not fill a worker this way.
+_MAX_DIRECT_BYTES = 16 * 2**20
 
 
 class LiveLookups:
     def __init__(self, api: Api) -> None:
         self._api = api
         self.discovery = Discovery(api)
-        # By resource and namespace. Reviews read this while `follow` runs, so it is replaced and never changed.
-        self._mirrors: dict[tuple[Resource, str], Mirror] = {}
+        # Reviews read this while `follow` runs, so it is replaced and never changed.
+        self.mirrors: dict[tuple[Resource, Selection], Mirror] = {}
         self._resources: dict[Readable, Resource] = {}
         self._next_discovery: dict[Readable, float] = {}
 
     def follow(self, wanted: Iterable[Readable]) -> None:
         """Watches these from now on, and no others. It is to be called again and again, as kinds may come later."""
         found = {readable: resource for readable in wanted if (resource := self._resource_of(readable))}
-        scopes = {(resource, readable.namespace if resource.namespaced else "") for readable, resource in found.items()}
-        scopes = {
-            (resource, namespace) for resource, namespace in scopes if not namespace or (resource, "") not in scopes
+        scopes = {(resource, readable.selection.of(resource)) for readable, resource in found.items()}
+        scopes -= {
+            (resource, own)
+            for resource, own in scopes
+            if any(kind == resource and other != own and other.includes(own) for kind, other in scopes)
         }
-        mirrors = {scope: self._mirrors.get(scope) or self._new_mirror(*scope) for scope in scopes}
-        for scope in self._mirrors.keys() - scopes:
-            self._mirrors[scope].stop()
-        self._resources, self._mirrors = found, mirrors
+        mirrors = {scope: self.mirrors.get(scope) or self._new_mirror(*scope) for scope in scopes}
+        for scope in self.mirrors.keys() - scopes:
+            self.mirrors[scope].stop()
+        self._resources, self.mirrors = found, mirrors
 
     def _resource_of(self, readable: Readable) -> Resource | None:
         if readable in self._resources:
@@ -57,45 +61,63 @@ class LiveLookups:
             log.debug("cannot watch %s yet: %s", readable.kind, error)
             return None
 
-    def _new_mirror(self, resource: Resource, namespace: str) -> Mirror:
-        mirror = Mirror(
-            self._api, resource, as_policies_see_it, True, namespace=namespace, only_metadata=has_secret_data(resource)
-        )
+    def _new_mirror(self, resource: Resource, selection: Selection) -> Mirror:
+        only_metadata = has_secret_data(resource)
+        mirror = Mirror(self._api, resource, as_policies_see_it, selection=selection, only_metadata=only_metadata)
         mirror.start()
         return mirror
 
-    def look_up(
-        self, resource: Resource, namespace: str, name: str, deadline: float, max_bytes: int | None
-    ) -> list[Json]:
-        if name and resource.namespaced and not namespace:
+    def look_up(self, resource: Resource, selection: Selection, deadline: float, max_bytes: int | None) -> list[Json]:
+        if selection.name and resource.namespaced and not selection.namespace:
             return []
-        mirror = self._mirrors.get((resource, "")) or self._mirrors.get((resource, namespace))
-        if mirror is not None and mirror.is_visible and max_bytes is None:
-            if not name:
-                return mirror.store.items(namespace)
-            # What the mirror lacks is read directly, since an object and the job that needs it often arrive together.
-            if (copy := mirror.get(namespace, name)) is not None:
-                return [copy]
+        mirror = self._mirror_with(resource, selection) if max_bytes is None else None
+        copies = _copies(mirror, selection) if mirror else None
+        if mirror and copies is not None and not mirror.is_stale:
+            return copies
         try:
-            found = self._list(resource, namespace, name, deadline, max_bytes)
-        except Refused as error:
-            if error.status != HTTPStatus.FORBIDDEN:
-                raise
-            remedy = "an administrator can grant list and watch on them (in the chart, with rbac.reads)"
-            raise Forbidden(f"traingate may not read {resource.full_name}; {remedy}") from None
-        identity = {"apiVersion": resource.api_version, "kind": resource.kind}
-        return [as_policies_see_it(item | identity) for item in found]
+            found = self._read(resource, selection, deadline, max_bytes)
+            return _within_limit(found, resource) if mirror else list(found)
+        except ReadFailed as error:
+            if copies is not None:
+                return copies
+            if isinstance(error, Refused) and error.status == HTTPStatus.FORBIDDEN:
+                remedy = "an administrator can grant list and watch on them (in the chart, with rbac.reads)"
+                raise Forbidden(f"traingate may not read {resource.full_name}; {remedy}") from None
+            raise
 
-    def _list(
-        self, resource: Resource, namespace: str, name: str, deadline: float, max_bytes: int | None
-    ) -> list[Json]:
+    def _mirror_with(self, resource: Resource, selection: Selection) -> Mirror | None:
+        mirrors = self.mirrors.values()
+        return next((one for one in mirrors if one.resource == resource and one.selection.includes(selection)), None)
+
+    def _read(self, resource: Resource, selection: Selection, deadline: float, max_bytes: int | None) -> Iterator[Json]:
         """One object is listed as well, so that the rights which a watch needs are all that is needed."""
-        path = path_of(resource, resource.versions[0], namespace)
-        fields = f"metadata.name={name.translate(_ESCAPES)}" if name else ""
-        if max_bytes is not None:
-            return (
-                self._api.get_at_most(f"{path}?{urlencode({'fieldSelector': fields})}", deadline, max_bytes)["items"]
-                or []
-            )
-        pages = self._api.pages(path, deadline, page_size(resource), has_secret_data(resource), fields=fields)
-        return [item for page in pages for item in page["items"]]
+        path = list_path(resource, resource.versions[0], selection)
+        pages: Iterable[Json]
+        if max_bytes is None:
+            pages = self._api.pages(path, deadline, has_secret_data(resource))
+        else:
+            pages = [self._api.call("GET", path, deadline, max_bytes=max_bytes)]
+        identity = {"apiVersion": resource.api_version, "kind": resource.kind}
+        return (as_policies_see_it(item | identity) for page in pages for item in page["items"] or ())
+
+
+def _copies(mirror: Mirror, selection: Selection) -> list[Json] | None:
+    """None if the mirror cannot say."""
+    if not mirror.is_visible:
+        return None
+    if not selection.name:
+        return mirror.store.items(selection.namespace)
+    # What the mirror lacks is read directly, since an object and the job that needs it often arrive together.
+    copy = mirror.get(selection.namespace, selection.name)
+    return None if copy is None else [copy]
+
+
+def _within_limit(items: Iterable[Json], resource: Resource) -> list[Json]:
+    """They stay serialised until they are known to fit, since they take many times the memory once parsed."""
+    packed, size = [], 0
+    for item in items:
+        packed.append(pack(item))
+        if (size := size + len(packed[-1])) > _MAX_DIRECT_BYTES:
+            problem = f"the {resource.plural} that it asks for come to over {_MAX_DIRECT_BYTES >> 20} MiB"
+            raise AnswerTooLarge(f"{problem}; delete some, or have the policy name those that it needs")
+    return [orjson.loads(item) for item in packed]

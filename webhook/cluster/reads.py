@@ -5,7 +5,7 @@ from typing import Any
 
 import orjson
 
-from webhook.cluster.interface import NAMESPACES, Cluster, ReadFailed, Resource, Right, Unknown
+from webhook.cluster.interface import NAMESPACES, Cluster, ReadFailed, Resource, Right, Selection, Unknown
 from webhook.cluster.inventory import NotedInventory
 from webhook.paths import Json
 
@@ -51,11 +51,11 @@ class Reads:
         )
         return found
 
-    def look_up(self, resource: Resource, namespace: str, name: str, max_bytes: int | None = None) -> list[Json]:
-        namespace = namespace if resource.namespaced else ""
+    def look_up(self, resource: Resource, selection: Selection, max_bytes: int | None = None) -> list[Json]:
+        selection = selection.of(resource)
         found: list[Json] = self._once(
-            ("look up", resource, namespace, name),
-            lambda: self._cluster.look_up(resource, namespace, name, self._deadline, max_bytes),
+            ("look up", resource, selection),
+            lambda: self._cluster.look_up(resource, selection, self._deadline, max_bytes),
         )
         return found
 

@@ -12,11 +12,24 @@ from webhook.paths import Json
 
 T = TypeVar("T")
 _Build = Callable[[Iterable[Json]], Any]
-# Serialised objects, by namespace and then by name.
-Packed = dict[str, dict[str, bytes]]
+# An object's key, and the object as `pack` gives it.
+Entry = tuple[NamespacedName, bytes]
 
-# After `refresh_indexes` has worked for a while, it rests for this many times as long.
-_REST = 20
+# After background work that a tenant or a busy cluster can bring about, a thread rests for this many times as long.
+REST = 20
+# About what Python needs to keep an object, besides its name and its bytes.
+_OVERHEAD = 150
+
+
+class Budget(NamedTuple):
+    """The bytes that a store may hold of namespaced objects. Tenants write those, and could otherwise fill a worker."""
+
+    for_a_namespace: int = 4 * 2**20
+    # Past this, the largest namespace goes, so that many full namespaces cannot crowd out the ordinary ones.
+    for_all_namespaces: int = 32 * 2**20
+
+
+USUAL_BUDGET = Budget()
 
 
 def pack(item: Json) -> bytes:
@@ -44,57 +57,132 @@ class _Unpacking(Mapping[str, Json]):
         return len(self._packed)
 
 
-_NO_OBJECTS: Mapping[str, Json] = {}
-
-
 class _Index(NamedTuple):
     revision: int
     value: Any
 
 
-class Store:
-    """A write replaces its namespace's map, so what a reader was given never changes under it."""
+def _size(name: str, packed: bytes | None) -> int:
+    return 0 if packed is None else _OVERHEAD + len(name) + len(packed)
 
-    def __init__(self) -> None:
+
+class _Contents:
+    """Serialised objects, by namespace and then by name. A namespace that is over the budget has None."""
+
+    def __init__(self, budget: Budget) -> None:
+        self.packed: dict[str, dict[str, bytes] | None] = {}
+        self.sizes: dict[str, int] = {}
+        self._total = 0
+        self._budget = budget
+
+    def add(self, key: NamespacedName, packed: bytes) -> None:
+        """Changes the namespace's map in place, so it is only for contents that no reader has yet."""
+        if (objects := self.packed.get(key.namespace, {})) is not None:
+            objects[key.name] = packed
+            self.keep(key.namespace, objects, self.sizes.get(key.namespace, 0) + _size(key.name, packed))
+
+    def keep(self, namespace: str, objects: dict[str, bytes], size: int) -> None:
+        if namespace and size > self._budget.for_a_namespace:
+            self._give_up(namespace)
+            return
+        if objects:
+            self.packed[namespace] = objects
+        else:
+            self.packed.pop(namespace, None)
+        self._count(namespace, size)
+        while self._total > self._budget.for_all_namespaces:
+            self._give_up(max(self.sizes, key=self.sizes.__getitem__))
+
+    def _give_up(self, namespace: str) -> None:
+        self.packed[namespace] = None
+        self._count(namespace, 0)
+
+    def _count(self, namespace: str, size: int) -> None:
+        """Only an administrator writes cluster-scoped objects, so those are not counted."""
+        self._total -= self.sizes.pop(namespace, 0)
+        if namespace and size:
+            self.sizes[namespace] = size
+            self._total += size
+
+
+class Store:
+    """A write replaces its namespace's map, so what a reader was given never changes under it.
+
+    Of a namespace that is over the budget it keeps nothing, since a part would pass for the whole.
+    """
+
+    def __init__(self, budget: Budget = USUAL_BUDGET) -> None:
         # It counts the writes that changed something.
         self.revision = 0
-        self._packed: Packed = {}
+        self._budget = budget
+        self._contents = _Contents(budget)
         self._indexes: dict[_Build, _Index] = {}
         self._building = threading.RLock()
         self._rests_until = 0.0
 
-    def replace(self, packed: Packed) -> None:
-        if packed != self._packed:
-            self._packed = packed
+    def replace(self, entries: Iterable[Entry]) -> None:
+        """Nothing changes if `entries` raises."""
+        contents = _Contents(self._budget)
+        for key, packed in entries:
+            contents.add(key, packed)
+        if contents.packed != self._contents.packed:
+            self._contents = contents
             self.revision += 1
 
-    def put(self, key: NamespacedName, packed: bytes) -> None:
-        neighbours = self._packed.get(key.namespace, {})
-        if neighbours.get(key.name) != packed:
-            self._packed[key.namespace] = neighbours | {key.name: packed}
-            self.revision += 1
-
-    def remove(self, key: NamespacedName) -> None:
-        neighbours = self._packed.get(key.namespace, {}).copy()
-        if neighbours.pop(key.name, None) is None:
-            return
-        if neighbours:
-            self._packed[key.namespace] = neighbours
-        else:
-            del self._packed[key.namespace]
+    def replace_namespace(self, namespace: str, entries: Iterable[Entry]) -> None:
+        """For one that was over the budget. It stops reading `entries` as soon as it is clear that it still is."""
+        contents = _Contents(self._budget)
+        for key, packed in entries:
+            contents.add(key, packed)
+            if contents.packed[namespace] is None:
+                return
+        self._contents.keep(namespace, contents.packed.get(namespace) or {}, contents.sizes.get(namespace, 0))
         self.revision += 1
 
-    def objects(self, namespace: str) -> Mapping[str, Json]:
-        packed = self._packed.get(namespace)
-        return _NO_OBJECTS if packed is None else _Unpacking(packed)
+    def put(self, key: NamespacedName, packed: bytes) -> None:
+        self._write(key, packed)
 
-    def items(self, namespace: str = "") -> list[Json]:
-        """The objects of one namespace or of all, in the order of a list from the API server."""
-        return [orjson.loads(packed) for _, packed in sorted(self.packed(namespace).items())]
+    def remove(self, key: NamespacedName) -> None:
+        self._write(key, None)
 
-    def packed(self, namespace: str = "") -> dict[NamespacedName, bytes]:
-        maps = [(namespace, self._packed.get(namespace, {}))] if namespace else list(self._packed.items())
-        return {NamespacedName(own, name): packed for own, objects in maps for name, packed in objects.items()}
+    def _write(self, key: NamespacedName, packed: bytes | None) -> None:
+        namespace, name = key
+        objects = self._contents.packed.get(namespace, {})
+        if objects is None or objects.get(name) == packed:
+            return
+        size = self._contents.sizes.get(namespace, 0) - _size(name, objects.get(name)) + _size(name, packed)
+        objects = objects.copy()
+        if packed is None:
+            del objects[name]
+        else:
+            objects[name] = packed
+        self._contents.keep(namespace, objects, size)
+        self.revision += 1
+
+    @property
+    def is_empty(self) -> bool:
+        return not self._contents.packed
+
+    @property
+    def over_budget(self) -> list[str]:
+        """The namespaces whose objects it does not hold."""
+        return [namespace for namespace, objects in self._contents.packed.copy().items() if objects is None]
+
+    def objects(self, namespace: str) -> Mapping[str, Json] | None:
+        """None if the namespace is over the budget."""
+        packed = self._contents.packed.get(namespace, {})
+        return None if packed is None else _Unpacking(packed)
+
+    def items(self, namespace: str = "") -> list[Json] | None:
+        """Those of one namespace or of all, in the order of a list from the API server. None if any are missing."""
+        held = {namespace: self._contents.packed.get(namespace, {})} if namespace else self._contents.packed.copy()
+        if None in held.values():
+            return None
+        return [orjson.loads(packed) for _, packed in sorted(_entries(held))]
+
+    def entries(self) -> list[Entry]:
+        """All that it holds, in order."""
+        return sorted(_entries(self._contents.packed.copy()))
 
     def index(self, build: Callable[[Iterable[Json]], T], may_lag: bool = False) -> T:
         """If it `may_lag`, the last one built will do, and it is for `refresh_indexes` to build the next."""
@@ -115,7 +203,7 @@ class Store:
             # The next review then builds it, and reports the error.
             except Exception:
                 self._indexes.pop(build, None)
-        self._rests_until = started + _REST * (time.monotonic() - started)
+        self._rests_until = started + REST * (time.monotonic() - started)
 
     def _current_index(self, build: _Build) -> _Index:
         with self._building:
@@ -123,7 +211,12 @@ class Store:
             # This is read before the objects, so that a write during the build leaves the index out of date.
             revision = self.revision
             if index is None or index.revision != revision:
-                namespaces = list(self._packed.values())
-                items = (orjson.loads(packed) for namespace in namespaces for packed in namespace.values())
+                items = (orjson.loads(packed) for _, packed in _entries(self._contents.packed.copy()))
                 index = self._indexes[build] = _Index(revision, build(items))
             return index
+
+
+def _entries(held: Mapping[str, dict[str, bytes] | None]) -> Iterator[Entry]:
+    for namespace, objects in held.items():
+        for name, packed in (objects or {}).items():
+            yield NamespacedName(namespace, name), packed

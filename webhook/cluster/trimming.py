@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable
 from typing import Any
 
 from webhook.cluster.interface import Resource, identity_of
-from webhook.cluster.inventory import CONFIG_MAPS, SECRETS, SERVICE_ACCOUNTS
+from webhook.cluster.inventory import SECRETS, SERVICE_ACCOUNTS
 from webhook.paths import Json, with_value
 
 Trim = Callable[[Json], Json]
@@ -19,11 +19,6 @@ _NEVER_READ = (
 )
 # The API server is asked for nothing but the metadata of these.
 METADATA_ONLY = frozenset({SERVICE_ACCOUNTS, SECRETS})
-
-
-def page_size(resource: Resource) -> int:
-    """A page is parsed whole, and one ConfigMap can hold a megabyte."""
-    return 10 if resource == CONFIG_MAPS else 50
 
 
 def without_bookkeeping(item: Json) -> Json:

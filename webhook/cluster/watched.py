@@ -54,6 +54,14 @@ class WatchedInventory:
         mirror = self.mirrors.get(resource)
         return mirror.store.index(build, _may_lag(mirror)) if mirror and mirror.is_visible else None
 
+    def why_blind(self, resource: Resource, namespace: str) -> str | None:
+        mirror = self.mirrors.get(resource)
+        if mirror is None or mirror.is_unavailable:
+            return None
+        if mirror.is_visible:
+            return f"namespace '{namespace}' holds more than traingate keeps in memory"
+        return "traingate has no current copy of the cluster"
+
     @property
     def revision(self) -> int:
         return sum([mirror.store.revision for mirror in self.mirrors.values()])
@@ -69,4 +77,4 @@ class WatchedInventory:
 
 
 def _may_lag(mirror: Mirror) -> bool:
-    return mirror.resource == NODES and len(mirror.store.objects("")) > _MANY_NODES
+    return mirror.resource == NODES and len(mirror.store.objects("") or ()) > _MANY_NODES

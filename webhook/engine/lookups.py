@@ -2,7 +2,7 @@
 
 from webhook.cel import EvalError
 from webhook.cel.libraries.formats import dns1123_label
-from webhook.cluster.interface import Resource
+from webhook.cluster.interface import Resource, Selection
 from webhook.cluster.reads import Reads
 from webhook.paths import Json
 from webhook.policy.model import Policy
@@ -16,8 +16,8 @@ def declared_resource(policy: Policy, kind: str, namespace: str, reads: Reads) -
     readable = policy.reads.get(kind)
     if readable is None:
         raise EvalError(f"this policy cannot look up '{shorten(kind, 100)}'; add that kind to its reads")
-    if readable.namespace not in ("", namespace):
-        raise EvalError(f"this policy reads {kind}s in namespace '{readable.namespace}' only")
+    if readable.selection.namespace not in ("", namespace):
+        raise EvalError(f"this policy reads {kind}s in namespace '{readable.selection.namespace}' only")
     resource = reads.resource_of(readable.api_version, kind)
     if resource is None:
         raise EvalError(f"the cluster serves no {kind} in {readable.api_version}; check the policy's reads")
@@ -31,4 +31,4 @@ def look_up(
     # No namespace has any other name, and in a URL it could mean something else.
     if resource.namespaced and namespace and dns1123_label(namespace):
         return []
-    return reads.look_up(resource, namespace, name, max_bytes) if len(name) <= _MAX_NAME else []
+    return reads.look_up(resource, Selection(namespace, name), max_bytes) if len(name) <= _MAX_NAME else []

@@ -52,7 +52,8 @@ def _in_cluster(source: ParamSource, request_namespace: str, reads: Reads) -> li
     if has_secret_data(resource):
         raise Unknown("traingate does not read what a Secret holds, so one serves as params only in a policy folder")
     namespace = _namespace(source.reference, resource.namespaced, request_namespace)
-    return _selected(reads.look_up(resource, namespace, source.reference.get("name", "")), source.reference)
+    selection = matching.selection_of(source.reference)._replace(namespace=namespace)
+    return _selected(reads.look_up(resource, selection), source.reference)
 
 
 def _namespace(reference: Json, is_namespaced: bool, request_namespace: str) -> str:

@@ -292,7 +292,7 @@ def _verdict(report: Report, manifest: Json | None, facts: Facts, rules: RuleSet
         f"{reason}, so these were not checked in full: {', '.join(policies)}" if policies else reason
         for reason, policies in report.unchecked.items()
     ]
-    unchecked += facts.environment.reads.assumptions
+    unchecked += facts.environment.reads.assumptions + facts.environment.reads.inventory.unchecked
     return Verdict(findings, unchecked, manifest, waivers, report.annotations, report.evaluated)
 
 

@@ -8,8 +8,8 @@ from webhook.engine import writers
 from webhook.engine.report import Report
 from webhook.engine.request import Facts, Request
 from webhook.engine.templates import with_its_template
-from webhook.engine.tenants import with_or_without_tenants
-from webhook.engine.verdict import ENGINE, Finding, Outcome
+from webhook.engine.tenants import is_shown_to_tenants, with_or_without_tenants
+from webhook.engine.verdict import ENGINE, TRY_AGAIN, Finding, Outcome
 from webhook.engine.waivers import without_skipped_mutations
 from webhook.kinds.model import Kind, Kinds, Provenance
 from webhook.paths import Json
@@ -56,10 +56,17 @@ def read_facts(request: Request, rules: RuleSet, cluster: Cluster) -> tuple[Fact
     if settings.has_tenants:
         facts = with_or_without_tenants(facts)
     if rules.missing:
-        note_failed_read(ReadFailed(rules.missing), report)
+        _note_missing_policies(facts, rules, report)
     if rules.config.waivers_of_mutations:
         facts = without_skipped_mutations(facts, rules.config.waivers_of_mutations)
     return facts, report
+
+
+def _note_missing_policies(facts: Facts, rules: RuleSet, report: Report) -> None:
+    tenants_own = rules.missing.get(facts.request.namespace) if is_shown_to_tenants(facts) else None
+    if missing := rules.missing.get("") or tenants_own:
+        finding = Finding(ENGINE, "read", DENY, missing.reason, outcome=Outcome.FAILED_READ)
+        report.findings.append(finding._replace(reason=TRY_AGAIN) if missing.is_temporary else finding)
 
 
 def _check_version(kind: Kind, request: Request) -> None:

@@ -1,7 +1,7 @@
 """What a stage found. Each stage fills a report of its own and returns it."""
 
 from webhook.cel import BudgetExceeded, EvalError
-from webhook.cluster.interface import Forbidden, ReadFailed, Unknown
+from webhook.cluster.interface import AnswerTooLarge, Forbidden, ReadFailed, Unknown
 from webhook.deadline import OutOfTime
 from webhook.engine.verdict import Finding, Outcome
 from webhook.policy.model import AUDIT, Format, weaker
@@ -9,6 +9,8 @@ from webhook.policy.ruleset import BoundPolicy
 
 # All that can keep an expression from giving its value.
 FAILURES = (EvalError, BudgetExceeded, OutOfTime)
+# These are no fault of the expression.
+_NOT_ANSWERED = (ReadFailed, AnswerTooLarge, OutOfTime)
 
 
 def finding_of(bound: BoundPolicy, rule: str, action: str, message: str) -> Finding:
@@ -57,12 +59,12 @@ class Report:
         """The finding that an error in a rule comes to. If it comes to none, the rule is noted as unchecked."""
         policy = bound.policy
         # The API server enforces its own policy in any case, so that we could not run it early is no reason to deny.
-        if isinstance(error, Unknown) or (policy.is_api_servers and isinstance(error, ReadFailed | OutOfTime)):
+        if isinstance(error, Unknown) or (policy.is_api_servers and isinstance(error, _NOT_ANSWERED)):
             self.add_unchecked(str(error), policy.name)
             return None
         if policy.ignores_errors:
             # The API server says nothing when it ignores an error in a ValidatingAdmissionPolicy's own expression.
-            if isinstance(error, ReadFailed | OutOfTime) or policy.format is not Format.ADMISSION_POLICY:
+            if isinstance(error, _NOT_ANSWERED) or policy.format is not Format.ADMISSION_POLICY:
                 self.add_unchecked(f"{error} (failurePolicy is Ignore)", policy.name)
             return None
         if isinstance(error, ReadFailed):

@@ -42,9 +42,14 @@ _MAY_CHANGE = (("spec",), *_LABELS_AND_ANNOTATIONS)
 _OWNERS: Path = ("metadata", "ownerReferences")
 
 
+def is_shown_to_tenants(facts: Facts) -> bool:
+    """A write that a job's life depends on is not."""
+    return not facts.environment.writer and facts.workload is not None and not _only_starts_stops_or_deletes(facts)
+
+
 def with_or_without_tenants(facts: Facts) -> Facts:
-    """Takes facts whose settings have tenants' policies. A write that a job's life depends on is not shown to them."""
-    if facts.environment.writer or facts.workload is None or _only_starts_stops_or_deletes(facts):
+    """Takes facts whose settings have tenants' policies."""
+    if not is_shown_to_tenants(facts):
         return facts.under(facts.settings.without_tenants)
     return facts._replace(environment=facts.environment._replace(tenants_budget=TenantsBudget(_meter(facts), {})))
 

@@ -10,6 +10,8 @@ from webhook.policy.model import DENY, Format, Inputs
 
 # The policy name of findings that no policy made.
 ENGINE = "traingate"
+# A denial with this reason has the code 429, on which kubectl and controllers try again by themselves.
+TRY_AGAIN = "TooManyRequests"
 
 
 class Outcome(enum.Enum):

@@ -1,7 +1,7 @@
 """Judges objects that are already in a cluster, as if each were created now."""
 
 from webhook import engine
-from webhook.cluster.interface import Cluster, Resource, Right, Unknown
+from webhook.cluster.interface import Cluster, Resource, Right, Selection, Unknown
 from webhook.cluster.reads import Reads
 from webhook.engine import Finding
 from webhook.kinds.model import Kind, Kinds, Provenance
@@ -29,9 +29,9 @@ class Snapshot:
         return self._reads.resource_of(api_version, kind)
 
     def look_up(
-        self, resource: Resource, namespace: str, name: str, deadline: float, max_bytes: int | None = None
+        self, resource: Resource, selection: Selection, deadline: float, max_bytes: int | None = None
     ) -> list[Json]:
-        return self._reads.look_up(resource, namespace, name, max_bytes)
+        return self._reads.look_up(resource, selection, max_bytes)
 
     def authorize(self, spec: Json, deadline: float) -> Json:
         """Kubernetes keeps no record of who created an object, so no permission can be checked."""

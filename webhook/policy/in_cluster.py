@@ -10,7 +10,7 @@ from webhook.policy.api_servers import ADMISSION_POLICIES, BINDINGS
 from webhook.policy.loading import BUILTIN_FOLDER
 from webhook.policy.model import Policy
 from webhook.policy.resources import NAMESPACED_POLICIES, POLICIES, Loaded, Version, load_resource, title_of
-from webhook.policy.ruleset import RuleSet
+from webhook.policy.ruleset import Missing, RuleSet
 
 RESOURCES = (POLICIES, NAMESPACED_POLICIES, ADMISSION_POLICIES, BINDINGS)
 Objects = Mapping[Resource, Sequence[Json]]
@@ -70,7 +70,7 @@ class ClusterPolicies:
         self._loaded[key] = load_resource(manifest, files.kinds, self._loaded.get(key))
         self._kinds_when_loaded[key] = [kind.resource for kind in files.kinds]
 
-    def merged(self, files: RuleSet, objects: Objects) -> Merged:
+    def merged(self, files: RuleSet, objects: Objects, missing: Mapping[str, Missing] | None = None) -> Merged:
         """A resource that is `outdated` counts as it was last loaded."""
         counted = {NamespacedName.of(manifest) for manifest in _within_limits(objects)}
         for key in self._loaded.keys() - counted:
@@ -91,7 +91,7 @@ class ClusterPolicies:
         notices = [notice for standing in standings for notice in _notices(standing)]
         notices += dict.fromkeys(policy.cannot_run for policy in api_servers_own if policy.cannot_run)
         notices += [str(misfit) for misfit in files.config.misfits(_by_name(policies, objects))]
-        return Merged(RuleSet(policies, files.kinds, files.config, notices), standings)
+        return Merged(RuleSet(policies, files.kinds, files.config, notices, missing), standings)
 
     def _api_servers_own(self, objects: Objects) -> Iterator[Policy]:
         earlier, self._admission_policies = self._admission_policies, {}

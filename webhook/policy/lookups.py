@@ -4,7 +4,7 @@ from collections.abc import Collection
 from typing import TYPE_CHECKING
 
 from webhook.cel import CompileError
-from webhook.cluster.interface import Readable
+from webhook.cluster.interface import Readable, Selection
 from webhook.paths import Json
 from webhook.text import nearest, shorten
 
@@ -14,7 +14,9 @@ if TYPE_CHECKING:
 
 def declared_reads(spec: Json) -> dict[str, Readable]:
     entries = spec.get("reads", ())
-    return {own["kind"]: Readable(own["apiVersion"], own["kind"], own.get("namespace", "")) for own in entries}
+    return {
+        own["kind"]: Readable(own["apiVersion"], own["kind"], Selection(own.get("namespace", ""))) for own in entries
+    }
 
 
 def check_lookups(tree: "Node", declared: Collection[str]) -> None:

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import NamedTuple
 
-from webhook.cluster.interface import NAMESPACES, Resource
+from webhook.cluster.interface import NAMESPACES, Resource, Selection
 from webhook.paths import Json, lookup
 from webhook.policy.model import Policy
 from webhook.scheduling.terms import accepts
@@ -12,6 +12,13 @@ from webhook.scheduling.terms import accepts
 _EXEMPT = ("validatingadmissionpolicies", "validatingadmissionpolicybindings")
 # An expression that reads one of these, as `Program.reads` names them, may depend on the namespace.
 _NAMESPACE_READS = ("namespaceObject", "request.namespace", ".namespace")
+
+_SELECTOR_FORMS = {
+    "In": "{key} in ({values})",
+    "NotIn": "{key} notin ({values})",
+    "Exists": "{key}",
+    "DoesNotExist": "!{key}",
+}
 
 
 class Route(NamedTuple):
@@ -32,6 +39,16 @@ def selects(selector: Json, labels: Json) -> bool:
     if any(labels.get(key) != value for key, value in selector.get("matchLabels", {}).items()):
         return False
     return all(accepts(wanted, labels.get(wanted["key"])) for wanted in selector.get("matchExpressions", ()))
+
+
+def selection_of(param_reference: Json) -> Selection:
+    """The objects that a binding's `paramRef` names, in the form in which the API server is asked for them."""
+    selector = param_reference.get("selector") or {}
+    terms = [f"{key}={value}" for key, value in selector.get("matchLabels", {}).items()]
+    for wanted in selector.get("matchExpressions", ()):
+        form = _SELECTOR_FORMS[wanted["operator"]]
+        terms.append(form.format(key=wanted["key"], values=",".join(wanted.get("values") or ())))
+    return Selection(param_reference.get("namespace", ""), param_reference.get("name", ""), ",".join(terms))
 
 
 def _has_selector(match: Json, field: str) -> bool:

@@ -6,6 +6,7 @@ from webhook.cluster.fields.by_finder import INVENTORY_READS
 from webhook.cluster.interface import Readable, Resource
 from webhook.cluster.inventory import Fields
 from webhook.paths import Json
+from webhook.policy.matching import selection_of
 from webhook.policy.model import Inputs, Policy
 from webhook.policy.ruleset import RuleSet
 from webhook.workload.obstacles.finders import FINDERS
@@ -44,7 +45,7 @@ def looked_up(rules: RuleSet) -> set[Readable]:
             wanted.update(policy.reads.values())
             # Params that a folder supplies are seldom looked for anywhere else.
             if (source := policy.param_source) and not source.candidates:
-                wanted.add(Readable(source.api_version, source.kind, source.reference.get("namespace", "")))
+                wanted.add(Readable(source.api_version, source.kind, selection_of(source.reference)))
     return wanted
 
 

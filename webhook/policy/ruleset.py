@@ -1,7 +1,7 @@
 """Policies under a configuration, indexed so that a review touches only those that can match it."""
 
 import functools
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import NamedTuple
 
 from webhook.kinds.model import Kinds
@@ -139,10 +139,19 @@ def _matching_its_kinds(policy: Policy, kinds: Kinds) -> Policy:
     return policy._replace(matches=({"resourceRules": rules or [common | {"apiGroups": [], "resources": []}]},))
 
 
+class Missing(NamedTuple):
+    """Why some policies are not in a RuleSet."""
+
+    reason: str
+    # Whether they will be in a moment, with nothing for anyone to do.
+    is_temporary: bool
+
+
 class RuleSet:
     """Never changes once built, so threads share it and a reload swaps it whole. `notices` are for its author.
 
-    `missing` says which policies have yet to be read. Until they are, a new job is asked to try again.
+    `missing` has what should be in it and is not, by namespace, and under "" if that is the platform's. A new job is
+    refused while a policy that would judge it is missing.
     """
 
     def __init__(
@@ -151,7 +160,7 @@ class RuleSet:
         kinds: Kinds,
         config: Config | None = None,
         notices: Sequence[str] = (),
-        missing: str = "",
+        missing: Mapping[str, Missing] | None = None,
     ) -> None:
         self.kinds = kinds
         # These are the platform's, which hold in every namespace.
@@ -160,7 +169,7 @@ class RuleSet:
         for policy in policies:
             if policy.namespace:
                 self._tenants.setdefault(policy.namespace, []).append(policy)
-        self.missing = missing
+        self.missing = missing or {}
         self.config = config or Config()
         self.notices = notices
         self._settings: dict[tuple[tuple[int, ...], str], Settings] = {}

@@ -1,7 +1,6 @@
 """The HTTP routes."""
 
 import functools
-import time
 import urllib.parse
 from collections.abc import Callable
 from typing import IO, Any
@@ -28,6 +27,7 @@ _DEFAULT_TIMEOUT, _MAX_TIMEOUT = 10.0, 30.0
 def create_app(
     reviewer: Reviewer,
     metrics: Metrics,
+    asked_at: Callable[[], float],
     why_not_ready: Callable[[], str | None],
     why_untrusted: Callable[[Any], str | None],
 ) -> flask.Flask:
@@ -39,7 +39,7 @@ def create_app(
         if reason := why_untrusted(environ.get("gunicorn.socket")):
             raise exceptions.Forbidden(reason)
         try:
-            arrival = _receive(environ, reviewer)
+            arrival = _receive(environ, reviewer, asked_at())
         except BadReview as error:
             raise exceptions.BadRequest(str(error)) from None
         except Overloaded as error:
@@ -82,9 +82,9 @@ def _text(body: str, status: int = 200) -> flask.Response:
     return flask.Response(f"{body}\n", status, mimetype="text/plain")
 
 
-def _receive(environ: dict[str, Any], reviewer: Reviewer) -> Arrival:
+def _receive(environ: dict[str, Any], reviewer: Reviewer, started: float) -> Arrival:
     """Flask's own limit on a body is not used, because it cuts a chunked one short in silence."""
-    started, timeout = time.monotonic(), _timeout(environ["QUERY_STRING"])
+    timeout = _timeout(environ["QUERY_STRING"])
     if int(environ.get("CONTENT_LENGTH") or 0) > MAX_BODY:
         raise exceptions.RequestEntityTooLarge(_TOO_LARGE)
     body = _read(environ["wsgi.input"], LARGE + 1)

@@ -5,9 +5,12 @@ import enum
 import socket
 import time
 
+from webhook.server.backlog import last_heard_at
+
 MAX_CONNECTIONS = 2000
 # A connection that has sent no request for this long is likely never to send one.
 _FIRST_REQUEST_SECONDS = 1
+_STALLED_SECONDS = 5
 
 
 class State(enum.IntEnum):
@@ -25,17 +28,23 @@ class State(enum.IntEnum):
 class Connection:
     """Its socket blocks. A connection is ended from outside by `cut`, which wakes the thread that waits on it."""
 
-    __slots__ = ("has_sent_a_request", "since", "sock", "state")
+    __slots__ = ("asked_at", "has_sent_a_request", "since", "sock", "state")
 
     def __init__(self, sock: socket.socket) -> None:
         self.sock = sock
         self.has_sent_a_request = False
+        # Since when the client has been waiting for the answer to its latest request.
+        self.asked_at = last_heard_at(sock)
         self.become(State.HANDSHAKE)
 
     def become(self, state: State) -> None:
-        self.since, self.state = time.monotonic(), state
         if state is State.BUSY:
+            sent_at = last_heard_at(self.sock)
+            # A request that follows the handshake at once has also waited for the connection.
+            if self.has_sent_a_request or sent_at - self.since > _FIRST_REQUEST_SECONDS:
+                self.asked_at = sent_at
             self.has_sent_a_request = True
+        self.since, self.state = time.monotonic(), state
 
     def cut(self) -> None:
         with contextlib.suppress(OSError):
@@ -67,6 +76,14 @@ class Connections:
 
     def are_busy(self) -> bool:
         return any(connection.state is State.BUSY for connection in self._open.copy())
+
+    def count_active(self, now: float) -> int:
+        """Those that are being opened or answered, and have not stalled."""
+        return sum(
+            now - connection.since < _STALLED_SECONDS
+            and not (connection.state is State.IDLE and connection.has_sent_a_request)
+            for connection in self._open.copy()
+        )
 
     def make_room(self) -> None:
         """Cuts one that was opened and not used, or else the longest idle. Only if all are busy, the oldest request."""

@@ -45,6 +45,13 @@ class Metrics:
         self._stale = make(
             Gauge, "cache_stale", "1 while a kind's watch keeps failing.", "resource", multiprocess_mode="max"
         )
+        self._over_budget = make(
+            Gauge,
+            "cache_namespaces_over_budget",
+            "Namespaces whose objects of a kind are too large to keep.",
+            "resource",
+            multiprocess_mode="max",
+        )
         self._visible = make(
             Gauge,
             "inventory_visible",
@@ -98,8 +105,11 @@ class Metrics:
     def note_cache(self, resource: str, confirmed_at: float) -> None:
         self._confirmed.labels(resource).set(confirmed_at)
 
-    def note_watch(self, resource: str, is_stale: bool, is_visible: bool) -> None:
+    def note_watch(self, resource: str, is_stale: bool, namespaces_over_budget: int) -> None:
         self._stale.labels(resource).set(is_stale)
+        self._over_budget.labels(resource).set(namespaces_over_budget)
+
+    def note_inventory(self, resource: str, is_visible: bool) -> None:
         self._visible.labels(resource).set(is_visible)
 
     def note_certificate(self, expires_at: float) -> None:

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from webhook.cluster.interface import Cluster, Forbidden, Readable, ReadFailed
+from webhook.cluster.interface import Cluster, Forbidden, Readable, ReadFailed, Selection
 from webhook.cluster.reads import Reads
 from webhook.deadline import Deadline, OutOfTime
 from webhook.documents.document import InputErrors
@@ -79,7 +79,7 @@ def _why_unreadable(readable: Readable, tenant: str, author: Json, reads: Reads)
         if reads.authorize(who | {"resourceAttributes": asked}).get("allowed") is not True:
             return f"you may not list {resource.full_name} here, so neither may your policy; ask for that right"
     try:
-        reads.look_up(resource, tenant or readable.namespace or "default", _NO_SUCH_NAME)
+        reads.look_up(resource, Selection(tenant or readable.selection.namespace or "default", _NO_SUCH_NAME))
     except Forbidden as error:
         return str(error)
     return None

@@ -2,18 +2,18 @@
 
 import logging
 import time
-from collections.abc import Callable
 from typing import NamedTuple, Protocol
 
 from webhook import engine
 from webhook.cluster.interface import Cluster
 from webhook.engine import Finding, Request, Verdict
-from webhook.engine.verdict import ENGINE, Outcome
+from webhook.engine.verdict import ENGINE, TRY_AGAIN, Outcome
 from webhook.engine.writers import role_by_name
 from webhook.paths import Json, json_patch
 from webhook.policy.model import DENY, WARN
 from webhook.policy.ruleset import RuleSet
 from webhook.server import admission, ping
+from webhook.server.cluster_policies import FollowedRules
 from webhook.server.lanes import Overloaded, Sender
 from webhook.server.metrics import Metrics
 from webhook.server.turns import LARGE, Turn, Turns
@@ -26,8 +26,7 @@ _MAX_LOGGED = 20
 _INTERNAL = Finding(
     ENGINE, "internal", DENY, "traingate could not judge this object; its log says why", outcome=Outcome.ERROR
 )
-# This is a denial too. It has the code 429, on which kubectl and controllers try again by themselves.
-_OVERLOADED = Finding(ENGINE, "overloaded", DENY, str(Overloaded()), reason="TooManyRequests", outcome=Outcome.TIMEOUT)
+_OVERLOADED = Finding(ENGINE, "overloaded", DENY, str(Overloaded()), reason=TRY_AGAIN, outcome=Outcome.TIMEOUT)
 
 
 class Arrival(NamedTuple):
@@ -58,15 +57,11 @@ class Rules(Protocol):
         """Those in force at this moment."""
 
 
-# Takes a phase and a request, and gives None unless that is no matter for the engine.
-OtherReview = Callable[[str, Request], Verdict | None]
-
-
 class Reviewer:
     def __init__(
-        self, rules: Rules, cluster: Cluster, metrics: Metrics, turns: Turns, other: OtherReview | None = None
+        self, rules: Rules, cluster: Cluster, metrics: Metrics, turns: Turns, followed: FollowedRules | None = None
     ) -> None:
-        self._other = other
+        self._followed = followed
         self._rules = rules
         self._cluster = cluster
         self._metrics = metrics
@@ -79,9 +74,12 @@ class Reviewer:
         try:
             with Turn(self.turns, sender, len(body), request.timeout, started) as turn:
                 request = arrival.whole_request()._replace(deadline=turn)
+                if self._followed and request.namespace in rules.missing and not sender.controller:
+                    self._followed.wait_for_policies(request.namespace)
+                    rules = self._rules.value
                 verdict = (
                     ping.reply(phase, request)
-                    or (self._other and self._other(phase, request))
+                    or (self._followed and self._followed.review_policy(phase, request))
                     or _PHASES[phase](request, rules, self._cluster)
                 )
                 patch = json_patch(request.object, verdict.object) if verdict.object is not request.object else []

@@ -4,28 +4,29 @@ import logging
 import os
 import threading
 import time
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 import flask
 
+from webhook.cluster.api import Api, Refused
+from webhook.cluster.credentials import Credentials
 from webhook.cluster.files import FileCluster
 from webhook.cluster.interface import Cluster, ReadFailed
+from webhook.cluster.live import LiveCluster
 from webhook.documents.document import InputError
 from webhook.policy.loading import Sources, load
 from webhook.server import tls
 from webhook.server.app import create_app
+from webhook.server.backlog import AcceptQueue
+from webhook.server.cluster_policies import FollowedRules, load_compiler
+from webhook.server.keeper import Keeper, Plan
 from webhook.server.metrics import Metrics
 from webhook.server.readiness import Readiness, forget_worker
 from webhook.server.reloading import Reloading
 from webhook.server.reviewing import Reviewer, Rules
 from webhook.server.turns import Turns
+from webhook.server.watching import Watches
 from webhook.server.worker import ConnectionWorker
-
-# These are slow to import, so they are loaded only if there is a cluster.
-if TYPE_CHECKING:
-    from webhook.cluster.credentials import Credentials
-    from webhook.server.keeper import Keeper, Plan
-    from webhook.server.watching import Watches
 
 log = logging.getLogger("traingate")
 
@@ -42,8 +43,8 @@ class Options(NamedTuple):
     tls_key: str | None
     client_ca: str | None
     client_names: tuple[str, ...]
-    credentials: "Credentials | None"
-    plan: "Plan | None"
+    credentials: Credentials | None
+    plan: Plan | None
     lists_secrets: bool = False
 
 
@@ -59,8 +60,6 @@ class Service:
         )
         self._log_notices()
         if sources.cluster:
-            from webhook.server.cluster_policies import load_compiler
-
             load_compiler(self.rules.value)
         cert, key = options.tls_cert, options.tls_key
         self._keeper: Keeper | None = None
@@ -77,10 +76,7 @@ class Service:
         for notice in self.rules.value.notices:
             log.warning(notice)
 
-    def _start_keeper(self, credentials: "Credentials", plan: "Plan", file: str) -> None:
-        from webhook.cluster.api import Api, Refused
-        from webhook.server.keeper import Keeper
-
+    def _start_keeper(self, credentials: Credentials, plan: Plan, file: str) -> None:
         self._keeper = Keeper(Api(credentials), plan, file)
         self._next_round = time.monotonic()
         self._keeper_problem = ""
@@ -137,27 +133,22 @@ class Service:
     def start_worker(self, worker: ConnectionWorker) -> flask.Flask:
         metrics = Metrics(self._folder, worker.slot)
         worker.count_refusal = metrics.count_refusal
-        turns = Turns()
+        accept_queue = worker.accept_queue = AcceptQueue(self.options.workers)
+        turns = Turns(lambda: accept_queue.longest_wait)
+        worker.note_active_connections = turns.note_active_connections
         cluster: Cluster = FileCluster()
         watches: Watches | None = None
         rules: Rules = self.rules
-        review_policy = None
+        followed: FollowedRules | None = None
         if self.options.credentials is not None:
-            from webhook.cluster.api import Api
-            from webhook.cluster.live import LiveCluster
-            from webhook.server import watching
-
             cluster = live = LiveCluster(Api(self.options.credentials, turns.waiting))
-            watches = watching.Watches(live, metrics, self.options.lists_secrets)
+            watches = Watches(live, metrics, self.options.lists_secrets)
             if self.options.sources.cluster:
-                from webhook.server.cluster_policies import FollowedRules
-
                 rules = followed = FollowedRules(live, self.rules, speaks=worker.slot == 0)
-                review_policy = followed.review_policy
                 watches.require(followed.mirrors.values())
                 followed.start()
 
-        reviewer = Reviewer(rules, cluster, metrics, turns, review_policy)
+        reviewer = Reviewer(rules, cluster, metrics, turns, followed)
 
         def poll() -> None:
             for source in self._reloading:
@@ -173,8 +164,9 @@ class Service:
                 poll()
 
         def why_still_reading() -> str | None:
-            waiting = watches.awaited() if watches else []
-            return f"waiting for the first list of {', '.join(waiting)}" if waiting else rules.value.missing or None
+            if waiting := watches.awaited() if watches else []:
+                return f"waiting for the first list of {', '.join(waiting)}"
+            return "compiling the cluster's policies" if "" in rules.value.missing else None
 
         readiness = Readiness(self._folder, worker.slot, why_still_reading)
         worker.should_accept = readiness.should_accept
@@ -191,4 +183,4 @@ class Service:
 
         poll()
         threading.Thread(target=keep_polling, name="reload", daemon=True).start()
-        return create_app(reviewer, metrics, why_not_ready, why_untrusted)
+        return create_app(reviewer, metrics, worker.asked_at, why_not_ready, why_untrusted)

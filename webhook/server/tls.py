@@ -16,6 +16,8 @@ class Tls(NamedTuple):
 def load_tls(cert: str, key: str, client_ca: str | None) -> Tls:
     context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
     context.minimum_version = ssl.TLSVersion.TLSv1_2
+    # An API server resumes no session, so tickets would only make each handshake dearer.
+    context.num_tickets = 0
     context.set_alpn_protocols(["http/1.1"])
     try:
         # The password keeps OpenSSL from prompting for one.

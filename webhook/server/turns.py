@@ -5,12 +5,14 @@ reviews compute at once. A review starts in the quick lane, and moves to the slo
 """
 
 import contextlib
+import math
 import sys
 import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
-from webhook.deadline import Deadline
+from webhook.cluster.interface import ReadFailed
+from webhook.deadline import Deadline, OutOfTime
 from webhook.server.lanes import Lane, Overloaded, Sender
 
 # A review of more bytes than this starts in the slow lane.
@@ -24,9 +26,17 @@ _PAUSED_SIZE = 2 * LARGE
 _LARGE_BODIES_AT_ONCE = 2
 # A review waits for a lane for this long, or for this share of its timeout if that is less.
 _PATIENCE_SECONDS, _PATIENCE_SHARE = 2.0, 0.4
+# While connections would wait for more than this share of the timeout to be accepted, users' reviews are refused. A
+# refusal takes a fraction of a review's time, so the queue then moves fast enough for all to get an answer.
+_BACKLOG_SHARE = 0.5
+# A review that runs out of time has itself to blame only if it has computed for this share of its timeout, and the API
+# server only if it was given as much. Otherwise the time went to other reviews, or to other processes.
+_FAIR_SHARE = 0.3
 # After each call to its socket, a thread waits this long for a computing one to make way, and a probe makes dozens of
 # calls. Ordinary reviews are quicker if they are not interrupted.
 _SWITCH_BESIDE_HEAVY, _SWITCH_USUALLY = 0.0005, sys.getswitchinterval()
+# Each thread that waits to run also wakes up that often, and hundreds of them would use a whole core for just that.
+_SWITCH_FOR_EACH_THREAD = 0.0002
 
 
 class _Current(threading.local):
@@ -34,12 +44,26 @@ class _Current(threading.local):
 
 
 class Turns:
-    """One worker's lanes."""
+    """One worker's lanes. `backlog` gives the seconds for which connections now wait to be accepted."""
 
-    def __init__(self) -> None:
+    def __init__(self, backlog: Callable[[], float] = lambda: 0) -> None:
+        self.backlog = backlog
         self.quick, self.slow = Lane(), Lane()
         self.current = _Current()
         self._large_bodies = threading.Semaphore(_LARGE_BODIES_AT_ONCE)
+        self._has_heavy, self._threads_to_run = False, 0
+
+    def note_heavy(self, is_computing: bool) -> None:
+        self._has_heavy = is_computing
+        self._set_switch_interval()
+
+    def note_active_connections(self, count: int) -> None:
+        self._threads_to_run = count - self.quick.waiting - self.slow.waiting
+        self._set_switch_interval()
+
+    def _set_switch_interval(self) -> None:
+        least = _SWITCH_BESIDE_HEAVY if self._has_heavy else _SWITCH_USUALLY
+        sys.setswitchinterval(max(least, self._threads_to_run * _SWITCH_FOR_EACH_THREAD))
 
     @contextlib.contextmanager
     def receiving_large_body(self, timeout: float) -> Iterator[None]:
@@ -60,18 +84,38 @@ class Turns:
 class Turn(Deadline):
     """One review's place in the lanes, for the length of a `with` block. Entering and `check` raise Overloaded."""
 
-    __slots__ = ("_cpu_at_start", "_lane", "_next_look", "_patience", "_sender", "_size", "_turns")
+    __slots__ = (
+        "_cpu_at_start",
+        "_lane",
+        "_next_look",
+        "_patience",
+        "_read_for",
+        "_sender",
+        "_size",
+        "_started",
+        "_timeout",
+        "_turns",
+    )
 
     def __init__(self, turns: Turns, sender: Sender, size: int, timeout: float, started: float) -> None:
         super().__init__(timeout, started)
         self._turns, self._sender, self._size = turns, sender, size
+        self._timeout, self._started = timeout, started
         self._patience = min(_PATIENCE_SECONDS, _PATIENCE_SHARE * timeout)
         self._lane: Lane | None = None
-        self._next_look = min(started + _UNWATCHED_SECONDS, self.rules_end)
+        self._next_look = started + _UNWATCHED_SECONDS
         self._cpu_at_start: float | None = None
+        # The seconds that it has spent waiting for the API server.
+        self._read_for = 0.0
 
     def __enter__(self) -> "Turn":
-        self._enter(self._turns.slow if self._size > LARGE else self._turns.quick)
+        patience = self._patience
+        # A controller's write may be what stops a job, so it always gets its turn if there is time.
+        if not self._sender.controller:
+            patience = min(patience, self._started + _PATIENCE_SHARE * self._timeout - time.monotonic())
+            if patience <= 0 or self._turns.backlog() > _BACKLOG_SHARE * self._timeout:
+                raise Overloaded
+        self._enter(self._turns.slow if self._size > LARGE else self._turns.quick, patience)
         self._turns.current.turn = self
         return self
 
@@ -81,43 +125,50 @@ class Turn(Deadline):
 
     def check(self) -> None:
         now = time.monotonic()
-        if now < self._next_look:
+        if now < self._next_look and now < self.rules_end:
             return
-        super().check()
-        self._next_look = self.rules_end
+        cpu = time.thread_time()
+        if self._cpu_at_start is None:
+            self._cpu_at_start = cpu
+        computed_for = cpu - self._cpu_at_start
+        if now >= self.rules_end:
+            raise OutOfTime if computed_for >= _FAIR_SHARE * self._timeout else Overloaded
+        self._next_look = math.inf
         if self._lane is self._turns.quick:
-            cpu = time.thread_time()
-            if self._cpu_at_start is None:
-                self._cpu_at_start = cpu
-            left = _QUICK_SECONDS - (cpu - self._cpu_at_start)
-            if left > 0:
-                self._next_look = min(now + left, self.rules_end)
+            if computed_for < _QUICK_SECONDS:
+                self._next_look = now + _QUICK_SECONDS - computed_for
             else:
                 self._leave()
                 self._size = max(self._size, _PAUSED_SIZE)
-                self._enter(self._turns.slow)
+                self._enter(self._turns.slow, self._patience)
 
     @contextlib.contextmanager
     def stepping_aside(self) -> Iterator[None]:
         """The slow lane is kept, because it also bounds how many large objects are in memory."""
-        if self._lane is not self._turns.quick:
-            yield
-            return
-        self._leave()
+        is_quick, began = self._lane is self._turns.quick, time.monotonic()
+        if is_quick:
+            self._leave()
         try:
             yield
+        except ReadFailed:
+            now = time.monotonic()
+            if now >= self.reads_end and self._read_for + now - began < _FAIR_SHARE * self._timeout:
+                raise Overloaded from None
+            raise
         finally:
-            self._enter(self._turns.quick)
+            self._read_for += time.monotonic() - began
+            if is_quick:
+                self._enter(self._turns.quick, self._patience)
 
-    def _enter(self, lane: Lane) -> None:
-        lane.enter(self._sender, self._size, min(self._patience, self.rules_end - time.monotonic()))
+    def _enter(self, lane: Lane, patience: float) -> None:
+        lane.enter(self._sender, self._size, min(patience, self.rules_end - time.monotonic()))
         self._lane = lane
         if lane is self._turns.slow:
-            sys.setswitchinterval(_SWITCH_BESIDE_HEAVY)
+            self._turns.note_heavy(True)
 
     def _leave(self) -> None:
         if self._lane is self._turns.slow:
-            sys.setswitchinterval(_SWITCH_USUALLY)
+            self._turns.note_heavy(False)
         if self._lane is not None:
             self._lane.leave()
             self._lane = None

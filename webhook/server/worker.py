@@ -20,11 +20,13 @@ from typing import Any
 from gunicorn.http import errors
 from gunicorn.workers.base_async import AsyncWorker
 
+from webhook.server.backlog import AcceptQueue
 from webhook.server.connections import Connection, Connections, State
 
 log = logging.getLogger("traingate")
 
 _TICK_SECONDS = 0.2
+_COUNT_SECONDS = 0.05
 # Whatever else gunicorn cannot parse is a bad request.
 _REFUSALS = {
     errors.LimitRequestLine: HTTPStatus.REQUEST_URI_TOO_LONG,
@@ -45,6 +47,8 @@ class ConnectionWorker(AsyncWorker):  # type: ignore[misc]
     tls_context: Callable[[], ssl.SSLContext] | None
     count_refusal: Callable[[int], None]
     should_accept: Callable[[], bool]
+    note_active_connections: Callable[[int], None]
+    accept_queue: AcceptQueue
 
     def run(self) -> None:
         """After SIGTERM it goes on accepting for `drain_seconds`.
@@ -52,15 +56,21 @@ class ConnectionWorker(AsyncWorker):  # type: ignore[misc]
         gunicorn then ends each answer with `Connection: close`, which is how the API server learns to go elsewhere.
         """
         self._connections, self._current = Connections(), _Current()
-        stop_at, next_round = math.inf, 0.0
+        stop_at, next_round, next_count = math.inf, 0.0, 0.0
         while (now := time.monotonic()) < stop_at and os.getppid() == self.ppid:
             if now >= next_round:
                 self.notify()
                 self._connections.cut_overdue(now)
                 next_round = now + 1
+            if now >= next_count:
+                self.note_active_connections(self._connections.count_active(now))
+                next_count = now + _COUNT_SECONDS
             if not self.alive:
                 stop_at = min(stop_at, now + self.drain_seconds)
-            for listener in select.select(self.sockets, [], [], min(_TICK_SECONDS, stop_at - now))[0]:
+            listeners = select.select(self.sockets, [], [], min(_TICK_SECONDS, stop_at - now))[0]
+            if not listeners:
+                self.accept_queue.note_empty()
+            for listener in listeners:
                 if self.should_accept():
                     self._accept(listener)
                 else:
@@ -71,6 +81,10 @@ class ConnectionWorker(AsyncWorker):  # type: ignore[misc]
             self.notify()
             self._connections.cut_overdue(time.monotonic())
             time.sleep(0.02)
+
+    def asked_at(self) -> float:
+        """When the client of the calling thread began to wait for its answer, as a reading of `time.monotonic`."""
+        return self._current.connection.asked_at
 
     def _accept(self, listener: Any) -> None:
         try:
@@ -84,6 +98,7 @@ class ConnectionWorker(AsyncWorker):  # type: ignore[misc]
             return
         connection = Connection(sock)
         self._connections.add(connection)
+        self.accept_queue.note_accepted(listener, connection.asked_at)
         try:
             threading.Thread(target=self._serve, args=(listener, connection, address), daemon=True).start()
         except RuntimeError:

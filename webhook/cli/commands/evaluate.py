@@ -12,6 +12,7 @@ from webhook.cel.export import to_json
 from webhook.cel.libraries.lookups import Lookups
 from webhook.cli import options, terminal
 from webhook.cluster.files import FileCluster
+from webhook.cluster.interface import Selection
 from webhook.documents import reading
 from webhook.documents.document import Document, InputError
 from webhook.documents.reading import read_all
@@ -107,4 +108,4 @@ def _look_up(cluster: FileCluster, kind: str, namespace: str, name: str) -> list
     """There is no `reads` here, so any kind in --context can be looked up."""
     api_version = cluster.api_version_of(kind)
     resource = cluster.resource_of(api_version, kind, deadline=0)
-    return cluster.look_up(resource, namespace if resource.namespaced else "", name, deadline=0) if resource else []
+    return cluster.look_up(resource, Selection(namespace, name).of(resource), deadline=0) if resource else []

@@ -9,8 +9,8 @@ from typing import NamedTuple
 from webhook.cli.policy_reports.entries import id_of
 from webhook.cli.policy_reports.failures import Failures
 from webhook.cli.policy_reports.reports import CLUSTER_POLICY_REPORTS, POLICY_REPORTS, Report, labels_of, name_of
-from webhook.cluster.api import Api, Refused, path_of
-from webhook.cluster.interface import NamespacedName, ReadFailed, Resource
+from webhook.cluster.api import Api, Refused, list_path, path_of
+from webhook.cluster.interface import NamespacedName, ReadFailed, Resource, Selection
 from webhook.paths import Json, lookup
 
 _LIST_SECONDS = 600
@@ -65,11 +65,11 @@ class Keeper:
     def _list(self, resource: Resource) -> dict[NamespacedName, Json] | None:
         """None unless all of them are known."""
         selector = ",".join(f"{key}={value}" for key, value in labels_of(self._reporter).items())
-        path = path_of(resource, resource.versions[0], self._namespace)
+        path = list_path(resource, resource.versions[0], Selection(self._namespace, labels=selector))
         stored: dict[NamespacedName, Json] = {}
         is_installed = False
         try:
-            for page in self._api.pages(path, time.monotonic() + _LIST_SECONDS, selector=selector):
+            for page in self._api.pages(path, time.monotonic() + _LIST_SECONDS):
                 is_installed = True
                 stored |= {NamespacedName.of(item): item for item in page["items"] if self._is_ours(item)}
         except ReadFailed as error:
