@@ -3,20 +3,27 @@ BIN := .venv/bin
 INSTALLED := .venv/.installed
 DEV := .venv/.installed-dev
 PIP := $(BIN)/pip install --quiet --disable-pip-version-check
+# Tests in one file share its servers, and some build on those before them, so a file stays in one process.
+JOBS ?= auto
+PYTEST = $(BIN)/pytest --numprocesses $(JOBS) --dist loadfile
 UV := build/uv/bin/uv
 
 # The locked releases have no wheels for later Pythons, so there pip chooses within the ranges of pyproject.toml.
 LOCKED ?= $(shell $(BIN)/python -c 'import sys; print("yes" if sys.version_info < (3, 15) else "no")')
 
-.PHONY: demo test sandbox lint generate bench lock
+.PHONY: demo quick test sandbox lint generate bench lock
 
 ## Start the webhook over TLS and send the examples through it.
 demo: $(INSTALLED)
 	@$(BIN)/python -m sandbox.demo
 
+## The tests that need no cluster.
+quick: $(DEV)
+	$(PYTEST) --ignore tests/cluster --ignore tests/controllers --ignore tests/node
+
 ## All tests. Those that need a cluster skip, saying what to install, if its programs cannot be had.
 test: $(DEV)
-	$(BIN)/pytest
+	$(PYTEST)
 
 ## A real API server with the webhook registered, to try with kubectl.
 sandbox: $(INSTALLED)

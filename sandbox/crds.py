@@ -26,8 +26,10 @@ _QUEUE_KINDS = (
 
 
 def upstream(name: str) -> Path | None:
+    """None unless the folder is named and has that part. scripts/upstream_crds.py makes one with only the CRDs."""
     folder = os.environ.get(UPSTREAM_VARIABLE)
-    return Path(folder, name).resolve(strict=True) if folder else None
+    part = Path(folder).resolve(strict=True) / name if folder else None
+    return part if part and part.exists() else None
 
 
 def _definition(resource: Resource, schema: Json, scale: tuple[str, ...] | None = None) -> Json:

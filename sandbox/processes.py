@@ -15,8 +15,10 @@ _handed_out: set[int] = set()
 
 
 def free_port() -> int:
+    """A closed connection leaves the port in TIME_WAIT, so a server can bind it and no other process is given it."""
     while True:
-        with socket.create_server((LOOPBACK, 0)) as listener:
+        with socket.create_server((LOOPBACK, 0)) as listener, socket.create_connection(listener.getsockname()):
+            listener.accept()[0].close()
             port: int = listener.getsockname()[1]
         if port not in _handed_out:
             _handed_out.add(port)

@@ -6,7 +6,7 @@ from sandbox import ROOT
 from tests.manifests import POD, jobset
 from webhook.workload.view import SHAPE
 
-PAGES = [ROOT / "README.md", ROOT / "certs/README.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", ROOT / "certs/README.md", *sorted((ROOT / "docs").rglob("*.md"))]
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: str(page.relative_to(ROOT)))
@@ -33,8 +33,12 @@ def test_the_worked_example_of_a_kind_is_the_one_that_is_tested():
     assert (ROOT / "examples/kinds/volcano-job.yaml").read_text() in (ROOT / "docs/own-kinds.md").read_text()
 
 
-def test_each_field_of_the_view_is_described():
-    assert SHAPE.keys() <= set(re.findall(r"`(\w+)`", (ROOT / "docs/policies.md").read_text()))
+def test_the_tables_of_the_view_have_a_row_for_each_field_and_for_no_other():
+    tables = re.findall(r"^\| `workload\.`.*\n.*\n((?:\|.*\n)+)", (ROOT / "docs/policies.md").read_text(), re.MULTILINE)
+    rows = [row.strip("|").split(" | ") for table in tables for row in table.splitlines()]
+    described = {name for names, meaning, *_ in rows if meaning.strip() for name in re.findall(r"`(\w+)`", names)}
+    # These two are described in the text above the table of a change's fields.
+    assert described | {"changes", "labelChanges"} == SHAPE.keys()
 
 
 def sample(page, containing):

@@ -1,6 +1,5 @@
 """What needs no cluster. tests/cluster/test_pod_structure.py compares the rules with a real API server."""
 
-import contextlib
 import random
 
 import pytest
@@ -14,7 +13,7 @@ from webhook.engine.verdict import Outcome
 from webhook.offline.simulator import Simulator, user_info
 from webhook.paths import lookup, with_value
 
-JUNK = [None, True, 7, 1.5, "", "text", "\ud800", [], [None], [7], [[]], [{}], {}, {"name": []}, {"a": None}]
+JUNK = [None, True, 7, 1.5, "", "7", "text", "\ud800", [], [None], [7], [[]], [{}], {}, {"name": []}, {"a": None}]
 
 
 def with_junk(template, path, junk):
@@ -24,14 +23,34 @@ def with_junk(template, path, junk):
     return with_value(template, path[:-1], holder)
 
 
+def faults_of(template):
+    return job_faults(template, "llm-workers-0", {}, makes_pods=True, checked={})
+
+
 @pytest.mark.parametrize("name", TEMPLATES)
-def test_junk_at_any_path_gives_faults_or_is_left_to_the_schema(name):
+def test_junk_at_any_path_gives_faults_unless_its_type_is_for_the_schema_to_refuse(name):
     template = TEMPLATES[name]
-    for path, _ in list(walk(template))[1:]:
+    for path, sound in list(walk(template))[1:]:
         for junk in JUNK:
-            with contextlib.suppress(WrongType):
-                faults = job_faults(with_junk(template, path, junk), "llm-workers-0", {}, makes_pods=True, checked={})
+            try:
+                faults = faults_of(with_junk(template, path, junk))
+            except WrongType:
+                # A text may be no quantity, and a list or a map may have the wrong type inside it.
+                assert type(junk) is not type(sound) or junk not in ("7", 7, True, [], {}), (path, junk)
+            else:
                 assert all(fault.path and ";" in fault.message for fault in faults), (path, junk)
+
+
+@pytest.mark.parametrize("name", TEMPLATES)
+def test_a_name_that_kubernetes_would_refuse_is_a_fault_at_that_field(name):
+    template = TEMPLATES[name]
+    named = [
+        path for path, _ in walk(template) if path[-1:] == ("name",) and path[-3] in ("containers", "volumes", "ports")
+    ]
+    assert named
+    for path in named:
+        assert path in [fault.path for fault in faults_of(with_junk(template, path, "Bad_Name"))]
+        assert path not in [fault.path for fault in faults_of(template)]
 
 
 def test_junk_never_makes_the_policy_fail():

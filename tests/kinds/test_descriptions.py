@@ -1,10 +1,10 @@
 """A description is all that the engine needs to know of a kind."""
 
-import re
-
 import pytest
 
-from sandbox import ROOT
+from tests.manifests import FORBIDDEN, GKE, MODE, edit
+from tests.more_kinds import ALL_ON, SAMPLES
+from tests.reviewing import review, rules
 from webhook.cluster.interface import TRAINING_KINDS
 from webhook.documents.reading import read_objects
 from webhook.kinds.loading import FOLDERS, builtin_kinds, optional_kinds
@@ -24,11 +24,23 @@ def test_the_descriptions_name_the_resources_that_the_webhook_is_sent():
     assert {kind.name: kind.resource for kind in builtin_kinds()} == TRAINING_KINDS
 
 
-def test_no_module_of_the_engine_or_of_scheduling_names_a_kind_or_one_of_its_fields():
-    names = [kind.name for kind in builtin_kinds()] + [kind.resource.plural for kind in builtin_kinds()]
-    names += [kind.name for kind in optional_kinds() if kind.name != "Job"]
-    names += ["replicated.?jobs?", "runtime.?(Patches|Ref)", "pod(Template|Spec)Overrides", "mlPolicy", "trainer"]
-    pattern = re.compile("|".join(names), re.IGNORECASE)
-    files = [file for package in ("engine", "scheduling") for file in (ROOT / "webhook" / package).rglob("*.py")]
-    assert len(files) > 20
-    assert {file.name: found[0] for file in files if (found := pattern.search(file.read_text()))} == {}
+@pytest.mark.parametrize("document", OPTIONAL, ids=lambda document: document.value["spec"]["kind"])
+def test_a_kind_is_judged_and_mutated_the_same_under_another_name(document):
+    """Code that went by the kind's name or group, and not by its description, would treat the two differently."""
+    name = document.value["spec"]["kind"]
+    sample = SAMPLES[name]
+    api_version = f"example.com/{sample.manifest['apiVersion'].partition('/')[2]}"
+    identity = {"spec.group": "example.com", "spec.kind": "Other", "spec.plural": "others"}
+    description = edit(document.value, identity | {"metadata.name": "others.example.com"})
+    rule_set = rules(ALL_ON | GKE, [description])
+
+    mistakes = {"imagePullSecrets": FORBIDDEN, "containers[0].volumeMounts": [{"name": "absent", "mountPath": "/a"}]}
+    original = sample.with_changes({MODE: "constrain"} | ({sample.ttl: 30} if sample.ttl else {}), mistakes)
+    renamed = original | {"apiVersion": api_version, "kind": "Other"}
+    first, second = (review(manifest, rule_set) for manifest in (original, renamed))
+
+    assert {"forbidden-secrets", "pod-structure"} <= {finding.policy for finding in first.findings}
+    assert [(f.policy, f.rule, f.field) for f in second.findings] == [
+        (f.policy, f.rule, f.field) for f in first.findings
+    ]
+    assert second.object["spec"] == first.object["spec"] != original["spec"]

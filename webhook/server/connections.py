@@ -35,7 +35,7 @@ class Connection:
         self.has_sent_a_request = False
         # Since when the client has been waiting for the answer to its latest request.
         self.asked_at = last_heard_at(sock)
-        self.become(State.HANDSHAKE)
+        self.since, self.state = time.monotonic(), State.HANDSHAKE
 
     def become(self, state: State) -> None:
         if state is State.BUSY:
