@@ -1,12 +1,59 @@
-"""Wording helpers for messages that quote what users wrote."""
+"""Wording helpers for messages that quote what users wrote, and for what a message may tell to whom."""
 
 import bisect
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 
 # How many names on each side of the missing one, in each order, are compared with it.
 _NEIGHBOURS = 8
 # Among many names, one is always somewhat alike by chance. This is higher than the usual cutoff for that reason.
 _CUTOFF = 0.7
+# Nearly every shorter name is one slip from a handful of guesses, so suggesting those would list them.
+_SHORTEST_PUBLIC_SUGGESTION = 4
+
+
+class Message(str):
+    """A text, with the form of it that a caller who is not authenticated may be told.
+
+    It is the full text wherever a string is used. A plain string has no public form and is never put in such an
+    answer. Formatting a Message gives a plain string, so join the parts of a sentence with `+`.
+    """
+
+    public: str
+    # Whether the public form leaves out something of use. This must not depend on what that is, or it gives it away.
+    is_partial: bool
+
+    def __new__(cls, full: str, public: str = "", is_partial: bool = True) -> "Message":
+        message = super().__new__(cls, full)
+        message.public, message.is_partial = str(public), is_partial
+        return message
+
+    def __add__(self, other: str) -> str:
+        full = super().__add__(other)
+        if isinstance(other, Message):
+            return Message(full, self.public + other.public, self.is_partial or other.is_partial)
+        return full
+
+
+def public(text: str) -> Message:
+    """For a text that holds only what any caller may be told. docs/answers.md says what that is."""
+    return Message(text, text, is_partial=False)
+
+
+def private(text: str, instead: str = "") -> Message:
+    """For a text that may hold more. A caller who is not authenticated is told `instead`."""
+    return Message(text, instead)
+
+
+def public_form(text: str) -> str:
+    """It is empty if the text has none."""
+    return text.public if isinstance(text, Message) else ""
+
+
+def reworded(text: str, change: Callable[[str], str]) -> str:
+    """The text after a change that is made to both of its forms."""
+    if isinstance(text, Message):
+        return Message(change(text), change(text.public), text.is_partial)
+    return change(text)
 
 
 def nearest(name: str, known: Iterable[str], cutoff: float = 0.6) -> str | None:
@@ -35,13 +82,22 @@ class Names:
     def __init__(self, names: Iterable[str]) -> None:
         self._forwards = sorted(names)
         self._backwards = sorted(name[::-1] for name in self._forwards)
+        self._by_lower = {name.lower(): name for name in self._forwards}
 
     def nearest(self, name: str) -> str | None:
         return nearest(name, self._candidates(name), _CUTOFF)
 
     def one_slip_from(self, name: str) -> str | None:
-        """For names that are not to be given away: one that the author has typed in full, but for one character."""
-        return next((candidate for candidate in self._candidates(name) if _is_one_slip(name, candidate)), None)
+        """For names that are not to be given away: one that was typed in full, but for one character or case."""
+        slips = (candidate for candidate in self._candidates(name) if _is_one_slip(name, candidate))
+        return self._by_lower.get(name.lower()) or next(slips, None)
+
+    def hint(self, name: str, full: str, otherwise: str = "") -> Message:
+        """The end of a sentence about an unknown name: `full`, or in public only a name that was all but typed."""
+        near = self.one_slip_from(name)
+        if near and min(len(name), len(near)) >= _SHORTEST_PUBLIC_SUGGESTION:
+            return private(full, f"; did you mean '{near}'?")
+        return private(full, otherwise)
 
     def _candidates(self, name: str) -> list[str]:
         backwards = [reverse[::-1] for reverse in _around(name[::-1], self._backwards)]

@@ -17,4 +17,5 @@ spec:
   validations:
     - name: total
       expression: workload.gpus <= variables.cap || (oldWorkload != null && workload.gpus <= oldWorkload.gpus)
+      message: this job asks for more GPUs in all than the namespace allows; ask for fewer
       messageExpression: "'this job asks for %s GPUs in all; ask for at most %s'.format([workload.gpus, variables.cap])"

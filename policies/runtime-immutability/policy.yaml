@@ -51,6 +51,7 @@ spec:
         size(workload.usedBy) == 0
       action: Warn
       fieldPath: workload.path + '.replicatedJobs'
+      message: Kueue may stop the unfinished TrainJobs that use this runtime; prefer a runtime under a new name
       messageExpression: >-
         'Kueue may stop the unfinished TrainJobs that use this runtime: %s%s; prefer a runtime under a new name'.format([
           variables.users.slice(0, [size(variables.users), 5].min()).join(', '),

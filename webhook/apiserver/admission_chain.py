@@ -11,6 +11,7 @@ from webhook.apiserver.range_checks import range_refusals
 from webhook.apiserver.refusals import Refusal, map_at, text_at
 from webhook.apiserver.resources import Amounts, containers_total, is_pod_level_resource
 from webhook.paths import Json
+from webhook.text import Message, public
 
 
 class Plugin(enum.Enum):
@@ -36,6 +37,8 @@ class Admission(NamedTuple):
     refusals: list[tuple[Plugin, Refusal]]
     # What one pod takes of each quota that applies to it, by the quota's name.
     usage: dict[str, Amounts]
+    # The same without the defaults of LimitRanges, which are figures of the namespace.
+    own_usage: dict[str, Amounts]
 
 
 def admit(template: Json, setting: Setting) -> Admission:
@@ -43,12 +46,12 @@ def admit(template: Json, setting: Setting) -> Admission:
     spec = template.get("spec") or {}
     refusals = list(_refusals_as_written(template, setting))
     if not setting.ranges and not setting.quotas:
-        return Admission(refusals, {})
+        return Admission(refusals, {}, {})
     pod_spec = _before_ranges(spec, setting)
     outcomes = [_charge(spec, pod_spec, ranges, setting) for ranges in _orders(setting.ranges or ())]
     # A controller tries again until its pod is let in, so the luckiest order is the one that counts.
     best = min(outcomes, key=lambda outcome: len(outcome.refusals))
-    return Admission(refusals + best.refusals, best.usage)
+    return Admission(refusals + best.refusals, best.usage, best.own_usage)
 
 
 def _priority(spec: Json, setting: Setting) -> classes.Priority | None:
@@ -63,11 +66,10 @@ def _priority(spec: Json, setting: Setting) -> classes.Priority | None:
 def _refusals_as_written(template: Json, setting: Setting) -> Iterator[tuple[Plugin, Refusal]]:
     spec = template.get("spec") or {}
     if setting.standard is not None:
+        subject = "the namespace's Pod Security level"
+        level = Message(f'{subject} "{setting.standard}"', subject, is_partial=False)
         for path, message in pod_security.violations(template, setting.standard):
-            yield (
-                Plugin.POD_SECURITY,
-                Refusal(path, f'the namespace\'s Pod Security level "{setting.standard}" {message}'),
-            )
+            yield Plugin.POD_SECURITY, Refusal(path, level + public(f" {message}"))
     if (priority := _priority(spec, setting)) is not None:
         for refusal in classes.priority_refusals(spec, priority):
             yield Plugin.PRIORITY, refusal
@@ -109,17 +111,19 @@ def _charge(written: Json, before_ranges: Json, ranges: Sequence[Range], setting
     pod_spec = with_range_defaults(before_ranges, ranges)
     refusals = [(Plugin.LIMIT_RANGER, refusal) for refusal in range_refusals(written, pod_spec, ranges)]
     usage: dict[str, Amounts] = {}
+    own_usage: dict[str, Amounts] = {}
     traits = _traits(pod_spec, setting)
     for quota in setting.quotas:
         if not quota.applies_to(traits):
             continue
         usage[quota.name] = quotas.usage(pod_spec, quota)
-        found = list(quotas.excesses(written, usage[quota.name], quota))
+        own_usage[quota.name] = quotas.usage(before_ranges, quota)
+        found = list(quotas.excesses(written, usage[quota.name], own_usage[quota.name], quota))
         # A range that cannot be seen may give the values that are missing. It cannot make a pod smaller.
         if setting.ranges is not None:
             found += quotas.missing_values(pod_spec, quota)
         refusals += [(Plugin.RESOURCE_QUOTA, refusal) for refusal in found]
-    return Admission(refusals, usage)
+    return Admission(refusals, usage, own_usage)
 
 
 def _traits(pod_spec: Json, setting: Setting) -> quotas.Traits:

@@ -6,6 +6,7 @@ from typing import NamedTuple
 from webhook.apiserver.refusals import Refusal, map_at, text_at
 from webhook.apiserver.resources import describe_amount, stored_amounts
 from webhook.paths import Json
+from webhook.text import private, public
 
 _PREEMPTS = "PreemptLowerPriority"
 
@@ -45,8 +46,9 @@ def priority_refusals(pod_spec: Json, priority: Priority) -> Iterator[Refusal]:
     )
     for field, value in (("priority", priority.value), ("preemptionPolicy", priority.preemption_policy)):
         if pod_spec.get(field) not in (None, value):
-            message = f"{field} is {pod_spec[field]}, but {source} {value}; remove it, and set priorityClassName alone"
-            yield Refusal(("spec", field), message)
+            given = private(f"{source} {value}", "its PriorityClass, or the default, gives another")
+            remedy = public("; remove it, and set priorityClassName alone")
+            yield Refusal(("spec", field), public(f"{field} is {pod_spec[field]}, but ") + given + remedy)
 
 
 def runtime_class_of(pod_spec: Json, runtime_classes: Mapping[str, Json] | None) -> Json | None:
@@ -64,10 +66,11 @@ def runtime_class_refusals(pod_spec: Json, runtime_class: Json) -> Iterator[Refu
     own, fixed = stored_amounts(pod_spec.get("overhead")), stored_amounts(overhead_of(runtime_class))
     if own and own != fixed:
         amounts = ", ".join(f"{resource}: {describe_amount(resource, amount)}" for resource, amount in fixed.items())
-        source = f"{title} has {amounts or 'none'}"
-        yield Refusal(("spec", "overhead"), f"overhead must be that of the RuntimeClass, and {source}; remove it")
+        rule = public(f"overhead must be that of the RuntimeClass, and {title} has ")
+        yield Refusal(("spec", "overhead"), rule + private(amounts or "none", "another") + public("; remove it"))
     selector = pod_spec.get("nodeSelector") or {}
     for key, value in map_at(runtime_class, "scheduling", "nodeSelector").items():
         if selector.get(key) not in (None, value):
-            message = f"the pod selects {key}={selector[key]}, but {title} selects {key}={value}; remove the key"
+            start = public(f"the pod selects {key}={selector[key]}, but {title} selects ")
+            message = start + private(f"{key}={value}", "another value") + public("; remove the key")
             yield Refusal(("spec", "nodeSelector", key), message)

@@ -17,6 +17,7 @@ from webhook.apiserver.resources import (
     stored_amounts,
 )
 from webhook.paths import Json, Path, lookup
+from webhook.text import private, public
 
 _POD_COUNTS = ("pods", "count/pods")
 _COMPUTE = ("cpu", "memory", "ephemeral-storage")
@@ -55,7 +56,7 @@ class Quota(NamedTuple):
 
     @property
     def title(self) -> str:
-        return f'ResourceQuota "{self.name}"'
+        return private(f'ResourceQuota "{self.name}"', "a ResourceQuota")
 
     def applies_to(self, traits: Traits) -> bool:
         return all(_is_in_scope(traits, scope) for scope in self.scopes)
@@ -134,13 +135,20 @@ def field_of_charge(written: Json, key: str) -> Path:
     return field_of_total(written, charge.bound, charge.resource) if charge else ()
 
 
-def excesses(written: Json, used: Amounts, quota: Quota) -> Iterator[Refusal]:
+def need_in_words(key: str, amount: int, own_amount: int) -> str:
+    """Such as "8 of cpu". `own_amount` is without LimitRanges' defaults, which any other amount would give away."""
+    words = f"{describe_amount(key, amount)} of {key}"
+    return public(words) if amount == own_amount else private(words, f"{key}, with the namespace's defaults")
+
+
+def excesses(written: Json, used: Amounts, own_usage: Amounts, quota: Quota) -> Iterator[Refusal]:
     """Where one pod alone needs more than the quota has."""
     for key, amount in used.items():
         if amount > quota.hard[key]:
-            needed, most = describe_amount(key, amount), describe_amount(key, quota.hard[key])
-            message = f"one pod needs {needed} of {key}, but {quota.title} allows the whole namespace {most}"
-            yield Refusal(field_of_charge(written, key), message)
+            needs = public("one pod needs ") + need_in_words(key, amount, own_usage.get(key, 0))
+            most = private(describe_amount(key, quota.hard[key]), "less")
+            allows = quota.title + public(" allows the whole namespace ") + most
+            yield Refusal(field_of_charge(written, key), needs + public(", but ") + allows)
 
 
 def missing_values(pod_spec: Json, quota: Quota) -> Iterator[Refusal]:
@@ -156,5 +164,5 @@ def missing_values(pod_spec: Json, quota: Quota) -> Iterator[Refusal]:
             if charge.resource in _COMPULSORY and lookup(container.fields, ("resources", *charge)) is None
         ]
         if missing:
-            message = f"{container.title} must set {', '.join(missing)}, because {quota.title} counts that"
-            yield Refusal((*container.path, "resources"), message)
+            must = public(f"{container.title} must set {', '.join(missing)}, because ")
+            yield Refusal((*container.path, "resources"), must + quota.title + public(" counts that"))

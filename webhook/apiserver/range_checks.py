@@ -16,6 +16,7 @@ from webhook.apiserver.resources import (
     stored_amounts,
 )
 from webhook.paths import Json, Path, lookup
+from webhook.text import private, public
 
 _BOUNDS: tuple[Bound, ...] = ("requests", "limits")
 _NOUNS = {"requests": "request", "limits": "limit"}
@@ -50,8 +51,20 @@ class _Subject(NamedTuple):
     def has(self, bound: Bound, resource: str) -> str:
         amount = self.amount(bound, resource)
         if amount is None:
-            return f"{self.title} has no {_NOUNS[bound]} for {resource}"
-        return f"{self.title} has a {_NOUNS[bound]} of {describe_amount(resource, amount)} for {resource}"
+            return public(f"{self.title} has no {_NOUNS[bound]} for {resource}")
+        start, end = public(f"{self.title} has a {_NOUNS[bound]}"), public(f" for {resource}")
+        return start + self.figure(bound, resource, amount) + end
+
+    def figure(self, bound: Bound, resource: str, amount: int) -> str:
+        """Such as " of 8Gi". An amount that the author did not write may be a LimitRange's default."""
+        words = f" of {describe_amount(resource, amount)}"
+        is_own = self.is_written(bound, resource) or self.is_written("limits", resource)
+        return public(words) if is_own else private(words)
+
+    def breaks(self, bound: Bound, resource: str, rule: str, remedy: str = "") -> Refusal:
+        return Refusal(
+            self.field(bound, resource), self.has(bound, resource) + public(", but ") + rule + public(remedy)
+        )
 
 
 def range_refusals(written: Json, admitted: Json, ranges: Sequence[Range]) -> Iterator[Refusal]:
@@ -89,36 +102,38 @@ def _beyond_bounds(subject: _Subject, limit_range: Range) -> Iterator[Refusal]:
     """There is one refusal for each bound that is broken, although both the request and the limit may break it."""
     name, each = f'LimitRange "{limit_range.name}"', f"for each {limit_range.type.lower()}"
     for resource, least in stored_amounts(limit_range.minimum).items():
-        rule = f"{name} needs at least {describe_amount(resource, least)} {each}"
+        rule = private(f"{name} needs at least {describe_amount(resource, least)} {each}", "a LimitRange needs more")
         request, limit = subject.requests.get(resource), subject.limits.get(resource)
         if request is None or request < least:
-            yield Refusal(subject.field("requests", resource), f"{subject.has('requests', resource)}, but {rule}")
+            yield subject.breaks("requests", resource, rule)
         elif limit is not None and limit < least:
-            yield Refusal(subject.field("limits", resource), f"{subject.has('limits', resource)}, but {rule}")
+            yield subject.breaks("limits", resource, rule)
     for resource, most in stored_amounts(limit_range.maximum).items():
-        rule = f"{name} allows at most {describe_amount(resource, most)} {each}"
+        allows = f"{name} allows at most {describe_amount(resource, most)} {each}"
+        rule = private(allows, "a LimitRange allows less")
         request, limit = subject.requests.get(resource), subject.limits.get(resource)
         if limit is None:
-            yield Refusal(subject.field("limits", resource), f"{subject.has('limits', resource)}, but {rule}; set one")
+            yield subject.breaks("limits", resource, private(allows, "a LimitRange has a maximum"), "; set one")
         elif limit > most:
-            yield Refusal(subject.field("limits", resource), f"{subject.has('limits', resource)}, but {rule}")
+            yield subject.breaks("limits", resource, rule)
         elif request is not None and request > most:
-            yield Refusal(subject.field("requests", resource), f"{subject.has('requests', resource)}, but {rule}")
+            yield subject.breaks("requests", resource, rule)
     for resource, ratio in stored_amounts(limit_range.max_ratio).items():
         yield from _beyond_ratio(subject, resource, ratio, name)
 
 
 def _beyond_ratio(subject: _Subject, resource: str, ratio: int, range_name: str) -> Iterator[Refusal]:
-    rule = f"{range_name} needs a limit of at most {ratio / UNIT:g} times the request"
+    needs = f"{range_name} needs a limit of at most {ratio / UNIT:g} times the request"
+    rule = private(needs, "a LimitRange needs a limit that is closer to the request")
     for bound in _BOUNDS:
         if not subject.amount(bound, resource):
-            yield Refusal(subject.field(bound, resource), f"{subject.has(bound, resource)}, but {rule}; set both")
+            yield subject.breaks(bound, resource, rule, "; set both")
             return
     request, limit = subject.requests[resource], subject.limits[resource]
     # The API server divides in floating point, which decides the cases at the very edge.
     if float(limit // MILLI) / float(request // MILLI) * 1000 > ratio // MILLI:
-        has = f"{subject.has('limits', resource)} and a request of {describe_amount(resource, request)}"
-        yield Refusal(subject.field("limits", resource), f"{has}, but {rule}")
+        has = subject.has("limits", resource) + public(" and a request") + subject.figure("requests", resource, request)
+        yield Refusal(subject.field("limits", resource), has + public(", but ") + rule)
 
 
 def _default_of(bound: Bound, resource: str, ranges: Sequence[Range]) -> str:
@@ -127,7 +142,8 @@ def _default_of(bound: Bound, resource: str, ranges: Sequence[Range]) -> str:
         defaults = stored_amounts(limit_range.default_requests if bound == "requests" else limit_range.default_limits)
         if limit_range.type == "Container" and resource in defaults:
             amount = describe_amount(resource, defaults[resource])
-            return f'the default {_NOUNS[bound]} of {amount} from LimitRange "{limit_range.name}"'
+            source = private(f' of {amount} from LimitRange "{limit_range.name}"', " of a LimitRange")
+            return public(f"the default {_NOUNS[bound]}") + source
     return ""
 
 
@@ -141,21 +157,20 @@ def _invalid_defaults(container: _Subject, ranges: Sequence[Range]) -> Iterator[
         path = (*container.path, "limits", resource)
         if limit is None:
             if must_be_equal and not container.is_written("requests", resource):
-                default = _default_of("requests", resource, ranges)
-                yield Refusal(
-                    path, f"{container.title} gets {default} for {resource}, and needs an equal limit; set one"
-                )
+                gets = public(f"{container.title} gets ") + _default_of("requests", resource, ranges)
+                yield Refusal(path, gets + public(f" for {resource}, and needs an equal limit; set one"))
         elif request > limit or (must_be_equal and request != limit):
             relation = "exceeds" if request > limit else "must equal"
-            default = _default_of("limits", resource, ranges)
-            yield Refusal(path, f"{container.has('requests', resource)}, which {relation} {default}; set a limit")
+            problem = public(f", which {relation} ") + _default_of("limits", resource, ranges)
+            yield Refusal(path, container.has("requests", resource) + problem + public("; set a limit"))
     resources = container.requests | container.limits
     if "cpu" not in resources and "memory" not in resources:
         for resource in resources:
             is_default = not any(container.is_written(bound, resource) for bound in _BOUNDS)
             if resource.startswith("hugepages-") and is_default:
-                message = f"{container.title} gets {_default_of('requests', resource, ranges)} for {resource}"
-                yield Refusal((*container.path, "requests", "memory"), f"{message}, and so must request cpu or memory")
+                gets = public(f"{container.title} gets ") + _default_of("requests", resource, ranges)
+                message = gets + public(f" for {resource}, and so must request cpu or memory")
+                yield Refusal((*container.path, "requests", "memory"), message)
 
 
 def _defaults_beyond_the_pod(
@@ -168,7 +183,8 @@ def _defaults_beyond_the_pod(
         for resource, limit in container.limits.items():
             if limit > pod_limits.get(resource, limit) and not container.is_written("limits", resource):
                 default, most = _default_of("limits", resource, ranges), describe_amount(resource, pod_limits[resource])
-                message = f"{container.title} gets {default}, above the pod's {resource} limit of {most}; set a limit"
+                above = public(f", above the pod's {resource} limit of {most}; set a limit")
+                message = public(f"{container.title} gets ") + default + above
                 yield Refusal((*container.path, "limits", resource), message)
     totals = containers_total(admitted, "requests")
     for resource, request in stored_amounts(lookup(admitted, ("resources", "requests"))).items():
@@ -176,5 +192,6 @@ def _defaults_beyond_the_pod(
         is_used = any(not any(each.is_written(bound, resource) for bound in _BOUNDS) for each in containers)
         if default and is_used and totals.get(resource, 0) > request:
             total, most = describe_amount(resource, totals[resource]), describe_amount(resource, request)
-            message = f"with {default}, the containers request {total} of {resource}, but the pod only {most}"
-            yield Refusal(("spec", "resources", "requests", resource), f"{message}; raise the pod's request")
+            asked = public("with ") + default + public(", the containers request ") + private(f"{total} of", "more")
+            message = asked + public(f" {resource}, but the pod only {most}; raise the pod's request")
+            yield Refusal(("spec", "resources", "requests", resource), message)

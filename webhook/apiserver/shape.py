@@ -72,6 +72,11 @@ NAMED: dict[str, Shape] = {
     "env": _ENV,
     "resources": _RESOURCES,
 }
+# The maps of a job whose keys are its author's choice.
+_OPEN_MAPS = frozenset(
+    {"labels", "annotations", "userAnnotations", "matchLabels", "nodeSelector", "limits", "requests", "overhead"}
+    | {"options", "volumeAttributes"}
+)
 _NOUNS = {dict: "a map", list: "a list", str: "a string", int: "a whole number", bool: "true or false"}
 
 
@@ -86,6 +91,11 @@ def check_metadata(manifest: Json) -> None:
 
 def describe(error: Malformed) -> str:
     return f"{format_path(error.path) or 'the object'} {error}"
+
+
+def without_keys(path: Path) -> Path:
+    """The path as far as it has only names of fields and indexes, which tell nothing of what an object holds."""
+    return next((path[:length] for length, step in enumerate(path, 1) if step in _OPEN_MAPS), path)
 
 
 def check(value: Any, shape: Shape) -> None:

@@ -8,6 +8,7 @@ from webhook.apiserver.pods import CONTAINER_LISTS
 from webhook.apiserver.shape import Malformed
 from webhook.deadline import NO_DEADLINE, Deadline
 from webhook.paths import Json, Path, Step, format_path, item_name
+from webhook.text import private, public
 
 
 class Size(NamedTuple):
@@ -133,7 +134,8 @@ def check(manifest: Json, limit: Size, at: Path = (), title: str = "", has_margi
         return size
     if not title:
         raise TooLarge(f"{own_problem}; {remedy}", place)
-    raise TooLarge(f"cannot be judged: {title} {problem}, at {format_path(place) or 'its root'}; {remedy}", at)
+    where = private(f", at {format_path(place) or 'its root'}")
+    raise TooLarge(public(f"cannot be judged: {title} {problem}") + where + public(f"; {remedy}"), at)
 
 
 def check_pods(pod_specs: Iterable[Json]) -> None:

@@ -11,6 +11,7 @@ from webhook.cel import functions, libraries, operators, values  # noqa: F401 (i
 from webhook.cel.errors import EvalError
 from webhook.cel.values import Meter, from_key
 from webhook.deadline import NO_DEADLINE
+from webhook.text import private, public
 
 # What is known at load of a value's fields: a dict for a record, a one-element list for a list, None for anything.
 Shape: TypeAlias = "dict[str, Shape] | list[Shape] | None"
@@ -63,7 +64,10 @@ class Program:
                 variables, meter or variables.get(METER) or Meter(variables.get(DEADLINE, NO_DEADLINE))
             )
         except KeyError as error:
-            raise EvalError(f"no such key: {_key_text(from_key(error.args[0]))}") from None
+            key = _key_text(from_key(error.args[0]))
+            # Unless the expression spells the key out, it is a value that was read from somewhere.
+            is_spelt_out = any(f"{mark}{key}" in self.source for mark in ".'\"")
+            raise EvalError(public("no such key") + (public if is_spelt_out else private)(f": {key}")) from None
         except TypeError as error:
             raise self._not_a_map(error) from None
         except RecursionError:
@@ -79,7 +83,7 @@ class Program:
         field = re.match(r"""['"][\w./-]*|\w*""", self.source[frame.tb_lineno - 1 :])
         name = field[0].lstrip("'\"") if field else ""
         holder = "null" if "NoneType" in str(error) else "a value that is not a map"
-        return EvalError(f"no such key: {name} (it is read from {holder})")
+        return EvalError(public(f"no such key: {name} (it is read from {holder})"))
 
 
 def _key_text(key: Any) -> str:

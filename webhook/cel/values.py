@@ -8,6 +8,7 @@ from typing import Any, ClassVar
 
 from webhook.cel.errors import BudgetExceeded, EvalError
 from webhook.deadline import NO_DEADLINE, Deadline
+from webhook.text import public
 
 MIN_INT = -(2**63)
 MAX_INT = 2**63 - 1
@@ -179,7 +180,7 @@ def type_name(value: Any) -> str:
 
 
 def no_overload(operation: str, *operands: Any) -> EvalError:
-    return EvalError(f"no such overload: {operation} does not take ({', '.join(map(type_name, operands))})")
+    return EvalError(public(f"no such overload: {operation} does not take ({', '.join(map(type_name, operands))})"))
 
 
 def checked_int(number: int) -> int:

@@ -1,13 +1,33 @@
 """One review's questions to a cluster. Each is asked once, so all rules see one state and a failure costs one wait."""
 
-from collections.abc import Callable
-from typing import Any
+import copy
+from collections.abc import Callable, Collection, Iterable, Mapping
+from typing import Any, TypeVar
 
 import orjson
 
 from webhook.cluster.interface import NAMESPACES, Cluster, ReadFailed, Resource, Right, Unknown
 from webhook.cluster.inventory import NotedInventory
 from webhook.paths import Json
+from webhook.text import public
+
+T = TypeVar("T")
+
+
+class _PartialInventory(NotedInventory):
+    """An inventory in which some kinds cannot be seen."""
+
+    __slots__ = ("_hidden",)
+
+    def __init__(self, inventory: NotedInventory, hidden: Collection[Resource]) -> None:
+        super().__init__(inventory)
+        self._hidden = hidden
+
+    def objects(self, resource: Resource, namespace: str = "") -> Mapping[str, Json] | None:
+        return None if resource in self._hidden else super().objects(resource, namespace)
+
+    def index(self, resource: Resource, build: Callable[[Iterable[Json]], T]) -> T | None:
+        return None if resource in self._hidden else super().index(resource, build)
 
 
 class Reads:
@@ -20,6 +40,12 @@ class Reads:
         self._answers: dict[object, Any] = {}
         # These say what was assumed in place of an answer. The verdict lists them as unchecked.
         self.assumptions: list[str] = []
+
+    def hiding(self, kinds: Collection[Resource]) -> "Reads":
+        """The same reads, with an inventory that does not show these kinds."""
+        reads = copy.copy(self)
+        reads.inventory = _PartialInventory(self.inventory, kinds)
+        return reads
 
     def _once(self, question: object, ask: Callable[[], Any]) -> Any:
         if question not in self._answers:
@@ -81,7 +107,7 @@ class Reads:
         if found is None:
             note = f"Namespace '{name}' is not available and was taken to have no labels (give it with --context)"
             if note not in self.assumptions:
-                self.assumptions.append(note)
+                self.assumptions.append(public(note))
         namespace: Json = {"spec": {"finalizers": ["kubernetes"]}, "status": {"phase": "Active"}} | (found or {})
         metadata = namespace.get("metadata") or {"name": name}
         labels = (metadata.get("labels") or {}) | {"kubernetes.io/metadata.name": name}

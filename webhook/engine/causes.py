@@ -16,6 +16,7 @@ from webhook.engine.precedents import identity_of
 from webhook.engine.request import Facts
 from webhook.engine.verdict import ABOUT_THE_OBJECT, INCONCLUSIVE, Finding, Outcome
 from webhook.paths import Json, PathNamer, with_value
+from webhook.text import public
 from webhook.workload import applied
 from webhook.workload.model import Workload
 
@@ -63,7 +64,7 @@ def with_causes(
             middle = (absent + present) // 2
             absent, present = (absent, middle) if index in found_after(middle) else (middle, present)
         cause = f"mutation {done[absent]} causes this, not the manifest as written"
-        return finding._replace(message=f"{cause}: {finding.message}")
+        return finding._replace(message=public(f"{cause}: ") + finding.message)
 
     try:
         return [with_cause(index, finding) for index, finding in enumerate(findings)]

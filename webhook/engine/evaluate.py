@@ -7,6 +7,7 @@ from webhook.cel import METER, EvalError, Program, Record
 from webhook.cel.values import type_name
 from webhook.cluster.interface import Unknown
 from webhook.engine import kyverno, tenants
+from webhook.engine.disclosure import SEE_CHECK
 from webhook.engine.params import ParamError, select_params
 from webhook.engine.report import FAILURES, Report, finding_of
 from webhook.engine.request import UPDATE
@@ -15,19 +16,20 @@ from webhook.engine.scope import (
     conditions_hold,
     each_item,
     items_of,
+    public_scope,
     scope_for,
     strongest_action,
     variables_for,
 )
 from webhook.engine.target import Derivation, Target
-from webhook.engine.verdict import Finding, Outcome
+from webhook.engine.verdict import ABOUT_THE_OBJECT, Finding, Outcome
 from webhook.kinds.origins import SetBy
-from webhook.paths import Json, lookup, parse_path
+from webhook.paths import Json, format_path, lookup, parse_path
 from webhook.policy import matching
 from webhook.policy.model import DENY, Inputs, Policy, Rule, strongest
 from webhook.policy.ruleset import BoundPolicy, Settings
-from webhook.text import shorten
-from webhook.workload.model import Workload
+from webhook.text import private, public, shorten
+from webhook.workload.model import Workload, lazy
 from webhook.workload.view import Environment
 
 # Kubernetes has the same limits for a ValidatingAdmissionPolicy's message and audit annotation.
@@ -64,8 +66,9 @@ def evaluate(
             if bound.policy.conditions and not _conditions_hold(target, bound, scope, report):
                 continue
             report.evaluated += 1
+            wording = _PublicWording(bound.policy, scope, target) if environment.needs_public_forms else None
             for rule in rules:
-                findings = _run_rule(bound, rule, scope, report)
+                findings = _run_rule(bound, rule, scope, report, wording)
                 if not findings and not target.incomplete:
                     continue
                 if METER in scope:
@@ -80,7 +83,7 @@ def evaluate(
                     findings = _certain_findings(findings, target.incomplete, bound, rule, report)
                 report.findings += findings
             for key, program in bound.policy.annotations:
-                _annotate(bound, key, program, scope, report)
+                _annotate(bound, key, program, scope, report, wording)
     return report
 
 
@@ -152,12 +155,55 @@ def _params_for(target: Target, bound: BoundPolicy, environment: Environment, re
     except ParamError as error:
         report.evaluated += 1
         if not policy.ignores_errors:
-            finding = finding_of(bound, "params", DENY, f"failed to configure binding: {error}")
+            finding = finding_of(bound, "params", DENY, public(f"failed to configure binding: {error}"))
             report.findings.append(finding._replace(outcome=Outcome.ERROR))
     return ()
 
 
-def _run_rule(bound: BoundPolicy, rule: Rule, scope: Json, report: Report) -> list[Finding]:
+class _PublicWording:
+    """Works out a policy's messages and fields a second time, without the cluster. It has no say in the verdict."""
+
+    def __init__(self, policy: Policy, scope: Json, target: Target) -> None:
+        self._policy, self._full_scope, self._target = policy, scope, target
+        self._items: dict[str, list[Any]] = {}
+
+    @lazy
+    def scope(self) -> Json:
+        return public_scope(self._full_scope, self._policy, is_sent=self._target.derivation is None)
+
+    def added_to(self, finding: Finding, rule: Rule, position: int, count: int) -> Finding:
+        """The finding is about the item at `position` of the rule's `count`."""
+        if rule.name not in self._items:
+            self._items[rule.name] = self._items_of(rule)
+        items = self._items[rule.name]
+        scope = self.scope | {"item": items[position]} if len(items) == count else self.scope
+        if finding.outcome is Outcome.VIOLATION:
+            finding = finding._replace(message=private(finding.message, self._message(rule, scope)))
+        return finding._replace(is_field_public=finding.field in (None, _field(rule, scope)) or self._has(finding))
+
+    def _items_of(self, rule: Rule) -> list[Any]:
+        try:
+            return items_of(rule.for_each, self.scope)
+        except FAILURES:
+            return []
+
+    def _message(self, rule: Rule, scope: Json) -> str:
+        if rule.message_program is None and (rule.message or "item" in scope):
+            return _fixed_message(rule, scope.get("item"))
+        text = _text(rule.message_program, scope)
+        if text and self._policy.kyverno:
+            return shorten(" ".join(text.split()), _MAX_MESSAGE)
+        return text if _is_usable(text) else _fixed_message(rule, scope.get("item")) + SEE_CHECK
+
+    def _has(self, finding: Finding) -> bool:
+        """Whether the finding's field is one that the object has."""
+        is_whole_path = format_path(finding.path) == finding.field
+        return is_whole_path and lookup(self._target.request.object, finding.path) is not None
+
+
+def _run_rule(
+    bound: BoundPolicy, rule: Rule, scope: Json, report: Report, wording: _PublicWording | None
+) -> list[Finding]:
     findings: list[Finding] = []
     try:
         # Most rules are about a list that is empty.
@@ -169,11 +215,15 @@ def _run_rule(bound: BoundPolicy, rule: Rule, scope: Json, report: Report) -> li
                 break
             try:
                 holds = rule.test is not None and rule.test.evaluate(scope)
-                if holds is not True and not as_bool(holds):
-                    findings.append(_about_item(_violation(bound, rule, scope), rule, scope))
+                finding = None if holds is True or as_bool(holds) else _violation(bound, rule, scope)
             except EvalError as error:
-                if failure := report.failure(bound, rule.name, rule.action, error, rule.source):
-                    findings.append(_about_item(failure, rule, scope) if failure.outcome is Outcome.ERROR else failure)
+                finding = report.failure(bound, rule.name, rule.action, error, rule.source)
+            if finding is None:
+                continue
+            if finding.outcome in ABOUT_THE_OBJECT:
+                finding = _about_item(finding, rule, scope)
+                finding = wording.added_to(finding, rule, position, len(listed)) if wording else finding
+            findings.append(finding)
     except FAILURES as error:
         if failure := report.failure(bound, rule.name, rule.action, error, rule.source):
             findings.append(failure)
@@ -184,7 +234,7 @@ def _cut_short(bound: BoundPolicy, rule: Rule, unseen: list[Any]) -> Finding:
     """It stands for the unseen items, so it has the strongest action that any of them could have had."""
     actions = {_action_on(item, rule) for item in unseen}
     message = f"this rule stopped after {MAX_FINDINGS} findings; fix those to see whether it has more"
-    finding = finding_of(bound, rule.name, strongest(list(actions)), message)
+    finding = finding_of(bound, rule.name, strongest(list(actions)), public(message))
     return finding._replace(reason=rule.reason, outcome=Outcome.CUT_SHORT)
 
 
@@ -201,9 +251,18 @@ def _violation(bound: BoundPolicy, rule: Rule, scope: Json) -> Finding:
         message = shorten(kyverno.message_of(rule, scope), _MAX_MESSAGE)
         return finding_of(bound, rule.name, rule.action, message)
     message = _text(rule.message_program, scope)
-    if not message or "\n" in message or len(message.encode()) > _MAX_MESSAGE:
-        message = rule.message or str(_field_of(scope["item"], "message") or f"reported by {rule.source.strip()}")
+    if not _is_usable(message):
+        message = _fixed_message(rule, scope["item"])
     return finding_of(bound, rule.name, _action_on(scope["item"], rule), message)._replace(reason=rule.reason)
+
+
+def _is_usable(message: str) -> bool:
+    return bool(message) and "\n" not in message and len(message.encode()) <= _MAX_MESSAGE
+
+
+def _fixed_message(rule: Rule, item: Any) -> str:
+    """For a rule that has no messageExpression, or one that fails."""
+    return rule.message or str(_field_of(item, "message") or f"reported by {rule.source.strip()}")
 
 
 def _action_on(item: Any, rule: Rule) -> str:
@@ -219,9 +278,12 @@ def _text(program: Program | None, scope: Json) -> str:
     return text.strip() if type(text) is str else ""
 
 
+def _field(rule: Rule, scope: Json) -> str | None:
+    return _text(rule.field_program, scope) or _items_own_field(scope.get("item"), scope["workload"])
+
+
 def _about_item(finding: Finding, rule: Rule, scope: Json) -> Finding:
-    item = scope["item"]
-    field = _text(rule.field_program, scope) or _items_own_field(item, scope["workload"])
+    item, field = scope["item"], _field(rule, scope)
     if type(item) in (str, int):
         names: tuple[object, ...] = (item,)
     else:
@@ -245,7 +307,7 @@ def _items_own_field(item: Any, view: Any) -> str | None:
 def _in_reviewed_object(finding: Finding, derivation: Derivation) -> Finding:
     if finding.field and not derivation.is_projected:
         return finding.at((*derivation.path, *finding.path))
-    finding = finding._replace(message=f"{derivation.title}: {finding.message}")
+    finding = finding._replace(message=derivation.title + public(": ") + finding.message)
     if not derivation.is_projected:
         return finding
     written_at = derivation.field_paths.get(finding.path[0]) if finding.path else None
@@ -268,15 +330,18 @@ def _certain_findings(
     return [finding for finding in findings if finding.outcome in unfinished or is_about_own_value(finding)]
 
 
-def _annotate(bound: BoundPolicy, key: str, program: Program, scope: Json, report: Report) -> None:
+def _annotate(
+    bound: BoundPolicy, key: str, program: Program, scope: Json, report: Report, wording: _PublicWording | None
+) -> None:
     try:
         value = program.evaluate(scope)
         if value is not None and type(value) is not str:
-            raise EvalError(f"expected a string or null, got {type_name(value)}")
+            raise EvalError(public(f"expected a string or null, got {type_name(value)}"))
     except FAILURES as error:
         report.add_failure(bound, f"auditAnnotations.{key}", DENY, error, program.source)
         return
     if value and (text := value.strip().encode()[:_MAX_ANNOTATION].decode(errors="ignore")):
         values = report.annotations.setdefault((bound.policy.name, key), [])
         if text not in values:
-            values.append(text)
+            is_public = wording is not None and _text(program, wording.scope) == value.strip()
+            values.append(public(text) if is_public else text)

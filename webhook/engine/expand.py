@@ -13,6 +13,7 @@ from webhook.kinds.renderer import Patcher
 from webhook.paths import Json, Path, Step, lookup
 from webhook.policy.matching import Route
 from webhook.policy.ruleset import Settings
+from webhook.text import private, public
 from webhook.workload import products
 from webhook.workload.changes import same
 from webhook.workload.footprints import has_filled_queue_entry, is_judged
@@ -36,9 +37,8 @@ def expand(request: Request, workload: Workload | None, settings: Settings, is_e
         versions = [workload.as_child()]
         if is_edit:
             versions.append(dataclasses.replace(versions[0], old=None))
-        derivation = Derivation(
-            workload.inner_path, f"the {workload.becomes.kind.name} made from it", is_projected=False
-        )
+        title = public(f"the {workload.becomes.kind.name} made from it")
+        derivation = Derivation(workload.inner_path, title, is_projected=False)
         for child in versions:
             write = request.about(child)
             if settings.for_route(write.route):
@@ -65,15 +65,21 @@ def _products(workload: Workload, resource: Resource, namespace: str, route: Rou
     ]
     if workload.template_problem and (old is None or changed):
         request = Request(CREATE, resource, namespace, "", {}, None)
-        yield Target(request, None, Derivation((), f"its {resource.kind}s", is_projected=True), route, workload)
+        yield Target(request, None, Derivation((), public(f"its {resource.kind}s"), is_projected=True), route, workload)
         return
     kind = kinds.find(resource)
     for made in changed:
         request = Request(CREATE, resource, namespace, name_of(made.manifest), _user(made.creator), made.manifest)
         field_paths: dict[Step, Path] = {"spec": made.spec_path, "metadata": made.metadata_path or ("metadata",)}
         whole = made.spec_path if made.metadata_path is None else made.spec_path[:-1]
-        derivation = Derivation(whole, made.title, is_projected=True, field_paths=field_paths)
+        title = _title(made.title, f"one of its {resource.kind}s", workload)
+        derivation = Derivation(whole, title, is_projected=True, field_paths=field_paths)
         yield Target(request, kind and Workload(kind, made.manifest, deadline=workload.deadline), derivation, route)
+
+
+def _title(named: str, unnamed: str, workload: Workload) -> str:
+    """The names of a parent's pod sets are its template's."""
+    return private(named, unnamed) if workload.kind.child else public(named)
 
 
 def _authors_part(made: Made) -> Json:
@@ -88,11 +94,11 @@ def _pods(workload: Workload, namespace: str) -> Iterator[Target]:
         if workload.old is None or any(_changed_pod_sets(workload)):
             # No Pod can be worked out, and this target stands for them all so that their policies count as unchecked.
             request = Request(CREATE, PODS, namespace, "", creator, None)
-            yield Target(request, None, Derivation((), "its pods", is_projected=True), incomplete=workload)
+            yield Target(request, None, Derivation((), public("its pods"), is_projected=True), incomplete=workload)
         return
     for pod_set in workload.deadline.during(_changed_pod_sets(workload)):
         pod = first_pod(workload, pod_set, namespace)
-        title = f'pods of {workload.kind.pod_set_noun} "{pod_set.name}"'
+        title = _title(f'pods of {workload.kind.pod_set_noun} "{pod_set.name}"', "its pods", workload)
         request = Request(CREATE, PODS, namespace, name_of(pod), creator, pod)
         yield Target(request, None, Derivation(pod_set.path, title, is_projected=True))
 

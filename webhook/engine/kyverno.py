@@ -12,6 +12,7 @@ from webhook.paths import Json, Path, lookup
 from webhook.policy.matching import Route
 from webhook.policy.model import ACTIONS, Exemption, Format, Policy, Rule
 from webhook.policy.ruleset import BoundPolicy, Settings
+from webhook.text import public
 
 
 def is_for(policy: Policy, target: Target) -> bool:
@@ -30,7 +31,7 @@ def pod_templates(request: Request, settings: Settings) -> list[Target]:
         if bound.policy.kyverno and (path := bound.policy.kyverno.pod_controllers.get(controller)):
             old = request.old and _as_pod(request.old, path, request.namespace)
             write = request._replace(resource=PODS, object=_as_pod(request.object, path, request.namespace), old=old)
-            return [Target(write, None, Derivation(path, "its pods", is_projected=True), controller=controller)]
+            return [Target(write, None, Derivation(path, public("its pods"), is_projected=True), controller=controller)]
     return []
 
 
@@ -52,7 +53,7 @@ def with_exceptions(variables: Json, bound: BoundPolicy, report: Report) -> Json
             failures.append((exemption, error))
     if matching:
         used = report.annotations.setdefault((bound.policy.name, "exception"), [])
-        used += [exemption.name for exemption in matching if exemption.name not in used]
+        used += [public(exemption.name) for exemption in matching if exemption.name not in used]
     if any(not exemption.images and not exemption.values for exemption in matching):
         report.evaluated += 1
         return None

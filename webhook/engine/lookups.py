@@ -6,7 +6,7 @@ from webhook.cluster.interface import Resource
 from webhook.cluster.reads import Reads
 from webhook.paths import Json
 from webhook.policy.model import Policy
-from webhook.text import shorten
+from webhook.text import private, public, shorten
 
 _MAX_NAME = 253
 
@@ -15,12 +15,13 @@ def declared_resource(policy: Policy, kind: str, namespace: str, reads: Reads) -
     """Raises EvalError, also for a kind that is not served: a misspelt one would otherwise never be found."""
     readable = policy.reads.get(kind)
     if readable is None:
-        raise EvalError(f"this policy cannot look up '{shorten(kind, 100)}'; add that kind to its reads")
+        named = private(f"'{shorten(kind, 100)}'", "a kind")
+        raise EvalError(public("this policy cannot look up ") + named + public("; add that kind to its reads"))
     if readable.namespace not in ("", namespace):
-        raise EvalError(f"this policy reads {kind}s in namespace '{readable.namespace}' only")
+        raise EvalError(public(f"this policy reads {kind}s in namespace '{readable.namespace}' only"))
     resource = reads.resource_of(readable.api_version, kind)
     if resource is None:
-        raise EvalError(f"the cluster serves no {kind} in {readable.api_version}; check the policy's reads")
+        raise EvalError(public(f"the cluster serves no {kind} in {readable.api_version}; check the policy's reads"))
     return resource
 
 

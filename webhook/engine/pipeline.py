@@ -9,11 +9,11 @@ already, so `mutate` only works out what will be done to its child.
 import dataclasses
 from collections.abc import Collection
 
-from webhook.apiserver.shape import Malformed, describe
+from webhook.apiserver.shape import Malformed
 from webhook.apiserver.sizes import TooLarge
 from webhook.cluster.interface import Cluster, ReadFailed, Unknown
 from webhook.deadline import OutOfTime
-from webhook.engine import kyverno, oversize, scaling
+from webhook.engine import disclosure, kyverno, oversize, scaling
 from webhook.engine.evaluate import evaluate
 from webhook.engine.expand import expand, once_kueue_lets_go
 from webhook.engine.mutation import mutate_object, with_mark, with_mutated_child
@@ -32,6 +32,7 @@ from webhook.policy.matching import Route
 from webhook.policy.model import ACTIONS, DENY, WARN
 from webhook.policy.ruleset import RuleSet, Settings
 from webhook.scheduling.flavors import KUEUE, MULTIKUEUE
+from webhook.text import private, public
 from webhook.workload import footprints, updates
 from webhook.workload.model import Workload, name_of
 
@@ -65,7 +66,7 @@ def mutate(request: Request, rules: RuleSet, cluster: Cluster) -> Verdict:
 
 def validate(request: Request, rules: RuleSet, cluster: Cluster) -> Verdict:
     if request.subresource == scaling.SCALE and rules.kinds.served_as(request.resource):
-        return _validate_scale(request, rules, cluster)._replace(object=request.object)
+        return disclosure.of_stored_object(_validate_scale(request, rules, cluster))._replace(object=request.object)
     try:
         facts, report = read_facts(request, rules, cluster)
         if facts.judged_maker is not None:
@@ -131,7 +132,7 @@ def _note_if_no_pods_are_found(workload: Workload, report: Report) -> None:
     """A misspelt path in a user's description would otherwise admit everything in silence."""
     if workload.kind.provenance is Provenance.USERS_OWN and not any(pods.template for pods in workload.pod_sets):
         description = f"WorkloadKind {workload.kind.resource.full_name}"
-        report.add_unchecked(f"no pod template was found where {description} has them; check its podSets")
+        report.add_unchecked(public(f"no pod template was found where {description} has them; check its podSets"))
 
 
 def _now_and_after_eviction(workload: Workload, facts: Facts) -> list[Workload]:
@@ -259,7 +260,7 @@ def _record_problems(workload: Workload, facts: Facts) -> list[Finding]:
         return []
     reference = workload.becomes.renderer.template_reference(workload.manifest)
     message = f"{reference.kind} '{reference.name}' changed, or could not be read, during this review; try again"
-    return [Finding(ENGINE, "template-changed", DENY, message).at(reference.path)]
+    return [Finding(ENGINE, "template-changed", DENY, public(message)).at(reference.path)]
 
 
 def _at_authors_field(finding: Finding, workload: Workload) -> Finding:
@@ -268,7 +269,10 @@ def _at_authors_field(finding: Finding, workload: Workload) -> Finding:
         return finding
     origin = workload.origin(finding.path)
     finding = finding.at(origin.path)
-    return finding._replace(message=f"{finding.message} ({origin.explanation})") if origin.explanation else finding
+    if not origin.explanation:
+        return finding
+    source = public(" (") + origin.explanation + public(")")
+    return finding._replace(message=finding.message + (source if finding.is_field_public else private(source)))
 
 
 def _once_each(findings: list[Finding]) -> list[Finding]:
@@ -287,29 +291,34 @@ def _verdict(report: Report, manifest: Json | None, facts: Facts, rules: RuleSet
     if findings:
         findings = _once_each(tolerate_failed_reads(findings, facts))
         findings, waivers = apply_exceptions(findings, rules.config.waivers, facts.request)
-        findings = kyverno.as_reported(findings, facts)
-    unchecked = [
-        f"{reason}, so these were not checked in full: {', '.join(policies)}" if policies else reason
-        for reason, policies in report.unchecked.items()
-    ]
+        findings = [disclosure.with_errors_told(finding, facts) for finding in kyverno.as_reported(findings, facts)]
+    unchecked = [_unchecked(reason, policies, facts) for reason, policies in report.unchecked.items()]
     unchecked += facts.environment.reads.assumptions
     return Verdict(findings, unchecked, manifest, waivers, report.annotations, report.evaluated)
+
+
+def _unchecked(reason: str, policies: list[str], facts: Facts) -> str:
+    if not policies:
+        return reason
+    reason = public(reason) if disclosure.can_quote_only_the_request(policies, facts) else reason
+    return reason + public(f", so these were not checked in full: {', '.join(policies)}")
 
 
 def _not_judged(error: TooLarge | OutOfTime, workload: Workload | None, facts: Facts) -> Verdict:
     """A rule that runs out of time has a finding of its own, so OutOfTime comes from the work between the rules."""
     if isinstance(error, TooLarge):
-        finding = Finding(ENGINE, "too-large", DENY, describe(error), reason="Invalid", outcome=Outcome.TOO_LARGE)
-        finding = finding.at(error.path)
+        finding = Finding(ENGINE, "too-large", DENY, "", reason="Invalid", outcome=Outcome.TOO_LARGE)
+        finding = disclosure.about_field(finding, error, facts.request)
     else:
         finding = Finding(ENGINE, "timeout", DENY, str(error), outcome=Outcome.TIMEOUT)
     if workload and (reason := oversize.why_it_needs_no_judging(workload, facts.environment.writer)):
-        finding = finding._replace(action=WARN, message=f"{finding.message} (not denied: {reason})")
+        finding = finding._replace(action=WARN, message=finding.message + public(f" (not denied: {reason})"))
     return Verdict([finding], [], facts.request.object, [], {}, 0)
 
 
 def _malformed(error: Malformed, request: Request, rules: RuleSet) -> Verdict:
-    finding = Finding(ENGINE, "malformed", DENY, describe(error), reason="Invalid", outcome=Outcome.MALFORMED)
+    finding = Finding(ENGINE, "malformed", DENY, "", reason="Invalid", outcome=Outcome.MALFORMED)
+    finding = disclosure.about_field(finding, error, request)
     if reason := oversize.why_it_needs_no_reading(request, rules):
-        finding = finding._replace(action=WARN, message=f"{finding.message} (not denied: {reason})")
-    return Verdict([finding.at(error.path)], [], request.object, [], {}, 0)
+        finding = finding._replace(action=WARN, message=finding.message + public(f" (not denied: {reason})"))
+    return Verdict([finding], [], request.object, [], {}, 0)

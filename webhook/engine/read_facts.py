@@ -5,17 +5,16 @@ from webhook.cluster.interface import Cluster, ReadFailed, Unknown
 from webhook.cluster.reads import Reads
 from webhook.deadline import Deadline
 from webhook.engine import writers
-from webhook.engine.report import Report
+from webhook.engine.report import Report, failed_read, message_of
 from webhook.engine.request import Facts, Request
 from webhook.engine.templates import with_its_template
 from webhook.engine.tenants import with_or_without_tenants
-from webhook.engine.verdict import ENGINE, Finding, Outcome
 from webhook.engine.waivers import without_skipped_mutations
 from webhook.kinds.model import Kind, Kinds, Provenance
-from webhook.paths import Json
+from webhook.paths import Json, lookup
 from webhook.policy import matching
-from webhook.policy.model import DENY
 from webhook.policy.ruleset import RuleSet
+from webhook.text import public
 from webhook.workload import relations
 from webhook.workload.model import Workload
 from webhook.workload.view import Environment
@@ -33,7 +32,7 @@ def read_facts(request: Request, rules: RuleSet, cluster: Cluster) -> tuple[Fact
     writer = _role(request, rules, reads, report)
     environment = Environment(
         reads, request.namespace, settings.preemption, writer, rules.config.nodes, rules.config.kueue, deadline
-    )
+    )._replace(needs_public_forms=not request.is_authenticated)
 
     workload, is_parent_unknown = None, False
     kind = rules.kinds.find(request.resource)
@@ -56,7 +55,7 @@ def read_facts(request: Request, rules: RuleSet, cluster: Cluster) -> tuple[Fact
     if settings.has_tenants:
         facts = with_or_without_tenants(facts)
     if rules.missing:
-        note_failed_read(ReadFailed(rules.missing), report)
+        note_failed_read(ReadFailed(public(rules.missing)), report)
     if rules.config.waivers_of_mutations:
         facts = without_skipped_mutations(facts, rules.config.waivers_of_mutations)
     return facts, report
@@ -71,9 +70,9 @@ def _check_version(kind: Kind, request: Request) -> None:
 
 def note_failed_read(error: Unknown | ReadFailed, report: Report) -> None:
     if isinstance(error, Unknown):
-        report.add_unchecked(str(error))
+        report.add_unchecked(message_of(error))
     else:
-        report.findings.append(Finding(ENGINE, "read", DENY, f"{error}; try again", outcome=Outcome.FAILED_READ))
+        report.findings.append(failed_read(error))
 
 
 def _role(request: Request, rules: RuleSet, reads: Reads, report: Report) -> str:
@@ -103,6 +102,9 @@ def _parent(kind: Kind, manifest: Json, kinds: Kinds, environment: Environment) 
         return None
     found = environment.reads.get(parent_kind.resource, environment.namespace, str(reference.get("name")))
     if found is None or not relations.refers_to(reference, found):
+        return None
+    # The API server takes no reference without a uid, and a forged review must not reach an owner by its name alone.
+    if lookup(found, ("metadata", "uid")) and not reference.get("uid"):
         return None
     parent = Workload(parent_kind, found, is_stored=True, deadline=environment.deadline)
     return with_its_template(parent, kinds, environment)

@@ -3,12 +3,29 @@
 from webhook.cel import BudgetExceeded, EvalError
 from webhook.cluster.interface import Forbidden, ReadFailed, Unknown
 from webhook.deadline import OutOfTime
-from webhook.engine.verdict import Finding, Outcome
-from webhook.policy.model import AUDIT, Format, weaker
+from webhook.engine.verdict import ENGINE, Finding, Outcome
+from webhook.policy.model import AUDIT, DENY, Format, weaker
 from webhook.policy.ruleset import BoundPolicy
+from webhook.text import Message, private, public
 
 # All that can keep an expression from giving its value.
 FAILURES = (EvalError, BudgetExceeded, OutOfTime)
+
+
+def message_of(error: Exception) -> str:
+    """An error may quote any value that an expression read, and the API server's words may name anything."""
+    if error.args and isinstance(error.args[0], Message):
+        return error.args[0]
+    if isinstance(error, Unknown | Forbidden | BudgetExceeded | OutOfTime):
+        return public(str(error))
+    if isinstance(error, ReadFailed):
+        return private(str(error), "the API server did not answer traingate, or refused it")
+    return private(str(error), "an error that `traingate check --live` shows")
+
+
+def failed_read(error: ReadFailed) -> Finding:
+    """For a read that is the engine's own, and no policy's."""
+    return Finding(ENGINE, "read", DENY, message_of(error) + public("; try again"), outcome=Outcome.FAILED_READ)
 
 
 def finding_of(bound: BoundPolicy, rule: str, action: str, message: str) -> Finding:
@@ -58,22 +75,22 @@ class Report:
         policy = bound.policy
         # The API server enforces its own policy in any case, so that we could not run it early is no reason to deny.
         if isinstance(error, Unknown) or (policy.is_api_servers and isinstance(error, ReadFailed | OutOfTime)):
-            self.add_unchecked(str(error), policy.name)
+            self.add_unchecked(message_of(error), policy.name)
             return None
         if policy.ignores_errors:
             # The API server says nothing when it ignores an error in a ValidatingAdmissionPolicy's own expression.
             if isinstance(error, ReadFailed | OutOfTime) or policy.format is not Format.ADMISSION_POLICY:
-                self.add_unchecked(f"{error} (failurePolicy is Ignore)", policy.name)
+                self.add_unchecked(message_of(error) + public(" (failurePolicy is Ignore)"), policy.name)
             return None
         if isinstance(error, ReadFailed):
-            message = str(error) if isinstance(error, Forbidden) else f"{error}; try again"
+            message = message_of(error) + public("" if isinstance(error, Forbidden) else "; try again")
             return finding_of(bound, "read", action, message)._replace(outcome=Outcome.FAILED_READ)
         if isinstance(error, OutOfTime):
             return finding_of(bound, "timeout", action, str(error))._replace(outcome=Outcome.TIMEOUT)
         if source and policy.format.is_kubernetes_style:
-            message = f"expression '{source.strip()}' resulted in error: {error}"
+            message = public(f"expression '{source.strip()}' resulted in error: ") + message_of(error)
         else:
-            message = f"could not be evaluated: {error}"
+            message = public("could not be evaluated: ") + message_of(error)
         return finding_of(bound, rule, action, message)._replace(outcome=Outcome.ERROR)
 
     def add_missing_template(self, bound: BoundPolicy, action: str, problem: EvalError) -> None:
@@ -81,4 +98,4 @@ class Report:
         if isinstance(problem, ReadFailed):
             self.add_failure(bound, "read", action, problem)
         else:
-            self.add_unchecked(str(problem), bound.policy.name)
+            self.add_unchecked(message_of(problem), bound.policy.name)

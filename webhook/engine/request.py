@@ -35,6 +35,8 @@ class Request(NamedTuple):
     deadline: Deadline | None = None
     # The bytes of JSON that the objects came in, if that is known. It spares counting what is in a small one.
     body_size: int | None = None
+    # False for a caller of the webhook that showed no client certificate. Messages then get a public form as well.
+    is_authenticated: bool = True
 
     @property
     def route(self) -> Route:

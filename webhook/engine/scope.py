@@ -11,14 +11,20 @@ from webhook.cel.values import type_name
 from webhook.cluster.reads import Reads
 from webhook.engine import tenants
 from webhook.engine.lookups import look_up
-from webhook.engine.report import FAILURES, Report
+from webhook.engine.report import FAILURES, Report, message_of
 from webhook.engine.request import Request
 from webhook.paths import Json
 from webhook.policy.expressions import REQUEST
 from webhook.policy.model import DENY, Format, Policy, strongest
 from webhook.policy.ruleset import BoundPolicy
+from webhook.text import public
 from webhook.workload.model import Workload
-from webhook.workload.view import Environment, WorkloadView
+from webhook.workload.view import Environment, PublicView, WorkloadView
+
+# The variables that hold only what was sent, or what is in traingate's own files.
+_PUBLIC_VARIABLES = (DEADLINE, "object", "oldObject", "request", "exceptions")
+# What a tenant's policy may spend on the public forms of its messages. It is apart from what decides the verdict.
+_TENANTS_PUBLIC_BUDGET = 100_000
 
 
 def variables_for(request: Request, workload: Workload | None, environment: Environment) -> Json:
@@ -99,13 +105,12 @@ class _Variables(Record):
                 return self.fields[field].evaluate({**self._scope, "variables": self}, self._meter)
             except FAILURES as error:
                 plain = type(error) is EvalError
-                self._failures[field] = (
-                    EvalError(f'composited variable "{field}" fails to evaluate: {error}') if plain else error
-                )
+                message = public(f'composited variable "{field}" fails to evaluate: ') + message_of(error)
+                self._failures[field] = EvalError(message) if plain else error
         raise self._failures[field].with_traceback(None)
 
 
-_CYCLE = EvalError("a variable refers to itself")
+_CYCLE = EvalError(public("a variable refers to itself"))
 
 
 def scope_for(variables: Json, policy: Policy, params: Json | None, environment: Environment) -> Json:
@@ -116,6 +121,22 @@ def scope_for(variables: Json, policy: Policy, params: Json | None, environment:
         scope |= tenants.confined(scope, policy, environment)
     scope["variables"] = _Variables(policy.variables, scope.copy()) if policy.variables else {}
     return scope
+
+
+def public_scope(scope: Json, policy: Policy, is_sent: bool) -> Json:
+    """A policy's scope without the cluster. An expression that reads what is left out fails.
+
+    `is_sent` is False for an object that is only made from the one that was sent.
+    """
+    visible = {name: scope[name] for name in _PUBLIC_VARIABLES if name in scope}
+    for name in ("workload", "oldWorkload"):
+        visible[name] = None if scope[name] is None else PublicView(scope[name], is_sent)
+    source = policy.param_source
+    if source is None or any(scope["params"] is in_folder for in_folder in source.candidates):
+        visible["params"] = scope["params"]
+    if METER in scope:
+        visible[METER] = Meter(scope[DEADLINE], _TENANTS_PUBLIC_BUDGET, is_frugal=True)
+    return visible | {"variables": _Variables(policy.variables, visible) if policy.variables else {}}
 
 
 def strongest_action(policy: Policy) -> str:
@@ -146,7 +167,7 @@ def conditions_hold(bound: BoundPolicy, scope: Json, report: Report) -> bool:
 def as_bool(value: Any) -> bool:
     if type(value) is bool:
         return value
-    raise EvalError(f"expected a bool, got {type_name(value)}")
+    raise EvalError(public(f"expected a bool, got {type_name(value)}"))
 
 
 def items_of(for_each: Program | None, scope: Json) -> list[Any]:
@@ -154,7 +175,7 @@ def items_of(for_each: Program | None, scope: Json) -> list[Any]:
     scope[DEADLINE].check()
     items = [None] if for_each is None else for_each.evaluate(scope)
     if type(items) is not list:
-        raise EvalError(f"forEach must give a list, got {type_name(items)}")
+        raise EvalError(public(f"forEach must give a list, got {type_name(items)}"))
     if METER in scope:
         scope[METER].charge(tenants.COST_OF_AN_ITEM * len(items))
     return items

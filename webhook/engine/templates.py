@@ -4,6 +4,7 @@ from webhook.apiserver import shape
 from webhook.cel import EvalError
 from webhook.cluster.interface import ReadFailed, Unknown
 from webhook.kinds.model import Kinds
+from webhook.text import private, public
 from webhook.workload.environment import Environment
 from webhook.workload.model import Workload
 
@@ -19,9 +20,10 @@ def with_its_template(workload: Workload, kinds: Kinds, environment: Environment
     except (Unknown, ReadFailed) as error:
         return workload.with_template(None, error)
     if kind is None or found is None:
-        return workload.with_template(None, EvalError(f"{reference.kind} '{reference.name}' does not exist"))
+        return workload.with_template(None, EvalError(public(f"{reference.kind} '{reference.name}' does not exist")))
     try:
         kind.check(found)
     except shape.Malformed as error:
-        raise shape.Malformed(f"names a {kind.name} whose {shape.describe(error)}", reference.path) from None
+        problem = private(f"whose {shape.describe(error)}", "with a field of the wrong type")
+        raise shape.Malformed(public(f"names a {kind.name} ") + problem, reference.path) from None
     return workload.with_template(Workload(kind, found, is_stored=True, deadline=workload.deadline), None)

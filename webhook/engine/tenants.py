@@ -20,6 +20,7 @@ from webhook.kinds.model import Kind
 from webhook.kinds.renderer import ALL_PATCHERS
 from webhook.paths import Json, Path, differing_subtrees, format_path, lookup, starts_with
 from webhook.policy.model import Policy
+from webhook.text import private, public
 from webhook.workload import applied, updates
 from webhook.workload.environment import Environment, TenantsBudget
 from webhook.workload.model import FINALIZERS
@@ -99,7 +100,7 @@ def _authorize(usual: Authorizer, namespace: str, spec: Json) -> Json:
     )
     if not is_own_subject or lookup(spec, ("resourceAttributes", "namespace")) != namespace:
         raise EvalError(
-            f"a NamespacedPolicy can check permissions only in its own namespace; add .namespace('{namespace}')"
+            public(f"a NamespacedPolicy can check permissions only in its own namespace; add .namespace('{namespace}')")
         )
     return usual.ask(spec)
 
@@ -108,21 +109,21 @@ def _look_up(
     policy: Policy, environment: Environment, looked_up: dict[object, int], kind: str, namespace: str, name: str
 ) -> list[Json]:
     if namespace != environment.namespace:
-        raise EvalError(f"a NamespacedPolicy reads only its own namespace, '{environment.namespace}'")
+        raise EvalError(public(f"a NamespacedPolicy reads only its own namespace, '{environment.namespace}'"))
     question = policy.reads.get(kind), name
     if question not in looked_up and len(looked_up) >= _MAX_LOOKUPS:
-        raise EvalError(f"a namespace's policies may make {_MAX_LOOKUPS} different lookups in one review")
+        raise EvalError(public(f"a namespace's policies may make {_MAX_LOOKUPS} different lookups in one review"))
     looked_up.setdefault(question, 0)
     resource = lookups.declared_resource(policy, kind, namespace, environment.reads)
     if has_secret_data(resource) or not resource.namespaced:
-        raise EvalError(f"a NamespacedPolicy reads only namespaced kinds, and no Secrets, so not {kind}")
+        raise EvalError(public(f"a NamespacedPolicy reads only namespaced kinds, and no Secrets, so not {kind}"))
     room = _MAX_LOOKUP_BYTES - sum(size for other, size in looked_up.items() if other != question)
     try:
         found = lookups.look_up(policy, environment.reads, kind, namespace, name, max_bytes=room)
     except AnswerTooLarge:
         looked_up[question] = room
         limit = f"a namespace's policies may look up {_MAX_LOOKUP_BYTES >> 20} MiB in one review"
-        raise EvalError(f"{limit}; use cluster.get in place of cluster.list") from None
+        raise EvalError(public(f"{limit}; use cluster.get in place of cluster.list")) from None
     looked_up[question] = looked_up[question] or len(orjson.dumps(found))
     return found
 
@@ -134,16 +135,17 @@ def check_patch(before: Json, after: Json, kind: Kind, meter: Meter) -> None:
         meter.charge(_COST_OF_A_PATCHED_VALUE * sizes.check(after, sizes.LIMIT).values)
         orjson.dumps(after)
     except (sizes.TooLarge, orjson.JSONEncodeError):
-        raise EvalError("the patch makes the object too large, or nests it too deeply") from None
+        raise EvalError(public("the patch makes the object too large, or nests it too deeply")) from None
     # An edit of a parent's child is made only as far as the parent has a field for it.
     may_change = (*_MAY_CHANGE, kind.inner.at) if kind.inner else _MAY_CHANGE
     for path, _, _ in differing_subtrees(before, after):
         if not any(starts_with(path, field) for field in may_change):
-            raise EvalError(f"a NamespacedPolicy can change only spec, labels and annotations, not {format_path(path)}")
+            rule = public("a NamespacedPolicy can change only spec, labels and annotations")
+            raise EvalError(rule + private(f", not {format_path(path)}"))
     if lookup(before, applied.ANNOTATION) != lookup(after, applied.ANNOTATION):
-        raise EvalError(f"{format_path(applied.ANNOTATION)} is traingate's to write")
+        raise EvalError(public(f"{format_path(applied.ANNOTATION)} is traingate's to write"))
     if kind.child is not None and _reserved_entries(before, kind) != _reserved_entries(after, kind):
-        raise EvalError("a NamespacedPolicy cannot write in the name of traingate or of Kueue")
+        raise EvalError(public("a NamespacedPolicy cannot write in the name of traingate or of Kueue"))
 
 
 def may_make_on_child(edit: Edit) -> bool:

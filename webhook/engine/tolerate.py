@@ -14,6 +14,7 @@ from webhook.paths import PathNamer, starts_with
 from webhook.policy.model import DENY, WARN, weaker
 from webhook.scheduling.flavors import KUEUE
 from webhook.scheduling.markers import Preemption
+from webhook.text import public
 from webhook.workload import footprints, updates
 from webhook.workload.model import Workload
 
@@ -62,7 +63,7 @@ def tolerate(
 def _tolerated(finding: Finding, reason: str) -> Finding:
     if finding.action != DENY:
         return finding
-    return finding._replace(action=WARN, message=f"{finding.message} (not denied: {reason})")
+    return finding._replace(action=WARN, message=finding.message + public(f" (not denied: {reason})"))
 
 
 def _why_everything_is_tolerated(workload: Workload, writer: Writer, preemption: Preemption) -> str | None:

@@ -7,6 +7,7 @@ from typing import NamedTuple
 from webhook.paths import Json, Path, format_path
 from webhook.policy.config import Waiver
 from webhook.policy.model import DENY, Format, Inputs
+from webhook.text import reworded
 
 # The policy name of findings that no policy made.
 ENGINE = "traingate"
@@ -33,6 +34,7 @@ class Finding(NamedTuple):
     policy: str
     rule: str
     action: str
+    # Unless it is a `text.Message`, a caller who is not authenticated is told only which rule was broken.
     message: str
     # The field as it is shown. A policy may spell it in its own way, so code goes by `path`.
     field: str | None = None
@@ -50,6 +52,8 @@ class Finding(NamedTuple):
     # Whether a policy made it. No exception covers traingate's own findings, whatever a policy is called.
     is_from_policy: bool = False
     format: Format = Format.POLICY
+    # False if the field may tell something that the caller did not send.
+    is_field_public: bool = True
 
     @property
     def label(self) -> str:
@@ -65,7 +69,8 @@ class Finding(NamedTuple):
         message = self.message
         # A path of one step, such as `spec`, is more likely to be a word of the sentence.
         if self.field and field and len(self.path) > 1 and self.field in message:
-            message = re.sub(rf"(?<![\w.]){re.escape(self.field)}(?!\w)", lambda _: field, message)
+            quoted = re.compile(rf"(?<![\w.]){re.escape(self.field)}(?!\w)")
+            message = reworded(message, lambda text: quoted.sub(lambda _: field, text))
         return self._replace(path=path, field=field, message=message)
 
 

@@ -8,6 +8,7 @@ import orjson
 
 from webhook.cluster.interface import TRAINING_KINDS, Resource
 from webhook.engine import Finding, Request, Verdict
+from webhook.engine.disclosure import as_public
 from webhook.paths import Json
 from webhook.policy.model import AUDIT, DENY, WARN
 from webhook.text import plural, printable, shorten
@@ -88,7 +89,9 @@ def _resource(sent: Json, namespace: str) -> Resource:
     return Resource(group, (version,), plural_name, kind, bool(namespace) and kind != "Namespace")
 
 
-def respond(uid: str, phase: str, verdict: Verdict, patch: list[Json]) -> bytes:
+def respond(uid: str, phase: str, verdict: Verdict, patch: list[Json], is_authenticated: bool = False) -> bytes:
+    """Every answer is made here, so this is where a caller who is not authenticated is told less."""
+    verdict = verdict if is_authenticated else as_public(verdict)
     response: Json = {"uid": uid, "allowed": True}
     if verdict.findings or verdict.unchecked or verdict.waivers or verdict.annotations:
         if denials := [finding for finding in verdict.findings if finding.action == DENY]:

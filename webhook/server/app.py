@@ -15,7 +15,7 @@ from webhook.cel.times import SECOND, Duration
 from webhook.server.admission import BadReview
 from webhook.server.lanes import Overloaded
 from webhook.server.metrics import CONTENT_TYPE, Metrics
-from webhook.server.reviewing import Arrival, Reviewer
+from webhook.server.reviewing import Arrival, Caller, Reviewer
 from webhook.server.turns import LARGE
 
 # The API server takes objects of up to 3 MiB, and the review of an update holds two.
@@ -29,17 +29,18 @@ def create_app(
     reviewer: Reviewer,
     metrics: Metrics,
     why_not_ready: Callable[[], str | None],
-    why_untrusted: Callable[[Any], str | None],
+    why_untrusted: Callable[[Any], str | None] | None,
 ) -> flask.Flask:
-    """`why_untrusted` takes the client's socket."""
+    """`why_untrusted` takes the client's socket. Without it anyone may ask, and nobody is authenticated."""
     app = flask.Flask("traingate", static_folder=None)
 
     def review(phase: str) -> flask.Response:
         environ = flask.request.environ
-        if reason := why_untrusted(environ.get("gunicorn.socket")):
+        if why_untrusted and (reason := why_untrusted(environ.get("gunicorn.socket"))):
             raise exceptions.Forbidden(reason)
+        caller = Caller(environ.get("REMOTE_ADDR", ""), is_authenticated=why_untrusted is not None)
         try:
-            arrival = _receive(environ, reviewer)
+            arrival = _receive(environ, reviewer)._replace(caller=caller)
         except BadReview as error:
             raise exceptions.BadRequest(str(error)) from None
         except Overloaded as error:

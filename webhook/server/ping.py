@@ -8,10 +8,11 @@ from webhook.engine import Finding, Request, Verdict
 from webhook.engine.verdict import ENGINE
 from webhook.paths import Path, lookup
 from webhook.policy.model import DENY
+from webhook.text import public
 
 # Its value is the phase that is to answer: mutate or validate.
 ANNOTATION: Path = ("metadata", "annotations", "traingate.dev/ping")
-REPLY = Finding(ENGINE, "ping", DENY, "this dry run asked to be denied, to show that it reached traingate")
+REPLY = Finding(ENGINE, "ping", DENY, public("this dry run asked to be denied, to show that it reached traingate"))
 
 
 def reply(phase: str, request: Request) -> Verdict | None:

@@ -7,6 +7,7 @@ from webhook.cluster.reads import Reads
 from webhook.deadline import Deadline, OutOfTime
 from webhook.documents.document import InputErrors
 from webhook.engine import Finding, Request, Verdict
+from webhook.engine.report import message_of
 from webhook.engine.verdict import ENGINE
 from webhook.paths import Json
 from webhook.policy import tenants
@@ -14,6 +15,7 @@ from webhook.policy.in_cluster import name_clash, too_many
 from webhook.policy.model import DENY, WARN
 from webhook.policy.resources import NAMESPACED_POLICIES, POLICIES, compile_resource
 from webhook.policy.ruleset import RuleSet
+from webhook.text import public
 from webhook.workload.model import name_of
 
 # Looking this up shows whether traingate may read a kind.
@@ -34,7 +36,8 @@ def review(request: Request, files: RuleSet, cluster: Cluster, neighbours: int) 
 
 
 def _refusal(message: str) -> Finding:
-    return Finding(ENGINE, "policy", DENY, message, reason="Invalid")
+    """It may quote the policy that was sent, and say whether a kind that it names is served and may be read."""
+    return Finding(ENGINE, "policy", DENY, public(message), reason="Invalid")
 
 
 def _findings(request: Request, manifest: Json, files: RuleSet, cluster: Cluster, neighbours: int) -> Iterator[Finding]:
@@ -57,12 +60,12 @@ def _findings(request: Request, manifest: Json, files: RuleSet, cluster: Cluster
         yield from (_refusal(str(error)) for error in errors.errors)
         return
     except (ReadFailed, OutOfTime) as error:
-        yield Finding(ENGINE, "policy", DENY, f"this policy could not be checked: {error}")
+        yield Finding(ENGINE, "policy", DENY, public("this policy could not be checked: ") + message_of(error))
         return
     problem, warning = name_clash(policy.name, {other.name: other for other in files.every_policy})
     if problem:
         yield _refusal(f"metadata.name: {problem}")
-    yield from (Finding(ENGINE, "policy", WARN, text) for text in (warning, *policy.warnings) if text)
+    yield from (Finding(ENGINE, "policy", WARN, public(text)) for text in (warning, *policy.warnings) if text)
 
 
 def _why_unreadable(readable: Readable, tenant: str, author: Json, reads: Reads) -> str | None:

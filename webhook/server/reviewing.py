@@ -17,6 +17,7 @@ from webhook.server import admission, ping
 from webhook.server.lanes import Overloaded, Sender
 from webhook.server.metrics import Metrics
 from webhook.server.turns import LARGE, Turn, Turns
+from webhook.text import public
 from webhook.workload.model import name_of
 
 log = logging.getLogger("traingate")
@@ -24,10 +25,16 @@ log = logging.getLogger("traingate")
 _PHASES = {"mutate": engine.mutate, "validate": engine.validate}
 _MAX_LOGGED = 20
 _INTERNAL = Finding(
-    ENGINE, "internal", DENY, "traingate could not judge this object; its log says why", outcome=Outcome.ERROR
+    ENGINE, "internal", DENY, public("traingate could not judge this object; its log says why"), outcome=Outcome.ERROR
 )
 # This is a denial too. It has the code 429, on which kubectl and controllers try again by themselves.
 _OVERLOADED = Finding(ENGINE, "overloaded", DENY, str(Overloaded()), reason="TooManyRequests", outcome=Outcome.TIMEOUT)
+
+
+class Caller(NamedTuple):
+    address: str = ""
+    # Whether it showed a client certificate that --client-ca and --client-name accept.
+    is_authenticated: bool = False
 
 
 class Arrival(NamedTuple):
@@ -39,6 +46,7 @@ class Arrival(NamedTuple):
     body: bytes
     # A reading of `time.monotonic`.
     started: float
+    caller: Caller = Caller()
 
     @classmethod
     def of(cls, body: bytes, timeout: float, started: float) -> "Arrival":
@@ -49,7 +57,8 @@ class Arrival(NamedTuple):
         return cls(uid, request, body, started)
 
     def whole_request(self) -> Request:
-        return admission.parse(self.body, self.request.timeout)[1] if len(self.body) > LARGE else self.request
+        request = admission.parse(self.body, self.request.timeout)[1] if len(self.body) > LARGE else self.request
+        return request._replace(is_authenticated=self.caller.is_authenticated)
 
 
 class Rules(Protocol):
@@ -73,7 +82,7 @@ class Reviewer:
         self.turns = turns
 
     def review(self, phase: str, arrival: Arrival) -> bytes:
-        uid, request, body, started = arrival
+        uid, request, body, started, caller = arrival
         rules = self._rules.value
         sender = Sender(request.namespace, role_by_name(request, rules))
         try:
@@ -85,22 +94,24 @@ class Reviewer:
                     or _PHASES[phase](request, rules, self._cluster)
                 )
                 patch = json_patch(request.object, verdict.object) if verdict.object is not request.object else []
-                answer = admission.respond(uid, phase, verdict, patch)
+                answer = admission.respond(uid, phase, verdict, patch, caller.is_authenticated)
         # An HTTP error would admit the object wherever failurePolicy is Ignore.
         except Exception as error:
             if isinstance(error, Overloaded):
                 finding = _OVERLOADED
             else:
                 finding = _INTERNAL
-                log.exception("a review failed", extra={"fields": {"uid": uid[:100]}})
+                log.exception("a review failed", extra={"fields": {"uid": uid[:100]} | _caller_fields(caller)})
             verdict, patch = Verdict([finding], [], request.object, [], {}, 0), []
-            answer = admission.respond(uid, phase, verdict, patch)
+            answer = admission.respond(uid, phase, verdict, patch, caller.is_authenticated)
         outcome = _outcome(verdict, patch)
         kind, seconds = rules.kinds.find(request.resource), time.monotonic() - started
         label = kind.name if kind else "other"
         self._metrics.count_review(phase, label, request.operation, outcome, verdict.findings, bool(patch), seconds)
         if outcome != "allowed" or verdict.findings or verdict.waivers:
-            log.info(outcome, extra={"fields": _log_fields(uid, phase, request, verdict, patch)})
+            log.info(
+                outcome, extra={"fields": _log_fields(uid, phase, request, verdict, patch) | _caller_fields(caller)}
+            )
         return answer
 
 
@@ -110,6 +121,11 @@ def _outcome(verdict: Verdict, patch: list[Json]) -> str:
     if verdict.unchecked or (verdict.findings and any(finding.action == WARN for finding in verdict.findings)):
         return "warned"
     return "patched" if patch else "allowed"
+
+
+def _caller_fields(caller: Caller) -> Json:
+    """Unless the caller is authenticated, the rest of a line is only what it claims."""
+    return {"from": caller.address, "authenticated": caller.is_authenticated}
 
 
 def _log_fields(uid: str, phase: str, request: Request, verdict: Verdict, patch: list[Json]) -> Json:
@@ -130,6 +146,8 @@ def _log_fields(uid: str, phase: str, request: Request, verdict: Verdict, patch:
         "patch": [f"{operation['op']} {operation['path'][:300]}" for operation in patch[:_MAX_LOGGED]],
         "exceptions": [waiver.policy for waiver in verdict.waivers],
         "unchecked": len(verdict.unchecked),
+        # The answer may leave out what the API server said.
+        "failedRead": next((f.message for f in verdict.findings if f.outcome is Outcome.FAILED_READ), ""),
     }
     return {key: value[:300] for key, value in (who | what).items()} | {
         key: value for key, value in details.items() if value

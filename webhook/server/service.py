@@ -187,8 +187,8 @@ class Service:
             return readiness.why_not_ready()
 
         def why_untrusted(connection: Any) -> str | None:
-            return tls.why_untrusted(connection, self.options.client_names) if self.options.client_ca else None
+            return tls.why_untrusted(connection, self.options.client_names)
 
         poll()
         threading.Thread(target=keep_polling, name="reload", daemon=True).start()
-        return create_app(reviewer, metrics, why_not_ready, why_untrusted)
+        return create_app(reviewer, metrics, why_not_ready, why_untrusted if self.options.client_ca else None)

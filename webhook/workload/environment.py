@@ -33,3 +33,5 @@ class Environment(NamedTuple):
     deadline: Deadline = NO_DEADLINE
     # None unless the review runs NamespacedPolicies.
     tenants_budget: TenantsBudget | None = None
+    # Whether policies' messages need a public form too, since the caller is not authenticated.
+    needs_public_forms: bool = False

@@ -18,6 +18,7 @@ from webhook.kinds.origins import Origin
 from webhook.kinds.patterns import Found, find
 from webhook.kinds.renderer import Patcher, Rendering
 from webhook.paths import Json, Path, lookup, starts_with, with_value, with_values
+from webhook.text import private, public
 from webhook.workload import applied
 from webhook.workload.changes import Change, differences
 
@@ -216,7 +217,9 @@ class Workload:
             if types and type(value) not in types:
                 raise EvalError(f"`{program.source}` gives {type_name(value)}")
         except (EvalError, BudgetExceeded) as error:
-            raise Malformed(f"needs {what} that can be worked out, but {error}", path) from None
+            # The error may quote a value, and that of a parent may be its template's.
+            reason = private(f", but {error}") if self.kind.child else public(f", but {error}")
+            raise Malformed(public(f"needs {what} that can be worked out") + reason, path) from None
         return value
 
     @lazy

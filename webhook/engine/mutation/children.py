@@ -17,6 +17,7 @@ from webhook.kinds.model import Kind
 from webhook.paths import Json, PathNamer, format_path, item_names, lookup, starts_with, with_value
 from webhook.policy.model import DENY, WARN, weaker
 from webhook.scheduling.flavors import kueue_reads
+from webhook.text import private, public
 from webhook.workload import applied, footprints, updates
 from webhook.workload.model import Workload
 from webhook.workload.modes import MODE_ANNOTATION, chosen_modes
@@ -147,8 +148,8 @@ def _pod_counts(kind: Kind, manifest: Json) -> dict[str, int]:
 def cannot_hold(which: BoundMutation, edit: Edit, parent: Workload) -> Finding:
     path = PathNamer(parent.child).by_index(edit.path) or ()
     reference = parent.becomes.renderer.template_reference(parent.manifest)
-    message = (
-        f"this mutation cannot hold, and was not applied to {format_path(path)} of the {parent.becomes.kind.name}: "
-        f"a {parent.kind.name} has no field for that; set it in {reference.kind} '{reference.name}'"
-    )
+    place = private(format_path(path), format_path(shape.without_keys(path)))
+    reason = f"a {parent.kind.name} has no field for that; set it in {reference.kind} '{reference.name}'"
+    start = public("this mutation cannot hold, and was not applied to ")
+    message = start + place + public(f" of the {parent.becomes.kind.name}: {reason}")
     return finding_of(which.bound, which.mutation.name, WARN, message).at(reference.path)

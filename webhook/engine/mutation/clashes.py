@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 
 from webhook.apiserver.list_keys import KEY_DEFAULTS, LIST_KEYS
 from webhook.edits import without_edits
+from webhook.engine.disclosure import sees_only_the_request
 from webhook.engine.mutation.by_policy import BoundMutation, mutations_for, without_mutations
 from webhook.engine.report import Report, finding_of
 from webhook.engine.request import Facts
@@ -17,7 +18,7 @@ from webhook.engine.verdict import Outcome
 from webhook.kinds.model import Kind, Provenance
 from webhook.paths import Json, Path, PathNamer, format_path, hashable, lookup
 from webhook.policy.model import DENY, WARN
-from webhook.text import shorten
+from webhook.text import private, public, shorten
 from webhook.workload import applied
 from webhook.workload.applied import AppliedMutation
 from webhook.workload.model import Workload
@@ -32,10 +33,11 @@ class _Repeat(NamedTuple):
     path: Path
     key: tuple[Hashable, ...]
 
-    def __str__(self) -> str:
+    def describe(self, is_key_public: bool) -> str:
         fields = zip(LIST_KEYS[str(self.path[-1])], self.key, strict=True)
         key = " and ".join(f"{field} '{shorten(str(value), _MAX_KEY)}'" for field, value in fields)
-        return f"a second item with {key} to {format_path(self.path)}"
+        shown = public(key) if is_key_public else private(key, "the same key")
+        return public("a second item with ") + shown + public(f" to {format_path(self.path)}")
 
 
 def mutated_without_clashes(
@@ -51,11 +53,14 @@ def mutated_without_clashes(
         if refused is None:
             report.extend(clashes)
             for by, repeat in dict(found).items():
-                problem = f"this mutation adds {repeat}, which some kinds refuse; the policy should use `defaults`"
+                added = repeat.describe(sees_only_the_request(in_force[by].bound.policy, facts))
+                advice = public(", which some kinds refuse; the policy should use `defaults`")
+                problem = public("this mutation adds ") + added + advice
                 report.findings.append(finding_of(in_force[by].bound, in_force[by].mutation.name, WARN, problem))
             return manifest, report
         by, repeat = refused
-        _report_failure(in_force.pop(by), repeat, clashes)
+        which = in_force.pop(by)
+        _report_failure(which, repeat.describe(sees_only_the_request(which.bound.policy, facts)), clashes)
         facts = without_mutations(facts, {by})
 
 
@@ -63,13 +68,15 @@ def _is_refused(repeat: _Repeat, kind: Kind) -> bool:
     return kind.provenance is Provenance.ALWAYS_ON or repeat.path[-1] not in _REPEATABLE_IN_A_POD
 
 
-def _report_failure(which: BoundMutation, repeat: _Repeat, report: Report) -> None:
+def _report_failure(which: BoundMutation, added: str, report: Report) -> None:
     """The finding has no field, because the author wrote nothing wrong."""
-    problem = f"mutation {which.id} would add {repeat}, which Kubernetes refuses"
+    problem = public(f"mutation {which.id} would add ") + added + public(", which Kubernetes refuses")
     if which.bound.policy.ignores_errors:
-        report.add_unchecked(f"{problem} (failurePolicy is Ignore)", which.bound.policy.name)
+        report.add_unchecked(problem + public(" (failurePolicy is Ignore)"), which.bound.policy.name)
         return
-    message = f"{problem}; the fault is the policy's, so ask its owner to use `defaults`, which keeps what is set"
+    message = problem + public(
+        "; the fault is the policy's, so ask its owner to use `defaults`, which keeps what is set"
+    )
     report.findings.append(finding_of(which.bound, which.mutation.name, DENY, message)._replace(outcome=Outcome.ERROR))
 
 

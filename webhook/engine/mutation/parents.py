@@ -24,10 +24,11 @@ from webhook.engine.verdict import ENGINE, Finding
 from webhook.kinds.renderer import ALL_PATCHERS, Patcher
 from webhook.paths import Json, Named, Path, item_names, lookup, with_value
 from webhook.policy.model import DENY, WARN
+from webhook.text import public
 from webhook.workload import applied, footprints
 from webhook.workload.applied import Admitted, AppliedMutation
 from webhook.workload.model import Workload
-from webhook.workload.modes import modes_of
+from webhook.workload.modes import modes_to_record
 
 
 class _Mutated(NamedTuple):
@@ -65,7 +66,7 @@ def mutate_new_parent(written: Workload, facts: Facts, report: Report) -> Json:
         )
         record = record._replace(admitted=admitted)
     if record.admitted or renderer.has_entry(parent.manifest, Patcher.PLACEMENT):
-        record = record._replace(modes=modes_of(parent, facts.settings.preemption.default_mode))
+        record = record._replace(modes=modes_to_record(parent, facts.settings.preemption.default_mode))
     return applied.write(parent.manifest, record)
 
 
@@ -176,7 +177,7 @@ def _with_entries_back(manifest: Json, written: Workload, facts: Facts, report: 
         result = renderer.with_rewritten_entry(result, manifest, patcher)
         came_with = [lookup(written.manifest, path) for path in renderer.entry_paths(written.manifest, patcher)]
         if came_with and came_with != [lookup(result, path) for path in renderer.entry_paths(result, patcher)]:
-            message = f"{renderer.entry_title(patcher)} is traingate's to write, so yours was discarded"
+            message = public(f"{renderer.entry_title(patcher)} is traingate's to write, so yours was discarded")
             finding = Finding(ENGINE, "replaced", WARN, message)
             if policy and patcher is Patcher.PLACEMENT:
                 finding = finding_of(policy, "replaced", WARN, message)

@@ -4,9 +4,9 @@ from collections.abc import Callable
 
 from webhook.apiserver.sizes import Room
 from webhook.cluster.interface import ReadFailed
-from webhook.engine.report import Report, finding_of
+from webhook.engine.report import Report, failed_read, finding_of
 from webhook.engine.request import Facts
-from webhook.engine.verdict import ENGINE, Finding, Outcome
+from webhook.engine.verdict import ENGINE, Finding
 from webhook.kinds.origins import SetBy
 from webhook.kinds.renderer import NoFieldForEntry, Patcher
 from webhook.paths import Json, Path, lookup, starts_with, with_values
@@ -16,6 +16,7 @@ from webhook.scheduling import preemption
 from webhook.scheduling.markers import SPOT_MODES, Mode, Preemption
 from webhook.scheduling.preemption import Patched, Removal
 from webhook.scheduling.terms import TERMS
+from webhook.text import private, public
 from webhook.workload.changes import same
 from webhook.workload.model import PodSet, Workload
 from webhook.workload.modes import MODE_ANNOTATION, modes_of
@@ -97,14 +98,21 @@ def with_spot_affinity(child: Workload, settings: Preemption) -> Json:
     return _with_placement(child, settings, place)
 
 
-def warn_of_patch(patched: Patched, pod_set: str, path: Path, policy: BoundPolicy, report: Report) -> None:
+def warn_of_patch(
+    patched: Patched, pod_set: str, path: Path, policy: BoundPolicy, report: Report, is_sent: bool = True
+) -> None:
+    """`is_sent` is False for pods that may have their placement from a template."""
+
+    def quoted(text: str, instead: str) -> str:
+        return public(text) if is_sent else private(text, instead)
+
     if patched.removed:
-        listed = ", ".join(map(str, patched.removed))
-        message = f'mode prevent removed from job "{pod_set}": {listed}; to use spot, choose another mode'
+        listed = quoted(f'from job "{pod_set}": {", ".join(map(str, patched.removed))}', "what lets the pods use spot")
+        message = public("mode prevent removed ") + listed + public("; to use spot, choose another mode")
         report.findings.append(finding_of(policy, "removed", WARN, message).at(path))
     if patched.kept:
-        listed = ", ".join(patched.kept)
-        message = f'job "{pod_set}" keeps toleration {listed}, which also covers spot; affinity keeps it off'
+        listed = quoted(f'job "{pod_set}" keeps toleration {", ".join(patched.kept)}', "a job keeps a toleration")
+        message = listed + public(", which also covers spot; affinity keeps it off")
         report.findings.append(finding_of(policy, "kept", WARN, message).at(path))
 
 
@@ -127,12 +135,12 @@ def place_in_entry(parent: Workload, facts: Facts, policy: BoundPolicy, report: 
         changed_fields = {"affinity"} | ({"tolerations"} if _TOLERATIONS in lists else set())
         removed = [removal for removal in patched.removed if removal.field in changed_fields]
         patched = patched._replace(removed=(*removed_keys.get(pod_set.name, ()), *removed))
-        warn_of_patch(patched, pod_set.name, ("spec",), policy, report)
+        warn_of_patch(patched, pod_set.name, ("spec",), policy, report, is_sent=False)
     # These findings are not the policy's. No action or exception may admit an object that records a mode and lacks it.
     try:
         return parent.becomes.renderer.with_entry(parent.manifest, Patcher.PLACEMENT, templates, facts.installed_fields)
     except ReadFailed as error:
-        report.findings.append(Finding(ENGINE, "read", DENY, f"{error}; try again", outcome=Outcome.FAILED_READ))
+        report.findings.append(failed_read(error))
     except NoFieldForEntry as error:
         # Pods that meet their mode already would only have gained a hint for Kueue.
         unmet = {
@@ -150,7 +158,7 @@ def _unsupported(mode: str, reason: str, parent: Workload) -> Finding:
         f"preemption mode {mode} cannot be applied: {reason}; "
         f"set the mode on {reference.kind} '{reference.name}', or upgrade {parent.becomes.controller_title}"
     )
-    return Finding(ENGINE, "mode-unsupported", DENY, message).at(MODE_ANNOTATION)
+    return Finding(ENGINE, "mode-unsupported", DENY, public(message)).at(MODE_ANNOTATION)
 
 
 def _without_selected_spot(

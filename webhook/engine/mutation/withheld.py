@@ -4,16 +4,18 @@ from collections.abc import Iterator
 
 import orjson
 
+from webhook.apiserver.shape import without_keys
 from webhook.apiserver.sizes import TooLarge
 from webhook.deadline import OutOfTime
+from webhook.engine.disclosure import SEE_CHECK, sees_only_the_request
 from webhook.engine.mutation import mutate_object, with_mutated_child
 from webhook.engine.mutation.recording import authors_part
 from webhook.engine.report import Report, finding_of
 from webhook.engine.request import Facts
-from webhook.paths import Difference, Json, differing_subtrees, format_path, splice_between, with_value
+from webhook.paths import Difference, Json, Path, differing_subtrees, format_path, splice_between, with_value
 from webhook.policy.model import Policy, weaker
 from webhook.policy.ruleset import Withheld
-from webhook.text import shorten
+from webhook.text import private, public, shorten
 from webhook.workload import applied
 from webhook.workload.model import Workload
 
@@ -33,7 +35,8 @@ def report_withheld(written: Workload, mutated: Json, facts: Facts) -> Report:
         try:
             _try_each_mutation(held, written, mutated, facts, report)
         except (TooLarge, OutOfTime) as error:
-            report.add_unchecked(f"its mutations could not be tried: {error}", held.bound.policy.name)
+            reason = private(str(error), "the object is too large, or time ran out")
+            report.add_unchecked(public("its mutations could not be tried: ") + reason, held.bound.policy.name)
     return report
 
 
@@ -52,7 +55,11 @@ def _try_each_mutation(held: Withheld, written: Workload, mutated: Json, facts: 
         if changes := list(differing_subtrees(before, after)):
             listed = ", ".join(_describe(change, written) for change in changes[:_MAX_CHANGES])
             more = f", and make {len(changes) - _MAX_CHANGES} more changes" if len(changes) > _MAX_CHANGES else ""
-            report.findings.append(finding_of(bound, name, held.action, f"not applied: it would {listed}{more}"))
+            message = f"not applied: it would {listed}{more}"
+            places = dict.fromkeys(_place(without_keys(path), written) for path, _, _ in changes[:_MAX_CHANGES])
+            brief = f"not applied: it would change {', '.join(places)}{more}{SEE_CHECK}"
+            message = public(message) if sees_only_the_request(policy, facts) else private(message, brief)
+            report.findings.append(finding_of(bound, name, held.action, message))
         before = after
 
 
@@ -74,11 +81,15 @@ def _outcome(workload: Workload, facts: Facts) -> Json:
     return own
 
 
+def _place(path: Path, workload: Workload) -> str:
+    if workload.is_in_child(path):
+        return f"the {workload.becomes.kind.name}'s {format_path(path[len(workload.inner_path) :])}"
+    return format_path(path)
+
+
 def _describe(change: Difference, workload: Workload) -> str:
     path, old, new = change
-    place = format_path(path)
-    if workload.is_in_child(path):
-        place = f"the {workload.becomes.kind.name}'s {format_path(path[len(workload.inner_path) :])}"
+    place = _place(path, workload)
     if new is None:
         return f"remove {place}"
     if type(old) is list and type(new) is list and not (splice := splice_between(old, new)).removed:

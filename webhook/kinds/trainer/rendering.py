@@ -7,6 +7,7 @@ from collections.abc import Collection, Iterator
 from typing import Any
 
 from webhook.apiserver import sizes
+from webhook.apiserver.shape import without_keys
 from webhook.cluster.interface import CLUSTER_RUNTIMES, JOBSETS, RUNTIMES, TRAINJOBS
 from webhook.deadline import NO_DEADLINE, Deadline
 from webhook.kinds.origins import Origin, SetBy
@@ -17,6 +18,7 @@ from webhook.kinds.trainer.jobsets import JOB_SPEC, POD_SPEC, jobs_of
 from webhook.kinds.trainer.patches import PATCH_TEMPLATE, PatchTarget, apply_patches, copied_overrides
 from webhook.kinds.trainer.sources import Source, Sources, item_key, keyed_path
 from webhook.paths import Json, Named, Path, Step, format_path, lookup, with_value
+from webhook.text import private, public
 
 __all__ = ["KUEUE_MANAGER", "OUR_MANAGER", "PATCH_TEMPLATE", "PatchTarget", "Rendering", "render"]
 
@@ -54,12 +56,12 @@ class Rendering:
             return Origin(self._authors_field(source.path), overridden=source.overridden)
         runtime = _runtime_in_words(self._trainjob)
         if source.set_by is SetBy.CONTROLLER:
-            words = f"added by Trainer's {source.plugin} plugin for {runtime}, at {format_path(path)}"
+            words = _at(f"added by Trainer's {source.plugin} plugin for {runtime}", path)
         elif (place := self._place_in_template(source.path)) is None:
-            words = f"in the JobSet made from {runtime}, at {format_path(path)}"
+            words = _at(f"in the JobSet made from {runtime}", path)
         else:
-            words = f"from {runtime}, at {format_path(('spec', 'template', *place))}"
-            words += self._merged_with(keyed) if path else ""
+            words = _at(f"from {runtime}", ("spec", "template", *place))
+            words += public(self._merged_with(keyed) if path else "")
         return Origin(_RUNTIME_REF, source.set_by, words)
 
     def _merged_with(self, keyed: Path) -> str:
@@ -105,6 +107,11 @@ class Rendering:
             backwards = reversed(list(enumerate(items)))
             self._indexes[place] = {item_key(place[-1], item): index for index, item in backwards}
         return self._indexes[place].get(key, -1)
+
+
+def _at(source: str, path: Path) -> str:
+    """The key of a label or a selector is a value of the runtime."""
+    return public(f"{source}, at ") + private(format_path(path), format_path(without_keys(path)))
 
 
 def _runtime_in_words(trainjob: Json) -> str:

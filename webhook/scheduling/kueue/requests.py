@@ -9,6 +9,7 @@ from webhook.apiserver.limit_ranges import Range, limit_ranges_in, ranges_of, wi
 from webhook.apiserver.resources import UNIT, Amounts, amounts_of, describe_amount, pod_requests
 from webhook.cluster.interface import Inventory
 from webhook.paths import Json, Path
+from webhook.text import public
 
 # Kueue charges this resource itself, one for each pod, and so no container may name it.
 PODS = "pods"
@@ -69,23 +70,25 @@ def breaches(pod_spec: Json, ranges: Sequence[Range]) -> Iterator[Breach]:
     for field in _CONTAINER_LISTS:
         for index, container in enumerate(pod_spec[field]):
             for problem in _resource_problems(container.get("resources") or {}, container_ranges):
-                yield Breach((field, index, "resources"), f'container "{container.get("name")}" {problem}')
+                yield Breach((field, index, "resources"), public(f'container "{container.get("name")}" ') + problem)
     for problem in _resource_problems(pod_spec.get("resources") or {}, ()):
-        yield Breach(("resources",), f"the pod {problem}")
+        yield Breach(("resources",), public("the pod ") + problem)
     for limit_range in ranges:
         if limit_range.type == "Pod":
             for problem in _out_of_range("requests", rounded(pod_requests(pod_spec)), limit_range):
-                yield Breach((), f"the pod {problem}")
+                yield Breach((), public("the pod ") + problem)
 
 
 def _resource_problems(resources: Json, ranges: Sequence[Range]) -> Iterator[str]:
     requests, limits = rounded(amounts_of(resources.get("requests"))), rounded(amounts_of(resources.get("limits")))
     if PODS in requests:
-        yield f"asks for the resource {PODS}, which Kueue keeps for itself"
+        yield public(f"asks for the resource {PODS}, which Kueue keeps for itself")
     for name, amount in requests.items():
         if amount > limits.get(name, amount):
             request, limit = describe_amount(name, amount), describe_amount(name, limits[name])
-            yield f"requests {request} {name}, above its limit of {limit}{_default_note(name, resources, ranges)}"
+            problem = f"requests {request} {name}, above its limit of {limit}"
+            note = _default_note(name, resources, ranges)
+            yield problem + note if note else public(problem)
     other_limits = {name: amount for name, amount in limits.items() if amount != requests.get(name)}
     for limit_range in ranges:
         yield from _out_of_range("requests", requests, limit_range)

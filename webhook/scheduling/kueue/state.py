@@ -10,7 +10,7 @@ from webhook.paths import Json, lookup
 from webhook.scheduling import terms
 from webhook.scheduling.kueue.cohorts import ClusterQueues, CohortTrees
 from webhook.scheduling.kueue.objects import ClusterQueue, active_condition
-from webhook.text import suggestion
+from webhook.text import Names, private, public, suggestion
 
 MULTIKUEUE_CONTROLLER = "kueue.x-k8s.io/multikueue"
 PROVISIONING_CONTROLLER = "kueue.x-k8s.io/provisioning-request"
@@ -31,18 +31,23 @@ def _hold(manifest: Json) -> str:
 def local_queue_stoppage(name: str, namespace: str, local_queues: Mapping[str, Json]) -> Stoppage | None:
     if name in local_queues:
         hold = _hold(local_queues[name])
-        return Stoppage(f"LocalQueue '{name}' {hold}, so the job waits until that is lifted") if hold else None
-    missing = f"namespace '{namespace}' has no LocalQueue '{name}', so the job would stay suspended"
+        return Stoppage(public(f"LocalQueue '{name}' {hold}, so the job waits until that is lifted")) if hold else None
+    missing = public(f"namespace '{namespace}' has no LocalQueue '{name}', so the job would stay suspended")
+    return Stoppage(missing + Names(local_queues).hint(name, _other_local_queues(name, local_queues)))
+
+
+def _other_local_queues(name: str, local_queues: Mapping[str, Json]) -> str:
     for other, manifest in local_queues.items():
         if text_at(manifest, "spec", "clusterQueue") == name:
-            return Stoppage(f"{missing}; that is a ClusterQueue, so name its LocalQueue '{other}'")
-    return Stoppage(missing + (suggestion(name, local_queues) if local_queues else "; it has no LocalQueue at all"))
+            return f"; that is a ClusterQueue, so name its LocalQueue '{other}'"
+    return suggestion(name, local_queues) if local_queues else "; it has no LocalQueue at all"
 
 
 def missing_cluster_queue(name: str, local_queue: str, queues: ClusterQueues) -> Stoppage:
     close = queues.names.nearest(name)
     hint = f"; the nearest name is '{close}'" if close else ""
-    return Stoppage(f"LocalQueue '{local_queue}' leads to ClusterQueue '{name}', which does not exist{hint}")
+    target = private(f"ClusterQueue '{name}', which does not exist{hint}", "a ClusterQueue that does not exist")
+    return Stoppage(public(f"LocalQueue '{local_queue}' leads to ") + target)
 
 
 def check_controllers(queue: ClusterQueue, inventory: Inventory) -> dict[str, str]:
@@ -55,11 +60,11 @@ def inactivity(queue: ClusterQueue, trees: CohortTrees, inventory: Inventory) ->
     """Files have no status, so the reasons are worked out. Kueue's own word covers what cannot be seen."""
     reasons = list(_inactivity_reasons(queue, trees, inventory))
     if reasons:
-        return Stoppage(f"ClusterQueue '{queue.name}' admits nothing: it {' and '.join(reasons[:2])}")
+        return Stoppage(public(f"ClusterQueue '{queue.name}' admits nothing: it {' and '.join(reasons[:2])}"))
     condition = active_condition(queue.manifest)
     if text_at(condition, "status") == "False":
         words = text_at(condition, "message") or text_at(condition, "reason")
-        return Stoppage(f"ClusterQueue '{queue.name}' is inactive. Kueue says: {' '.join(words.split())}")
+        return Stoppage(public(f"ClusterQueue '{queue.name}' is inactive. Kueue says: {' '.join(words.split())}"))
     return None
 
 
@@ -108,7 +113,7 @@ def namespace_refusal(queue: ClusterQueue, namespace: str, inventory: Inventory)
     selector = queue.namespace_selector
     if selector is None:
         message = f"ClusterQueue '{queue.name}' has no namespaceSelector, which selects no namespace; {{}} selects all"
-        return Stoppage(message, is_certain=True)
+        return Stoppage(public(message), is_certain=True)
     requirements = terms.selector_requirements({"nodeSelector": selector.get("matchLabels")})
     requirements += terms.expressions_of(selector)
     if not requirements:
@@ -123,8 +128,9 @@ def namespace_refusal(queue: ClusterQueue, namespace: str, inventory: Inventory)
         is_known = found is not None or key == _NAMESPACE_NAME_LABEL
         if is_known and not terms.accepts(requirement, value):
             has = f"{key}={labels[key]}" if key in labels else "no such label"
-            wants = f"takes only namespaces with {_describe(requirement)}"
-            return Stoppage(f"ClusterQueue '{queue.name}' {wants}, and '{namespace}' has {has}", is_certain=True)
+            wants = public(f"ClusterQueue '{queue.name}' takes only namespaces with {_describe(requirement)}")
+            lacks = public(f", and '{namespace}' ") + private(f"has {has}", "is not one")
+            return Stoppage(wants + lacks, is_certain=True)
     return None
 
 

@@ -13,7 +13,7 @@ from webhook.scheduling.nodes.fit import Fit
 from webhook.scheduling.nodes.fleet import Fleet, NodeSet, is_in_bytes
 from webhook.scheduling.nodes.gangs import Limit, Room, Shortage, domain_sizes
 from webhook.scheduling.nodes.pods import ANTI_AFFINITY
-from webhook.text import nearest, plural, shorten
+from webhook.text import Message, Names, nearest, plural, private, public, shorten
 
 _MEBI = 2**20 * UNIT
 _MAX_LISTED = 3
@@ -55,13 +55,14 @@ def _requirement(expression: Json) -> str:
     return shorten(f"{key} {operator} [{listed(values)}]" if values else f"{key} {operator}", 130)
 
 
-def _nearest(fleet: Fleet, topic: object, name: str, known: Iterable[str]) -> str:
+def _nearest(fleet: Fleet, topic: object, name: str, known: Iterable[str]) -> Message:
     """The end of a sentence. Only neighbours are compared, since there may be 5,000 hostnames."""
     ordered = fleet.tables.get(("sorted", topic), lambda: sorted(map(str, known)))
     start = max(0, min(bisect.bisect(ordered, name) - _NEIGHBOURS, len(ordered) - 2 * _NEIGHBOURS))
     neighbours = [other for other in ordered[start : start + 2 * _NEIGHBOURS] if other != name]
     close = fleet.answers.get(("nearest", topic, name[:320]), lambda: nearest(name, neighbours, cutoff=0.7) or "")
-    return f"; did you mean '{close}'?" if close else ""
+    names = fleet.tables.get(("slips", topic), lambda: Names(ordered))
+    return names.hint(name, f"; did you mean '{close}'?" if close else "")
 
 
 def contradiction(spec: Json, selector: Mapping[str, str]) -> Reason:
@@ -72,8 +73,9 @@ def contradiction(spec: Json, selector: Mapping[str, str]) -> Reason:
     if clash:
         problem = f"needs {listed([_requirement(expression) for expression in clash], ' and ')}, which no node can have"
     if len(required) == 1:
-        return Reason(f"has a required node affinity that {problem}", (*terms.TERMS, 0))
-    return Reason(f"has a required node affinity with no term that can be met; the first {problem}", terms.TERMS)
+        return Reason(public(f"has a required node affinity that {problem}"), (*terms.TERMS, 0))
+    text = f"has a required node affinity with no term that can be met; the first {problem}"
+    return Reason(public(text), terms.TERMS)
 
 
 def why_no_node(fleet: Fleet, fit: Fit) -> Reason:
@@ -81,7 +83,8 @@ def why_no_node(fleet: Fleet, fit: Fit) -> Reason:
     spec = fit.demand.spec
     if not fit.named:
         hint = _nearest(fleet, "names", spec["nodeName"], (node.name for node in fleet.nodes if node.shape is None))
-        return Reason(f"names node '{shorten(spec['nodeName'], 80)}', which does not exist{hint}", ("nodeName",))
+        missing = public(f"names node '{shorten(spec['nodeName'], 80)}', which does not exist")
+        return Reason(missing + hint, ("nodeName",))
     if not fit.terms:
         return contradiction(spec, fit.selector)
     if not fit.selected:
@@ -92,7 +95,8 @@ def why_no_node(fleet: Fleet, fit: Fit) -> Reason:
         taints = list(itertools.islice(in_the_way, _MAX_LISTED + 1))
         names = ", ".join(taints[:_MAX_LISTED]) + (" and more" if len(taints) > _MAX_LISTED else "")
         which = "that could hold it" if roomy else "that it selects"
-        return Reason(f"lacks a toleration for every node {which}; their taints are {names}", ("tolerations",))
+        lacks = public(f"lacks a toleration for every node {which}")
+        return Reason(lacks + private(f"; their taints are {names}"), ("tolerations",))
     return too_large(fleet, fit, fit.tolerated)
 
 
@@ -107,31 +111,32 @@ def _unselected(fleet: Fleet, fit: Fit) -> Reason:
     others = ", nor does any meet its other terms" if len(fit.terms) > 1 else ""
     for expression, nodes, path in steps:
         if not nodes:
-            hint = _label_hint(fleet, expression)
-            return Reason(f"needs a node with {_requirement(expression)}, and there is none{others}{hint}", path)
+            missing = public(f"needs a node with {_requirement(expression)}, and there is none{others}")
+            return Reason(missing + _label_hint(fleet, expression), path)
     remaining = fit.named
     narrowing = [f"the name {fit.demand.spec['nodeName']}"] if fit.demand.spec.get("nodeName") else []
     for expression, nodes, path in steps:
         if not remaining & nodes:
             both = f"{listed(narrowing)} and {_requirement(expression)}"
-            return Reason(f"needs a node with {both}, and none has these together{others}", path)
+            return Reason(public(f"needs a node with {both}, and none has these together{others}"), path)
         if remaining & ~nodes:
             narrowing.append(_requirement(expression))
         remaining &= nodes
-    return Reason("selects no node")
+    return Reason(public("selects no node"))
 
 
 def _label_hint(fleet: Fleet, expression: Json) -> str:
     key = expression["key"]
     if expression["operator"] not in ("In", "Exists") or key == "metadata.name":
-        return ""
+        return public("")
     values = fleet.by_label(key)
     if not values:
         return _nearest(fleet, "keys", key, fleet.label_keys)
     if expression["operator"] == "Exists":
-        return ""
+        return public("")
     choices = f"; nodes have {', '.join(sorted(values))}" if len(values) <= 2 * _MAX_LISTED else ""
-    return _nearest(fleet, ("values", key), expression["values"][0], values) or choices
+    hint = _nearest(fleet, ("values", key), expression["values"][0], values)
+    return private(hint or choices, hint.public)
 
 
 def scarcest_first(requests: Mapping[str, int]) -> list[str]:
@@ -151,10 +156,10 @@ def too_large(fleet: Fleet, fit: Fit, nodes: NodeSet) -> Reason:
     asked, path = f"asks for {amount_of(resource, requests[resource])}", _field_of_request(fit.demand.spec, resource)
     among = f"with {listed(narrowing, ' and ')} that it can use" if narrowing else "that it can use"
     if most := fleet.largest(resource, nodes):
-        return Reason(f"{asked}; the largest node {among} has {figure(resource, most)}", path)
+        return Reason(public(f"{asked}; the largest node {among} has {figure(resource, most)}"), path)
     if resource in fleet.resources:
-        return Reason(f"{asked}; no node {among} has any", path)
-    return Reason(f"{asked}; no node has any{_nearest(fleet, 'resources', resource, fleet.resources)}", path)
+        return Reason(public(f"{asked}; no node {among} has any"), path)
+    return Reason(public(f"{asked}; no node has any") + _nearest(fleet, "resources", resource, fleet.resources), path)
 
 
 def _field_of_request(spec: Json, resource: str) -> Path | None:
@@ -177,19 +182,18 @@ def why_too_many(fleet: Fleet, room: Room) -> Reason:
     nodes = fleet.count(room.fit.fitting, room.fit.fitting)
     held = f"the {plural(nodes, 'node')} that it can use can hold at most {room.pods}"
     if room.limit is Limit.HOST_PORT:
-        return Reason(f"{start}, each on its own node because of host port {key}; {held}")
+        return Reason(public(f"{start}, each on its own node because of host port {key}; {held}"))
     if room.limit is Limit.ANTI_AFFINITY:
-        return Reason(
-            f"{start}, and its anti-affinity allows one for each {key}; at most {room.pods} fit", ANTI_AFFINITY
-        )
+        text = f"{start}, and its anti-affinity allows one for each {key}; at most {room.pods} fit"
+        return Reason(public(text), ANTI_AFFINITY)
     if room.limit is Limit.EXCLUSIVE_TOPOLOGY:
         return Reason(_why_too_few_domains(fleet, room))
     roomiest = room.by_capacity[max(room.by_capacity)]
     position = roomiest.bit_length() - 1
     resource = min(scarcest_first(demand.requests), key=lambda r: fleet.amount(position, r) // demand.requests[r])
     if resource == "pods":
-        return Reason(f"{start}; {held}, by the kubelet's limit on pods")
-    return Reason(f"{start}, each with {amount_of(resource, demand.requests[resource])}; {held}")
+        return Reason(public(f"{start}; {held}, by the kubelet's limit on pods"))
+    return Reason(public(f"{start}, each with {amount_of(resource, demand.requests[resource])}; {held}"))
 
 
 def _why_too_few_domains(fleet: Fleet, room: Room) -> str:
@@ -198,11 +202,11 @@ def _why_too_few_domains(fleet: Fleet, room: Room) -> str:
     start = f"needs one {shorten(key, 80)} to itself for each of {plural(demand.replicas, 'replica')}"
     start += f" of {plural(size, 'pod')}"
     if room.pods or room.fit.fitting & fleet.planned & ~fleet.labelled(key):
-        return f"{start}; there is room for at most {plural(room.pods // size, 'such replica')}"
+        return public(f"{start}; there is room for at most {plural(room.pods // size, 'such replica')}")
     if sizes := domain_sizes(fleet, key, room.by_capacity):
-        return f"{start}; the largest can hold {plural(max(sizes), 'pod')}"
-    hint = "" if key in fleet.label_keys else _nearest(fleet, "keys", key, fleet.label_keys)
-    return f"{start}; no node that it can use has that label{hint}"
+        return public(f"{start}; the largest can hold {plural(max(sizes), 'pod')}")
+    hint = public("") if key in fleet.label_keys else _nearest(fleet, "keys", key, fleet.label_keys)
+    return public(f"{start}; no node that it can use has that label") + hint
 
 
 def why_short(shortage: Shortage) -> str:

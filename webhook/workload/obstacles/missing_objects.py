@@ -17,7 +17,7 @@ from webhook.apiserver.refusals import map_at, text_at
 from webhook.cluster import inventory
 from webhook.kinds.origins import SetBy
 from webhook.paths import Json, Path
-from webhook.text import Names
+from webhook.text import Message, Names, private, public, reworded
 from webhook.workload.environment import Environment
 from webhook.workload.gangs import needing_each_other, stages
 from webhook.workload.made_objects import Claim, claims_of
@@ -58,17 +58,17 @@ class _Use(NamedTuple):
 class _Suggestions:
     def __init__(self) -> None:
         self._names: dict[str, Names] = {}
-        self._given: dict[tuple[str, str], str] = {}
+        self._given: dict[tuple[str, str], Message] = {}
 
-    def ending(self, name: str, group: str, known: Iterable[Iterable[str]], is_secret: bool) -> str:
+    def ending(self, name: str, group: str, known: Iterable[Iterable[str]], is_secret: bool) -> Message:
         """The end of a sentence about `name`. `known` is read only the first time that a `group` is asked about."""
         if (group, name) not in self._given and len(self._given) < _MAX_SUGGESTIONS:
             if group not in self._names:
                 self._names[group] = Names(str(each) for part in known for each in part)
             # The author may have no right to list Secrets, so only a name that they all but typed is shown.
             near = self._names[group].one_slip_from(name) if is_secret else self._names[group].nearest(name)
-            self._given[group, name] = f"; did you mean '{near}'?" if near else ""
-        return self._given.get((group, name), "")
+            self._given[group, name] = self._names[group].hint(name, f"; did you mean '{near}'?" if near else "")
+        return self._given.get((group, name), private(""))
 
 
 def find_obstacles(workload: Workload, environment: Environment) -> list[Obstacle]:
@@ -115,22 +115,26 @@ def _lacking(use: _Use, objects: Mapping[str, Json], namespace: str, suggestions
         built_in = ALWAYS_THERE.get(target, ())
         if name not in built_in:
             place = f' in namespace "{namespace}"' if _RESOURCES[target].namespaced else ""
-            ending = suggestions.ending(name, target, (objects, built_in), is_secret) or "; create it, or name another"
-            yield Obstacle(_CAUSES[target], f"there is no {title}{place}{ending}", use.path, job)
+            ending = suggestions.ending(name, target, (objects, built_in), is_secret)
+            remedy = reworded(ending, lambda hint: hint or "; create it, or name another")
+            yield Obstacle(_CAUSES[target], public(f"there is no {title}{place}") + remedy, use.path, job)
         return
     if target is Target.CLAIM:
         if text_at(found, "metadata", "deletionTimestamp"):
-            yield Obstacle(Cause.CLAIM, f"{title} is being deleted, so no new pod can use it", use.path, job, True)
+            message: str = public(f"{title} is being deleted, so no new pod can use it")
+            yield Obstacle(Cause.CLAIM, message, use.path, job, True)
         elif text_at(found, "status", "phase") == "Lost":
-            yield Obstacle(Cause.CLAIM, f"{title} has lost its volume, so no pod can use it", use.path, job, True)
+            message = public(f"{title} has lost its volume, so no pod can use it")
+            yield Obstacle(Cause.CLAIM, message, use.path, job, True)
     for key in use.reference.keys:
         maps = key_maps(target, found, key.is_for_variable)
         if maps is None or any(key.name in each for each in maps):
             continue
         if key.name in map_at(found, "binaryData"):
-            message = f'{title} has the key "{key.name}" in binaryData, which a variable cannot read; use a volume'
+            place = "in binaryData, which a variable cannot read"
+            message = public(f'{title} has the key "{key.name}" {place}; use a volume')
         else:
-            message = f'{title} has no key "{key.name}"{suggestions.ending(key.name, title, maps, is_secret)}'
+            message = public(f'{title} has no key "{key.name}"') + suggestions.ending(key.name, title, maps, is_secret)
         yield Obstacle(Cause.KEY, message, (*use.pod_set.path, *key.path), job)
 
 
@@ -194,5 +198,5 @@ def _sharing(title: str, modes: list[str], holders: list[_Holder], gang_of: Mapp
         return
     if (count := sum(holder.pod_set.pod_count for holder in holders)) > 1:
         largest = max(holders, key=lambda holder: holder.pod_set.pod_count)
-        message = f"{count} pods share {title}, which {problem}; use a ReadWriteMany claim"
+        message = public(f"{count} pods share {title}, which {problem}; use a ReadWriteMany claim")
         yield Obstacle(Cause.SHARED_CLAIM, message, largest.path, largest.pod_set.name, is_certain)

@@ -12,7 +12,8 @@ from webhook.workload.model import Workload
 class Obstacle(NamedTuple):
     # Its value is the field of the view under which the obstacle is listed.
     cause: enum.StrEnum
-    # What is asked for, what there is, and what to do.
+    # What is asked for, what there is, and what to do. Unless it is a `text.Message`, a caller who is not authenticated
+    # is told only the summary of its cause.
     message: str
     # The field to change, in the workload's document.
     path: Path

@@ -15,6 +15,7 @@ from webhook.scheduling.nodes.gangs import Member, room_for, shortage_of
 from webhook.scheduling.nodes.groups import PodSetFit, describe_fit
 from webhook.scheduling.nodes.pods import Demand
 from webhook.scheduling.nodes.wording import Reason
+from webhook.text import public
 from webhook.workload.environment import Environment
 from webhook.workload.gangs import Gang, gangs_of, stages
 from webhook.workload.model import PodSet, Workload, lazy
@@ -129,7 +130,7 @@ class _Search:
                 names = wording.listed([f'"{demand.name}"' for demand in shortage.demands], " and ")
                 largest = max(shortage.demands, key=lambda demand: demand.pod_count)
                 path = next(pod_set.item_path for pod_set in present if members[pod_set.item_path].demand is largest)
-                message = _hedged(f"{self._noun}s {names} {wording.why_short(shortage)}", is_certain)
+                message = _hedged(public(f"{self._noun}s {names} {wording.why_short(shortage)}"), is_certain)
                 yield Obstacle(Cause.GANG, message, path, is_certain=is_certain)
 
     def _misfit(self, fleet: Fleet, pod_set: PodSet, fit: Fit) -> Iterator[Obstacle]:
@@ -163,7 +164,7 @@ class _Search:
         if flavors:
             subject += f", at best with flavor {wording.listed(flavors, ' and ')},"
         path = pod_set.item_path if reason.path is None else (*pod_set.spec_path, *reason.path)
-        return Obstacle(cause, _hedged(f"{subject} {reason.text}", is_certain), path, pod_set.name, is_certain)
+        return Obstacle(cause, _hedged(public(f"{subject} ") + reason.text, is_certain), path, pod_set.name, is_certain)
 
 
 def _has_karpenter(fleet: Fleet) -> bool:
@@ -171,4 +172,4 @@ def _has_karpenter(fleet: Fleet) -> bool:
 
 
 def _hedged(message: str, is_certain: bool) -> str:
-    return message if is_certain else f"as the nodes are now, {message}"
+    return message if is_certain else public("as the nodes are now, ") + message

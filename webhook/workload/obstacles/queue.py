@@ -20,7 +20,7 @@ from webhook.scheduling.kueue.assessment import (
 from webhook.scheduling.kueue.cohorts import ClusterQueues, cohort_trees
 from webhook.scheduling.kueue.settings import ResourceSettings
 from webhook.scheduling.kueue.shortfalls import Lack, Shortfall
-from webhook.text import suggestion
+from webhook.text import Names, public, suggestion
 from webhook.workload.environment import Environment
 from webhook.workload.model import Workload
 from webhook.workload.modes import modes_of
@@ -92,7 +92,7 @@ def find_obstacles(workload: Workload, environment: Environment) -> Iterator[Obs
 def _too_many_pod_sets(workload: Workload, is_certain: bool) -> Obstacle:
     count = f"{len(workload.pod_sets)} {workload.kind.pod_set_noun}s"
     message = f"Kueue cannot queue a job with {count}; it takes at most {MAX_POD_SETS}, so merge some or split the job"
-    return Obstacle(Cause.WORKLOAD, message, workload.pod_sets[MAX_POD_SETS].item_path, is_certain=is_certain)
+    return Obstacle(Cause.WORKLOAD, public(message), workload.pod_sets[MAX_POD_SETS].item_path, is_certain=is_certain)
 
 
 class _QueuedJob:
@@ -150,7 +150,7 @@ class _QueuedJob:
         yield state.namespace_refusal(self._queue, self._environment.namespace, self._inventory)
         if other_manager(self._workload) == state.MULTIKUEUE_CONTROLLER and not may_dispatch(self._controllers):
             lacks = f"ClusterQueue '{self.queue_name}' has no MultiKueue check to send it to another cluster"
-            yield state.Stoppage(f"managedBy leaves the job to MultiKueue, but {lacks}", is_certain=True)
+            yield state.Stoppage(public(f"managedBy leaves the job to MultiKueue, but {lacks}"), is_certain=True)
 
     def _missing_priority_class(self) -> Iterator[Obstacle]:
         """Kueue takes the label's class, or else that of the first pod set that has one."""
@@ -166,20 +166,21 @@ class _QueuedJob:
             return
         classes = self._inventory.objects(resource)
         if classes is not None and name not in classes:
-            message = f"{resource.kind} '{name}' does not exist, so Kueue cannot queue the job"
-            yield Obstacle(Cause.WORKLOAD, message + suggestion(name, classes), path)
+            message = public(f"{resource.kind} '{name}' does not exist, so Kueue cannot queue the job")
+            yield Obstacle(Cause.WORKLOAD, message + Names(classes).hint(name, suggestion(name, classes)), path)
 
     def _pod_set_obstacles(self, ranges: Sequence[Range]) -> Iterator[Obstacle]:
         assessed, noun = self.assess_pod_sets(ranges), self._workload.kind.pod_set_noun
         for pod_set, assessment in zip(self._workload.pod_sets, assessed, strict=True):
             for breach in assessment.breaches:
-                message = f'Kueue would not admit {noun} "{pod_set.name}": {breach.message}'
+                message = public(f'Kueue would not admit {noun} "{pod_set.name}": ') + breach.message
                 yield Obstacle(Cause.WORKLOAD, message, (*pod_set.spec_path, *breach.path), pod_set.name, True)
         by_name = {pod_set.name: pod_set for pod_set in self._workload.pod_sets}
         for shortfall in self._shortfalls(assessed):
             first = by_name[shortfall.pod_sets[0]]
             path = first.item_path if shortfall.lack is Lack.QUOTA else first.spec_path
-            message = f"{_subject(noun, shortfall.pod_sets)} {shortfall.message}"
+            # A shortfall is worked out from the pods, the ClusterQueue and its flavors alone.
+            message = public(f"{_subject(noun, shortfall.pod_sets)} {shortfall.message}")
             yield Obstacle(Cause[shortfall.lack.name], message, path, first.name, shortfall.is_certain)
 
     def _shortfalls(self, assessed: Sequence[PodSetAssessment]) -> Iterator[Shortfall]:

@@ -11,7 +11,7 @@ from webhook.apiserver.resources import describe_amount
 from webhook.cluster.interface import NAMESPACES
 from webhook.cluster.inventory import PRIORITY_CLASSES, RESOURCE_QUOTAS, RUNTIME_CLASSES
 from webhook.paths import Path
-from webhook.text import plural
+from webhook.text import plural, private, public
 from webhook.workload.environment import Environment
 from webhook.workload.gangs import needing_each_other, stages
 from webhook.workload.model import PodSet, Workload
@@ -74,13 +74,13 @@ def _totals_over(
         charged = [pod_set for pod_set in stage if per_set[pod_set.path]]
         largest = max(charged, key=lambda pod_set: per_set[pod_set.path])
         pods = plural(sum(pod_set.pod_count for pod_set in charged), "pod")
-        message = (
-            f"{pods} need {describe_amount(key, total)} of {key} together, "
-            f"but {quota.title} allows {describe_amount(key, hard)}"
-        )
+        own = sum(each.pod_count * admissions[each.path].own_usage.get(quota.name, {}).get(key, 0) for each in stage)
+        message = public(f"{pods} need ") + quotas.need_in_words(key, total, own) + public(" together, but ")
+        message += quota.title + public(" allows ") + private(describe_amount(key, hard), "less")
         room = hard - (total - per_set[largest.path])
         if (fitting := room // per_pod[largest.path]) > 0:
-            message += f'; at most {plural(fitting, "pod")} of "{largest.name}" would fit'
-        message += ", and none can work without the rest" if is_certain else ", so they can never all run at once"
+            message += private(f'; at most {plural(fitting, "pod")} of "{largest.name}" would fit')
+        effect = "and none can work without the rest" if is_certain else "so they can never all run at once"
+        message += public(f", {effect}")
         path = (*largest.path, *quotas.field_of_charge(largest.spec, key))
         yield Obstacle(Cause.QUOTA_TOTAL, message, path, largest.name, is_certain)

@@ -12,6 +12,7 @@ from webhook.apiserver.refusals import map_at
 from webhook.cel.libraries import formats
 from webhook.kinds.model import JobSource, Provenance
 from webhook.paths import Json, Path, lookup, starts_with, with_value
+from webhook.text import public
 from webhook.workload.environment import Environment
 from webhook.workload.made_objects import Claim, Jobs, claims_of, jobs_of
 from webhook.workload.model import PodSet, Workload
@@ -52,7 +53,8 @@ def find_obstacles(workload: Workload, environment: Environment) -> list[Obstacl
         for fault in QUALIFIED_NAME(key):
             message = f"this becomes a topologyKey of the pods, and {fault.message}"
             obstacles.append(Obstacle(Cause.POD, message, path, is_certain=True))
-    return _outside_stray_patches(obstacles, workload)
+    # Nothing here reads the cluster.
+    return [each._replace(message=public(each.message)) for each in _outside_stray_patches(obstacles, workload)]
 
 
 def _outside_stray_patches(obstacles: list[Obstacle], workload: Workload) -> list[Obstacle]:

@@ -37,6 +37,8 @@ class Field(NamedTuple):
     compares: bool = False
     # The scheduling fields of a pod template that it shows under another name. A rule that reads it depends on them.
     shows: tuple[str, ...] = ()
+    # It shows objects that the caller did not send, other than a TrainJob's runtime or a JobSet's TrainJob.
+    reads_cluster: bool = False
 
 
 class Located(Record):

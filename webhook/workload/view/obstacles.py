@@ -8,6 +8,7 @@ from webhook.cluster.fields.by_finder import INVENTORY_READS
 from webhook.paths import starts_with
 from webhook.workload.environment import Environment
 from webhook.workload.model import Workload
+from webhook.workload.obstacles.disclosure import public_messages
 from webhook.workload.obstacles.finders import FINDERS
 from webhook.workload.obstacles.model import Finder, Obstacle
 from webhook.workload.view.fields import Field, Located, View, record
@@ -45,20 +46,47 @@ def _new_obstacles(finder: Finder, workload: Workload, environment: Environment)
 class _Obstacles(Record):
     """Each policy's are looked for only if that policy is in force."""
 
-    __slots__ = ("_environment", "_workload")
+    __slots__ = ("_environment", "_found", "_workload")
     fields = _SHAPE
 
     def __init__(self, view: View) -> None:
         self._workload = view.workload
         self._environment = view.environment
+        self._found: dict[str, list[Obstacle]] = {}
+
+    def found_by(self, finder: str) -> list[Obstacle]:
+        if finder not in self._found:
+            find = functools.partial(_new_obstacles, FINDERS[finder], self._workload, self._environment)
+            inventory = self._environment.reads.inventory
+            self._found[finder] = inventory.confirmed(find) if finder in INVENTORY_READS else find()
+        return self._found[finder]
 
     def compute(self, field: str) -> Any:
-        by_cause: dict[str, list[Located]] = {cause: [] for cause in _CAUSES[field]}
-        find = functools.partial(_new_obstacles, FINDERS[field], self._workload, self._environment)
-        for obstacle in self._environment.reads.inventory.confirmed(find) if field in INVENTORY_READS else find():
-            item = Located(obstacle.path, job=obstacle.pod_set, message=obstacle.message, certain=obstacle.is_certain)
-            by_cause[obstacle.cause].append(item)
-        return by_cause
+        found = self.found_by(field)
+        return _by_cause(field, found, [str(obstacle.message) for obstacle in found])
 
 
-FIELDS = {"obstacles": Field(_Obstacles, _SHAPE, needs_template=True)}
+class PublicObstacles(Record):
+    """The same obstacles as a view has, with the messages that any caller may be told."""
+
+    __slots__ = ("_is_sent", "_view")
+    fields = _SHAPE
+
+    def __init__(self, view: View, is_sent: bool) -> None:
+        self._view = view
+        self._is_sent = is_sent
+
+    def compute(self, field: str) -> Any:
+        found, sent = self._view["obstacles"].found_by(field), self._view.workload if self._is_sent else None
+        return _by_cause(field, found, public_messages(field, found, sent, self._view.environment))
+
+
+def _by_cause(finder: str, obstacles: list[Obstacle], messages: list[str]) -> dict[str, list[Located]]:
+    by_cause: dict[str, list[Located]] = {cause: [] for cause in _CAUSES[finder]}
+    for obstacle, message in zip(obstacles, messages, strict=True):
+        item = Located(obstacle.path, job=obstacle.pod_set, message=message, certain=obstacle.is_certain)
+        by_cause[obstacle.cause].append(item)
+    return by_cause
+
+
+FIELDS = {"obstacles": Field(_Obstacles, _SHAPE, needs_template=True, reads_cluster=True)}

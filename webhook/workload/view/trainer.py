@@ -188,7 +188,7 @@ def _torchtune(view: View) -> Json | None:
 
 FIELDS = {
     "runtime": Field(_runtime),
-    "usedBy": Field(_used_by, [record("name", "namespace")]),
+    "usedBy": Field(_used_by, [record("name", "namespace")], reads_cluster=True),
     "stepJobs": Field(_step_jobs, [record("name", "step", "spec", "path", pod=POD)], needs_template=True),
     "initializers": Field(_initializers, [record("name", "job", "spec", "path")]),
     "patches": Field(_patches, [record("name", "template", "path")]),
