@@ -109,9 +109,8 @@ class Reviewer:
         label = kind.name if kind else "other"
         self._metrics.count_review(phase, label, request.operation, outcome, verdict.findings, bool(patch), seconds)
         if outcome != "allowed" or verdict.findings or verdict.waivers:
-            log.info(
-                outcome, extra={"fields": _log_fields(uid, phase, request, verdict, patch) | _caller_fields(caller)}
-            )
+            fields = _log_fields(uid, phase, request, verdict, patch) | _caller_fields(caller)
+            log.info(outcome, extra={"fields": fields})
         return answer
 
 

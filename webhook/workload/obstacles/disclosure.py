@@ -7,6 +7,7 @@ without these, and a message is told as far as it comes out the same.
 
 from collections.abc import Sequence
 
+from webhook.apiserver.shape import Malformed
 from webhook.cluster.inventory import LIMIT_RANGES, RUNTIME_CLASSES
 from webhook.text import Message, public_form
 from webhook.workload.environment import Environment
@@ -75,8 +76,12 @@ def _said_without_the_cluster(
 ) -> set[str]:
     hidden = _APPLIED_TO_PODS.get(finder, ())
     if sent.template is not None or any(environment.reads.inventory.objects(k, environment.namespace) for k in hidden):
-        alone = sent.with_template(None, None)
-        obstacles = list(FINDERS[finder].find(alone, environment._replace(reads=environment.reads.hiding(hidden))))
+        without_hidden = environment._replace(reads=environment.reads.hiding(hidden))
+        try:
+            obstacles = list(FINDERS[finder].find(sent.with_template(None, None), without_hidden))
+        # The wording must have no say in the verdict.
+        except Malformed:
+            return set()
     return {start for obstacle in obstacles for start in _starts(public_form(obstacle.message))}
 
 
