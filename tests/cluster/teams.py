@@ -57,6 +57,14 @@ def quoting(expression):
     ]
 
 
+def reporting(expression, *values):
+    """Rules that say which of the values the expression has. An answer would withhold a message that quoted it."""
+    return [
+        {"name": text.strip('"'), "expression": f"dyn({expression}) != {text}", "message": "read " + text.strip('"')}
+        for text in map(json.dumps, values)
+    ]
+
+
 def config_map(name, value):
     return CONFIG_MAPS | {"metadata": {"name": name}, "data": {"value": value}}
 

@@ -4,6 +4,7 @@ import contextlib
 import itertools
 import json
 import os
+import re
 import signal
 import threading
 from concurrent.futures import ThreadPoolExecutor
@@ -23,6 +24,7 @@ from tests.cluster.teams import (
     own,
     past_the_webhook,
     quoting,
+    reporting,
     status_of,
 )
 from tests.manifests import (
@@ -250,9 +252,8 @@ def test_a_tenant_reads_her_own_namespace_and_no_other_and_no_secret(release, ne
         "all": "cluster.list('ConfigMap', '')",
         "selector": "cluster.get('ConfigMap', request.namespace, 'x,metadata.namespace!=a').hasValue()",
     }
-    clean(
-        team.apply([own(team, name, reads=[CONFIG_MAPS], validations=quoting(each)) for name, each in lookups.items()])
-    )
+    readers = {name: reporting(each, "hers", "hunter2", False) for name, each in lookups.items()}
+    clean(team.apply([own(team, name, reads=[CONFIG_MAPS], validations=rules) for name, rules in readers.items()]))
     secrets = own(
         team,
         "secret",
@@ -261,10 +262,10 @@ def test_a_tenant_reads_her_own_namespace_and_no_other_and_no_secret(release, ne
     )
     past_the_webhook(release, team, secrets)
     assert "cannot read Secrets" in at(status_of(team, secrets), "conditions[0].message")
-    denied(done := dry_run(team), "own/quote] read hers", "selector/quote] read false")
+    denied(done := dry_run(team), "own/hers] read hers", "selector/false] read false")
     said = done.stderr
-    assert said.count("reads only its own namespace") == 2
-    assert "hunter2" not in said
+    assert set(re.findall(r":(\w+)/\w+\] .*reads only its own namespace", said)) == {"other", "all"}
+    assert "read hunter2" not in said
 
 
 def test_a_tenants_lookup_is_given_up_when_it_is_too_large(team):
@@ -371,7 +372,7 @@ def test_a_platforms_lookups_come_from_a_watch_and_a_missing_right_is_named(clus
 
     clean(team.apply(config_map("notes", "first")))
     lookup = "cluster.get('ConfigMap', request.namespace, 'notes').value().data.value"
-    clean(team.apply(policy(reads=[CONFIG_MAPS], validations=quoting(lookup)), user=None))
+    clean(team.apply(policy(reads=[CONFIG_MAPS], validations=reporting(lookup, "first", "second")), user=None))
     eventually(team, "read first")
 
     def is_served_without_a_call():

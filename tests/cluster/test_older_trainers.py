@@ -204,4 +204,4 @@ def test_without_either_field_a_mode_is_refused_unless_the_runtime_has_it(gate, 
     constrained, job = torch_runtime({MODE: "constrain"}, "spot"), edit(job, {"spec.runtimeRef.name": "spot"})
     clean(ns.apply([constrained, job]))
     assert reach(at(ns.get(constrained), RUNTIME_POD)) == {"spot"}
-    assert json.loads(at(ns.get(job), APPLIED))["modes"] == {"node": "constrain"}
+    assert list(json.loads(at(ns.get(job), APPLIED))["modes"].values()) == ["constrain"]

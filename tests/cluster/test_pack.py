@@ -74,7 +74,7 @@ def test_a_namespaces_annotations_set_its_queue_and_its_cap(gate, ns):
     clean(ns.apply(JOBSET))
     assert at(ns.get(JOBSET), QUEUE) == "vision"
     larger = edit(JOBSET, {"metadata.name": "larger", "spec.replicatedJobs[0].replicas": 2})
-    denied(ns.apply(larger), "asks for 8 GPUs in all; ask for at most 4")
+    denied(ns.apply(larger), "[gpu-cap/total] this job asks for more GPUs in all than the namespace allows")
 
 
 def test_a_mutation_that_repeats_the_users_mount_is_named_before_the_api_server_refuses_it(gate, ns):

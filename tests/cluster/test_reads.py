@@ -130,10 +130,11 @@ def test_a_silent_api_server_denies_a_create_and_only_warns_on_an_update(bare_cl
     finally:
         bare_cluster.api_server.popen.send_signal(signal.SIGCONT)
     assert not created["allowed"]
-    assert "timed out" in created["status"]["message"]
+    assert "the API server did not answer" in created["status"]["message"]
     assert "mlrun-auth-secrets.x" in created["status"]["message"]
     assert resumed["allowed"]
-    assert "timed out" in resumed["warnings"][0]
+    assert "the API server did not answer" in resumed["warnings"][0]
+    assert any("timed out" in line.get("failedRead", "") for line in server.log_lines())
     assert unaffected == {"uid": unaffected["uid"], "allowed": True}
 
 
@@ -154,7 +155,9 @@ def test_a_workload_that_may_not_be_read_denies_nothing(bare_cluster, server):
     with Server(cluster.folder, f"--kubeconfig={kubeconfig}") as limited:
         answer = limited.review("/validate", conflicting, stored)
     assert answer["allowed"]
-    assert 'cannot list resource "workloads"' in answer["warnings"][0]
+    assert answer["warnings"][0].startswith("[kueue-flavors/read] the API server did not answer traingate, or refused")
+    (line,) = (line for line in limited.log_lines() if line.get("uid") == answer["uid"])
+    assert 'cannot list resource "workloads"' in line["failedRead"]
 
     with pytest.raises(Refused, match="forbidden"):
         LiveCluster(Api(Credentials(str(kubeconfig)))).authorize({}, time.monotonic() + 30)

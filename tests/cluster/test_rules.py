@@ -99,7 +99,7 @@ def test_many_warnings_arrive_within_the_api_servers_limits(gate, ns):
     assert f"and {60 - len(shown)} more warnings" in last
 
 
-def test_changing_a_runtime_names_the_trainjobs_that_use_it(gate, ns):
+def test_changing_a_runtime_warns_of_the_trainjobs_that_use_it(gate, ns):
     gate.configure(SETTINGS)
     clean(ns.apply([runtime(), trainjob()]))
-    admitted(ns.apply(runtime({f"{RUNTIME_POD}.containers[0].image": "b"})), f"use this runtime: {ns.name}/tune")
+    admitted(ns.apply(runtime({f"{RUNTIME_POD}.containers[0].image": "b"})), "TrainJobs that use this runtime")

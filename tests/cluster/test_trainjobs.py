@@ -53,7 +53,7 @@ def test_a_pod_policy_that_the_runtime_breaks(gate, ns):
     gate.configure()
     clean(ns.apply(runtime({f"{RUNTIME_POD}.containers[0].securityContext.privileged": True})))
     gate.configure(policies=[d.value for d in read_objects(str(ROOT / "examples/policies/restricted-pods"))])
-    denied(ns.apply(trainjob()), 'pods of replicated job "node": privileged', "from TrainingRuntime 'torch'")
+    denied(ns.apply(trainjob()), "its pods: privileged", "from TrainingRuntime 'torch'")
 
 
 def test_a_runtime_and_its_trainjob_in_one_apply_fifty_times(gate, ns):

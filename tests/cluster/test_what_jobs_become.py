@@ -27,5 +27,5 @@ def test_a_policy_for_jobs_judges_those_of_a_jobset_and_of_a_trainjob(gate, ns):
     gate.configure(policies=admission_policy("retries", rule, on=("batch", "jobs")))
 
     denied(ns.apply(jobset()), 'the Job of replicated job "workers": retry less')
-    denied(ns.apply(trainjob()), 'the Job of replicated job "node": retry less')
+    denied(ns.apply(trainjob()), "one of its Jobs: retry less")
     clean(ns.apply([jobset({retries: 2}), trainjob({"spec.runtimeRef.name": "brief"})]))

@@ -5,9 +5,9 @@ import string
 
 import pytest
 
-from tests.manifests import POD, RUNTIME_POD, jobset, pod_patch, policy, runtime, trainjob
+from tests.manifests import APPLIED, GKE, POD, RUNTIME_POD, at, edit, jobset, pod_patch, policy, runtime, trainjob
 from tests.queues import GPUS, QUEUE_LABEL, cluster_queue, in_namespace, kueue_object
-from tests.reviewing import rules
+from tests.reviewing import review, rules
 from webhook import engine
 from webhook.cluster.files import FileCluster
 from webhook.cluster.interface import TRAINING_KINDS, ReadFailed
@@ -115,6 +115,13 @@ def test_a_verdict_does_not_follow_the_short_message():
     rule_set = rules({"policies": {"queue": {"enabled": False}}}, [policy(validations=[rule])])
     (message,) = told(jobset({"metadata.labels": {QUEUE_LABEL: "other"}}), QUEUES, rule_set)
     assert message.startswith("reported by")
+
+
+def test_a_record_that_does_not_name_the_runtimes_jobs_still_holds_their_mode():
+    stored = review(trainjob({"spec.suspend": True}), rules(GKE), context=[runtime()]).object
+    assert "node" not in at(stored, APPLIED)
+    stricter = rules({"preemption": {"providers": ["gke"], "defaultMode": "prevent"}})
+    assert review(edit(stored, {"spec.suspend": False}), stricter, stored, context=[runtime()]).findings == []
 
 
 def test_the_api_servers_words_are_not_passed_on():

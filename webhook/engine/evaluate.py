@@ -178,7 +178,7 @@ class _PublicWording:
         items = self._items[rule.name]
         scope = self.scope | {"item": items[position]} if len(items) == count else self.scope
         if finding.outcome is Outcome.VIOLATION:
-            finding = finding._replace(message=private(finding.message, self._message(rule, scope)))
+            finding = finding._replace(message=private(finding.message, self._message(rule, scope, finding.message)))
         return finding._replace(is_field_public=finding.field in (None, _field(rule, scope)) or self._has(finding))
 
     def _items_of(self, rule: Rule) -> list[Any]:
@@ -187,13 +187,15 @@ class _PublicWording:
         except FAILURES:
             return []
 
-    def _message(self, rule: Rule, scope: Json) -> str:
-        if rule.message_program is None and (rule.message or "item" in scope):
-            return _fixed_message(rule, scope.get("item"))
-        text = _text(rule.message_program, scope)
+    def _message(self, rule: Rule, scope: Json, full: str) -> str:
+        text, fixed = _text(rule.message_program, scope), _fixed_message(rule, scope.get("item"))
+        if rule.message_program is None and "item" in scope:
+            return fixed
         if text and self._policy.kyverno:
             return shorten(" ".join(text.split()), _MAX_MESSAGE)
-        return text if _is_usable(text) else _fixed_message(rule, scope.get("item")) + SEE_CHECK
+        if _is_usable(text):
+            return text
+        return fixed if fixed == full else fixed + SEE_CHECK
 
     def _has(self, finding: Finding) -> bool:
         """Whether the finding's field is one that the object has."""
