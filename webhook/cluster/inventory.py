@@ -11,6 +11,7 @@ from typing import TypeVar
 
 from webhook.cluster.interface import Inventory, Resource
 from webhook.paths import Json
+from webhook.text import public
 
 T = TypeVar("T")
 # The fields that are read of each kind, as `trimming.keeping` takes them.
@@ -80,7 +81,10 @@ class NotedInventory:
         kinds: dict[str, list[str]] = {}
         for resource, reason in self._blind_to.items():
             kinds.setdefault(reason, []).append(resource.plural)
-        return [f"{reason}, so the job was not compared with {', '.join(sorted(own))}" for reason, own in kinds.items()]
+        return [
+            public(f"{reason}, so the job was not compared with {', '.join(sorted(own))}")
+            for reason, own in kinds.items()
+        ]
 
     @property
     def revision(self) -> int:

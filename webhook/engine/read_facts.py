@@ -5,17 +5,18 @@ from webhook.cluster.interface import Cluster, ReadFailed, Unknown
 from webhook.cluster.reads import Reads
 from webhook.deadline import Deadline
 from webhook.engine import writers
-from webhook.engine.report import Report
+from webhook.engine.report import Report, failed_read, message_of
 from webhook.engine.request import Facts, Request
 from webhook.engine.templates import with_its_template
 from webhook.engine.tenants import is_shown_to_tenants, with_or_without_tenants
 from webhook.engine.verdict import ENGINE, TRY_AGAIN, Finding, Outcome
 from webhook.engine.waivers import without_skipped_mutations
 from webhook.kinds.model import Kind, Kinds, Provenance
-from webhook.paths import Json
+from webhook.paths import Json, lookup
 from webhook.policy import matching
 from webhook.policy.model import DENY
 from webhook.policy.ruleset import RuleSet
+from webhook.text import public
 from webhook.workload import relations
 from webhook.workload.model import Workload
 from webhook.workload.view import Environment
@@ -33,7 +34,7 @@ def read_facts(request: Request, rules: RuleSet, cluster: Cluster) -> tuple[Fact
     writer = _role(request, rules, reads, report)
     environment = Environment(
         reads, request.namespace, settings.preemption, writer, rules.config.nodes, rules.config.kueue, deadline
-    )
+    )._replace(needs_public_forms=not request.is_authenticated)
 
     workload, is_parent_unknown = None, False
     kind = rules.kinds.find(request.resource)
@@ -65,7 +66,7 @@ def read_facts(request: Request, rules: RuleSet, cluster: Cluster) -> tuple[Fact
 def _note_missing_policies(facts: Facts, rules: RuleSet, report: Report) -> None:
     tenants_own = rules.missing.get(facts.request.namespace) if is_shown_to_tenants(facts) else None
     if missing := rules.missing.get("") or tenants_own:
-        finding = Finding(ENGINE, "read", DENY, missing.reason, outcome=Outcome.FAILED_READ)
+        finding = Finding(ENGINE, "read", DENY, public(missing.reason), outcome=Outcome.FAILED_READ)
         report.findings.append(finding._replace(reason=TRY_AGAIN) if missing.is_temporary else finding)
 
 
@@ -78,9 +79,9 @@ def _check_version(kind: Kind, request: Request) -> None:
 
 def note_failed_read(error: Unknown | ReadFailed, report: Report) -> None:
     if isinstance(error, Unknown):
-        report.add_unchecked(str(error))
+        report.add_unchecked(message_of(error))
     else:
-        report.findings.append(Finding(ENGINE, "read", DENY, f"{error}; try again", outcome=Outcome.FAILED_READ))
+        report.findings.append(failed_read(error))
 
 
 def _role(request: Request, rules: RuleSet, reads: Reads, report: Report) -> str:
@@ -110,6 +111,9 @@ def _parent(kind: Kind, manifest: Json, kinds: Kinds, environment: Environment) 
         return None
     found = environment.reads.get(parent_kind.resource, environment.namespace, str(reference.get("name")))
     if found is None or not relations.refers_to(reference, found):
+        return None
+    # The API server takes no reference without a uid, and a forged review must not reach an owner by its name alone.
+    if lookup(found, ("metadata", "uid")) and not reference.get("uid"):
         return None
     parent = Workload(parent_kind, found, is_stored=True, deadline=environment.deadline)
     return with_its_template(parent, kinds, environment)

@@ -11,10 +11,10 @@ from werkzeug import exceptions
 
 from webhook.cel import EvalError
 from webhook.cel.times import SECOND, Duration
-from webhook.server.admission import BadReview
+from webhook.server.admission import BadReview, uid_at_start_of
 from webhook.server.lanes import Overloaded
 from webhook.server.metrics import CONTENT_TYPE, Metrics
-from webhook.server.reviewing import Arrival, Reviewer
+from webhook.server.reviewing import Arrival, Caller, Reviewer
 from webhook.server.turns import LARGE
 
 # The API server takes objects of up to 3 MiB, and the review of an update holds two.
@@ -24,27 +24,34 @@ _TOO_LARGE = f"a review may have at most {MAX_BODY >> 20} MiB"
 _DEFAULT_TIMEOUT, _MAX_TIMEOUT = 10.0, 30.0
 
 
+class _NoRoom(Exception):
+    """A large review could not be taken in, and only its uid is known."""
+
+    def __init__(self, uid: str) -> None:
+        self.uid = uid
+
+
 def create_app(
     reviewer: Reviewer,
     metrics: Metrics,
     asked_at: Callable[[], float],
     why_not_ready: Callable[[], str | None],
-    why_untrusted: Callable[[Any], str | None],
+    why_untrusted: Callable[[Any], str | None] | None,
 ) -> flask.Flask:
-    """`why_untrusted` takes the client's socket."""
+    """`why_untrusted` takes the client's socket. Without it anyone may ask, and nobody is authenticated."""
     app = flask.Flask("traingate", static_folder=None)
 
     def review(phase: str) -> flask.Response:
         environ = flask.request.environ
-        if reason := why_untrusted(environ.get("gunicorn.socket")):
+        if why_untrusted and (reason := why_untrusted(environ.get("gunicorn.socket"))):
             raise exceptions.Forbidden(reason)
+        caller = Caller(environ.get("REMOTE_ADDR", ""), is_authenticated=why_untrusted is not None)
         try:
-            arrival = _receive(environ, reviewer, asked_at())
+            arrival = _receive(environ, reviewer, asked_at())._replace(caller=caller)
         except BadReview as error:
             raise exceptions.BadRequest(str(error)) from None
-        except Overloaded as error:
-            # The answer cannot be a denial, because the review's uid has not been read.
-            raise exceptions.ServiceUnavailable(str(error), retry_after=1) from None
+        except _NoRoom as refused:
+            return flask.Response(reviewer.refuse(phase, refused.uid, caller), content_type="application/json")
         return flask.Response(reviewer.review(phase, arrival), content_type="application/json")
 
     @app.post("/mutate")
@@ -90,11 +97,19 @@ def _receive(environ: dict[str, Any], reviewer: Reviewer, started: float) -> Arr
     body = _read(environ["wsgi.input"], LARGE + 1)
     if len(body) <= LARGE:
         return Arrival.of(body, timeout, started)
-    with reviewer.turns.receiving_large_body(timeout):
-        body += _read(environ["wsgi.input"], MAX_BODY + 1 - len(body))
-        if len(body) > MAX_BODY:
-            raise exceptions.RequestEntityTooLarge(_TOO_LARGE)
-        return Arrival.of(body, timeout, started)
+    try:
+        with reviewer.turns.receiving_large_body(timeout):
+            body += _read(environ["wsgi.input"], MAX_BODY + 1 - len(body))
+            if len(body) > MAX_BODY:
+                raise exceptions.RequestEntityTooLarge(_TOO_LARGE)
+            return Arrival.of(body, timeout, started)
+    except Overloaded as error:
+        if uid := uid_at_start_of(body):
+            # The API server reads no answer until it has sent the rest.
+            for _ in range(MAX_BODY // LARGE):
+                _read(environ["wsgi.input"], LARGE)
+            raise _NoRoom(uid) from None
+        raise exceptions.ServiceUnavailable(str(error), retry_after=1) from None
 
 
 def _read(stream: IO[bytes], most: int) -> bytes:

@@ -17,7 +17,7 @@ _PACE_SECONDS = 0.3
 
 
 def _tcp_info(sock: socket.socket, offset: int) -> int:
-    if sys.platform != "linux":
+    if sys.platform != "linux" or sock.family not in (socket.AF_INET, socket.AF_INET6):
         return 0
     value: int = struct.unpack_from("I", sock.getsockopt(socket.IPPROTO_TCP, socket.TCP_INFO, offset + 4), offset)[0]
     return value

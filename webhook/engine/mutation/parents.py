@@ -24,6 +24,7 @@ from webhook.engine.verdict import ENGINE, Finding
 from webhook.kinds.renderer import ALL_PATCHERS, Patcher
 from webhook.paths import Json, Named, Path, item_names, lookup, with_value
 from webhook.policy.model import DENY, WARN
+from webhook.text import public
 from webhook.workload import applied, footprints
 from webhook.workload.applied import Admitted, AppliedMutation
 from webhook.workload.model import Workload
@@ -176,7 +177,7 @@ def _with_entries_back(manifest: Json, written: Workload, facts: Facts, report: 
         result = renderer.with_rewritten_entry(result, manifest, patcher)
         came_with = [lookup(written.manifest, path) for path in renderer.entry_paths(written.manifest, patcher)]
         if came_with and came_with != [lookup(result, path) for path in renderer.entry_paths(result, patcher)]:
-            message = f"{renderer.entry_title(patcher)} is traingate's to write, so yours was discarded"
+            message = public(f"{renderer.entry_title(patcher)} is traingate's to write, so yours was discarded")
             finding = Finding(ENGINE, "replaced", WARN, message)
             if policy and patcher is Patcher.PLACEMENT:
                 finding = finding_of(policy, "replaced", WARN, message)
