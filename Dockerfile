@@ -17,8 +17,7 @@ RUN /opt/builder/bin/hatchling build --target wheel \
 
 FROM ${BASE}
 COPY --from=build /opt/traingate /opt/traingate
-# /tmp is the one folder that it writes to.
-ENV PATH=/opt/traingate/bin:$PATH XDG_CACHE_HOME=/tmp
+ENV PATH=/opt/traingate/bin:$PATH
 # glibc would keep freed memory for each of many threads, which doubles a worker's size under a flood of large reviews.
 ENV MALLOC_ARENA_MAX=1
 # A number, so that the kubelet can verify runAsNonRoot.

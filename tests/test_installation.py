@@ -101,8 +101,8 @@ def test_check_and_serve_work(install, locked_wheels, tmp_path, monkeypatch):
     install(tmp_path / "source", tmp_path / "prefix")
     shutil.rmtree(tmp_path / "source")
     monkeypatch.chdir(tmp_path)
-    # As in the image, there is no home to keep a cache in.
-    command = ["env", "PYTHONPATH=", "HOME=/dev/null", "XDG_CACHE_HOME=", tmp_path / "prefix/bin/traingate"]
+    # As in the image, there is no home.
+    command = ["env", "PYTHONPATH=", "HOME=/dev/null", tmp_path / "prefix/bin/traingate"]
     job = jobset({f"{POD}.imagePullSecrets": FORBIDDEN})
     checked = subprocess.run([*command, "check", "-"], input=json.dumps(job).encode(), capture_output=True, check=False)
     assert (checked.returncode, checked.stderr) == (1, b"")
@@ -129,5 +129,5 @@ def test_the_declared_dependencies_are_those_that_are_imported():
     providers = importlib.metadata.packages_distributions()
     imported = {providers[module][0].lower().replace("_", "-") for module in foreign}
     declared = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]["dependencies"]
-    # These two are read as data: CEL's grammar, and the time zones.
-    assert {re.match(r"[\w-]+", line)[0] for line in declared} == imported | {"cel-python", "tzdata"}
+    # The time zones are read as data.
+    assert {re.match(r"[\w-]+", line)[0] for line in declared} == imported | {"tzdata"}

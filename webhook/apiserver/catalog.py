@@ -8,7 +8,6 @@ from typing import Any, NamedTuple
 
 import orjson
 
-from webhook import cache
 from webhook.cel import CompileError, Program, compile_expression
 from webhook.cluster.interface import TRAINING_KINDS, Resource
 from webhook.documents.document import Document, InputError
@@ -23,8 +22,6 @@ _HERE = os.path.dirname(__file__)
 class Schema(NamedTuple):
     resource: Resource
     root: Json
-    # The compiled form of each expression in `root`.
-    programs: dict[str, Program]
     is_builtin: bool
 
 
@@ -51,29 +48,29 @@ def builtin_definitions() -> Json:
     return {kind: linked_definition(kind) for kind in TRAINING_KINDS if kind in definitions}
 
 
-def _compile_rules(schema: Any, programs: dict[str, Program]) -> dict[str, Program]:
-    """Compile each rule under `schema`. One that we cannot compile is left out, and is reported as unchecked."""
+@functools.cache
+def compiled_rule(source: str) -> Program | None:
+    """An expression of a schema, compiled when an object first needs it. None if we cannot compile it."""
+    try:
+        return compile_expression(source, {"self": None, "oldSelf": None})
+    except CompileError:
+        return None
+
+
+def _require_rules(schema: Any) -> None:
+    """Raises KeyError, TypeError or AttributeError unless each rule under `schema` has the form of one."""
     if type(schema) is dict:
         for rule in schema.get(RULES) or []:
-            for source in (rule["rule"], rule.get("messageExpression")):
-                if source and source not in programs:
-                    try:
-                        programs[source] = compile_expression(source, {"self": None, "oldSelf": None})
-                    except CompileError:
-                        continue
+            if type(rule["rule"]) is not str or type(rule.get("messageExpression") or "") is not str:
+                raise TypeError
         children = [schema.get("items"), schema.get("additionalProperties"), *(schema.get("properties") or {}).values()]
         for child in children:
-            _compile_rules(child, programs)
-    return programs
+            _require_rules(child)
 
 
-def _build_builtin() -> list[Schema]:
-    # The four kinds have many rules in common, so they share their programs.
-    programs: dict[str, Program] = {}
-    return [
-        Schema(TRAINING_KINDS[kind], root, _compile_rules(root, programs), is_builtin=True)
-        for kind, root in builtin_definitions().items()
-    ]
+@functools.cache
+def _builtin_schemas() -> list[Schema]:
+    return [Schema(TRAINING_KINDS[kind], root, is_builtin=True) for kind, root in builtin_definitions().items()]
 
 
 def _from_crd(crd: Document) -> Iterable[Schema]:
@@ -85,7 +82,8 @@ def _from_crd(crd: Document) -> Iterable[Schema]:
                 namespaced = spec.get("scope") != "Cluster"
                 resource = Resource(spec["group"], (version["name"],), names["plural"], names["kind"], namespaced)
                 root = version["schema"]["openAPIV3Schema"]
-                yield Schema(resource, root, _compile_rules(root, {}), is_builtin=False)
+                _require_rules(root)
+                yield Schema(resource, root, is_builtin=False)
     except (KeyError, TypeError, AttributeError):
         problem = "this CRD needs spec.group, spec.names and spec.versions, each version with a name and a schema"
         raise crd.error(("spec",), problem) from None
@@ -95,7 +93,7 @@ class Catalog:
     def __init__(self, crds: Iterable[Document] = ()) -> None:
         from_crds = [schema for crd in crds for schema in _from_crd(crd)]
         replaced = {(schema.resource.group, schema.resource.kind) for schema in from_crds}
-        builtin = cache.remember("schemas", _build_builtin)
+        builtin = _builtin_schemas()
         kept = [schema for schema in builtin if (schema.resource.group, schema.resource.kind) not in replaced]
         self._schemas = {(schema.resource.api_version, schema.resource.kind): schema for schema in kept + from_crds}
 

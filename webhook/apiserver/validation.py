@@ -3,12 +3,12 @@
 import re
 from typing import Any, NamedTuple
 
-from webhook.apiserver.catalog import RULES, Schema
+from webhook.apiserver.catalog import RULES, Schema, compiled_rule
 from webhook.apiserver.metadata import metadata_problems
 from webhook.apiserver.problems import Cause, Problem
 from webhook.apiserver.structure import Inspection, PartWithRules
 from webhook.cel import BudgetExceeded, EvalError, Program
-from webhook.cel.reserved import RESERVED
+from webhook.cel.syntax import RESERVED
 from webhook.cel.times import Duration, Timestamp
 from webhook.cel.values import NOTHING, Maybe
 from webhook.paths import Json, Path, format_path, lookup, parse_path
@@ -34,9 +34,9 @@ def validate(value: Json, old: Json | None, schema: Schema) -> Validation:
     for part in inspection.parts_with_rules:
         old_part = None if old is None else _counterpart(part.path, value, old, schema.root)
         for rule in part.schema[RULES]:
-            if rule["rule"] not in schema.programs:
+            if (program := compiled_rule(rule["rule"])) is None:
                 unchecked.append(f"the CRD's rule for {format_path(part.path) or 'the object'} could not be compiled")
-            elif message := _rule_failure(rule, part, old_part, schema):
+            elif message := _rule_failure(rule, program, part, old_part, schema):
                 problems.append(Problem(Cause.CEL_RULE, (*part.path, *parse_path(rule.get("fieldPath", ""))), message))
     return Validation(problems, unchecked)
 
@@ -80,9 +80,8 @@ def _child(node: Json, step: Any) -> Json:
     return child if isinstance(child, dict) else {}
 
 
-def _rule_failure(rule: Json, part: PartWithRules, old: Any, schema: Schema) -> str | None:
+def _rule_failure(rule: Json, program: Program, part: PartWithRules, old: Any, schema: Schema) -> str | None:
     """The message of one of the CRD's rules, or None if the rule holds or does not apply."""
-    program = schema.programs[rule["rule"]]
     is_transition_rule = "oldSelf" in program.reads
     if is_transition_rule and old is None and not rule.get("optionalOldSelf"):
         return None
@@ -103,7 +102,7 @@ def _rule_failure(rule: Json, part: PartWithRules, old: Any, schema: Schema) -> 
             return None
     except (EvalError, BudgetExceeded) as error:
         return f"{error}, in the CRD's rule: {rule.get('message') or rule['rule']}"
-    return _message(rule, schema.programs.get(rule.get("messageExpression", "")), variables)
+    return _message(rule, compiled_rule(rule.get("messageExpression") or ""), variables)
 
 
 def _message(rule: Json, message_expression: Program | None, variables: Json) -> str:

@@ -2,7 +2,6 @@
 
 import ast
 import contextlib
-import marshal
 from collections.abc import Collection, Iterator, Mapping
 
 from webhook.cel import foreign, macros
@@ -66,7 +65,7 @@ class Compiler:
 
     def compile(self, source: str, tree: Node) -> Program:
         result = self.value(tree)
-        code = marshal.dumps(self.out.finish(result.code))
+        code = self.out.finish(result.code)
         returns = class_name(result.kind) if result.kind else None
         return Program(source, code, frozenset(self._reads), returns, result.shape)
 

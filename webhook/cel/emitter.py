@@ -92,7 +92,13 @@ class Emitter:
         return next(constant for constant in constants if isinstance(constant, types.CodeType))
 
     def _fill(self, node: Any, holes: dict[str, Any]) -> Any:
-        if type(node) is list:
+        kind = type(node)
+        if kind is ast.Name:
+            if node.id not in holes:
+                return self.place(ast.Name(node.id, node.ctx))
+            content = holes[node.id]
+            return self.place(ast.Name(content.id, node.ctx)) if type(node.ctx) is ast.Store else content
+        if kind is list:
             filled = []
             for child in node:
                 hole = child.value if type(child) in (ast.Expr, ast.Starred) else None
@@ -101,10 +107,8 @@ class Emitter:
                 else:
                     filled.append(self._fill(child, holes))
             return filled
-        if not isinstance(node, ast.AST):
+        # An operator has no parts and no place, so all can share it.
+        if not isinstance(node, ast.AST) or not (node._fields or node._attributes):
             return node
-        if type(node) is ast.Name and node.id in holes:
-            content = holes[node.id]
-            return self.place(ast.Name(content.id, ast.Store())) if type(node.ctx) is ast.Store else content
-        copy = type(node)(*(self._fill(getattr(node, field, None), holes) for field in node._fields))
+        copy = kind(*[self._fill(getattr(node, field, None), holes) for field in node._fields])
         return self.place(copy) if node._attributes else copy

@@ -1,12 +1,11 @@
 """From the text of an expression to a Program."""
 
 from collections.abc import Callable, Collection, Mapping
-from typing import TYPE_CHECKING
 
+from webhook.cel.compiler import Compiler
+from webhook.cel.parser import parse
 from webhook.cel.program import Program, Shape
-
-if TYPE_CHECKING:
-    from webhook.cel.syntax import Node
+from webhook.cel.syntax import Node
 
 
 def compile_expression(source: str, variables: Mapping[str, Shape], documents: Collection[str] = ()) -> Program:
@@ -15,16 +14,12 @@ def compile_expression(source: str, variables: Mapping[str, Shape], documents: C
 
 
 def compile_with_tree(
-    source: str, variables: Mapping[str, Shape], documents: Collection[str], vet: "Callable[[Node], None] | None" = None
-) -> "tuple[Program, Node]":
+    source: str, variables: Mapping[str, Shape], documents: Collection[str], vet: Callable[[Node], None] | None = None
+) -> tuple[Program, Node]:
     """As `compile_expression`, for a caller that goes through the syntax tree as well.
 
     `vet` is given the tree before it is compiled, and may raise CompileError.
     """
-    # A run that finds its policies in the cache never needs the parser, which is slow to import.
-    from webhook.cel.compiler import Compiler
-    from webhook.cel.parser import parse
-
     tree = parse(source)
     if vet is not None:
         vet(tree)

@@ -1,7 +1,6 @@
 """A compiled expression, and the only names that its code can reach."""
 
 import functools
-import marshal
 import re
 import types
 from collections.abc import Callable, Mapping
@@ -46,15 +45,14 @@ class Program:
 
     __slots__ = ("function", "reads", "returns", "shape", "source")
 
-    def __init__(self, source: str, code: bytes, reads: frozenset[str], returns: str | None, shape: Shape) -> None:
+    def __init__(
+        self, source: str, code: types.CodeType, reads: frozenset[str], returns: str | None, shape: Shape
+    ) -> None:
         self.source = source
-        self.function: Callable[[Mapping[str, Any], Meter], Any] = types.FunctionType(marshal.loads(code), _runtime())
+        self.function: Callable[[Mapping[str, Any], Meter], Any] = types.FunctionType(code, _runtime())
         self.reads = reads
         self.returns = returns
         self.shape = shape
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return Program, (self.source, marshal.dumps(self.function.__code__), self.reads, self.returns, self.shape)
 
     def evaluate(self, variables: Mapping[str, Any], meter: Meter | None = None) -> Any:
         """The value. Raises EvalError, BudgetExceeded or OutOfTime."""

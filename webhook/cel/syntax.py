@@ -11,6 +11,10 @@ from webhook.cel.values import MAX_INT, MAX_UINT, MIN_INT, UInt
 MAX_LENGTH = 100_000
 MAX_DEPTH = 250
 
+_WORDS = "as break const continue else for function if import in let loop package namespace return var void while"
+# These cannot be names.
+RESERVED = frozenset(_WORDS.split())
+
 
 class Node:
     """One operation. `value` is its constant part: a literal, a name, an operator, or which entries are optional."""

@@ -36,6 +36,10 @@ def build_kinds(descriptions: Iterable[Json], provenance: Provenance) -> list[Ki
     return [_build(description, by_name, provenance) for description in by_name.values()]
 
 
+def resource_of(own: Json) -> Resource:
+    return Resource(own["group"], tuple(own["versions"]), own["plural"], own["kind"], own["scope"] != "Cluster")
+
+
 def _build(own: Json, others: dict[str, Json], provenance: Provenance) -> Kind:
     relation = own.get("holds") or own.get("becomes")
     inner = child = None
@@ -46,7 +50,7 @@ def _build(own: Json, others: dict[str, Json], provenance: Provenance) -> Kind:
     if becomes := own.get("becomes"):
         child_kind = _build(others[becomes["kind"]], others, provenance)
         child = Child(child_kind, becomes["controller"], becomes["controllerTitle"], RENDERERS[becomes["renderer"]])
-    resource = Resource(own["group"], tuple(own["versions"]), own["plural"], own["kind"], own["scope"] != "Cluster")
+    resource = resource_of(own)
     return Kind(
         resource=resource,
         provenance=provenance,

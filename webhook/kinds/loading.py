@@ -4,9 +4,9 @@ import functools
 import os
 from collections.abc import Collection, Iterable, Sequence
 
-from webhook import cache
 from webhook.cluster.interface import Resource
 from webhook.documents import reading
+from webhook.kinds.building import build_kinds, resource_of
 from webhook.kinds.model import Kind, Kinds, Provenance
 from webhook.paths import Json
 
@@ -14,33 +14,27 @@ _FOLDER = os.path.join(os.path.dirname(os.path.abspath(__file__)), "descriptions
 FOLDERS = {Provenance.ALWAYS_ON: f"{_FOLDER}/always", Provenance.OPTIONAL: f"{_FOLDER}/optional"}
 
 
+@functools.cache
 def builtin_descriptions(provenance: Provenance) -> list[Json]:
     """The `spec` of each. The test suite checks them against the schema, which spares every run from doing so."""
     return [document.value["spec"] for document in reading.read_objects(FOLDERS[provenance])]
 
 
-def _built(provenance: Provenance) -> list[Kind]:
-    # A run that finds the kinds in the cache never needs this module.
-    from webhook.kinds.building import build_kinds
-
-    return build_kinds(builtin_descriptions(provenance), provenance)
-
-
 @functools.cache
 def builtin_kinds() -> Kinds:
     """Those that are always on."""
-    return Kinds(cache.remember("kinds", lambda: _built(Provenance.ALWAYS_ON)))
+    return Kinds(build_kinds(builtin_descriptions(Provenance.ALWAYS_ON), Provenance.ALWAYS_ON))
 
 
 @functools.cache
 def optional_kinds() -> list[Kind]:
-    return cache.remember("optional-kinds", lambda: _built(Provenance.OPTIONAL))
+    return build_kinds(builtin_descriptions(Provenance.OPTIONAL), Provenance.OPTIONAL)
 
 
 @functools.cache
 def optional_resources() -> list[Resource]:
-    """These load far sooner than the kinds themselves."""
-    return cache.remember("optional-resources", lambda: [kind.resource for kind in optional_kinds()])
+    """These load sooner than the kinds themselves."""
+    return [resource_of(description) for description in builtin_descriptions(Provenance.OPTIONAL)]
 
 
 def resources_by_name(own: Iterable[Kind] = ()) -> dict[str, Resource]:

@@ -7,7 +7,6 @@ from typing import Any
 
 import orjson
 
-from webhook import cache
 from webhook.documents.document import Document, InputError, InputErrors
 from webhook.paths import format_path
 from webhook.text import suggestion
@@ -50,13 +49,6 @@ def checked(document: Document, schema: str, keep: tuple[str, ...] = ("params",)
         distinct = {str(error): error for error in errors}
         raise InputErrors(sorted(distinct.values(), key=lambda error: error.line or 0))
     return document
-
-
-def checked_unless_seen(document: Document, schema: str) -> Document:
-    """As `checked`, for a document that seldom changes. Importing jsonschema takes half as long as all of `check`."""
-    # In Python 1 equals true, but their texts differ.
-    value = cache.remember(f"checked-{schema}", lambda: checked(document, schema).value, repr(document.value))
-    return document._replace(value=value)
 
 
 def _explain(failure: Any, document: Document) -> Iterator[InputError]:

@@ -9,7 +9,7 @@ from webhook.cel.libraries import formats
 from webhook.documents.document import Document, InputError, InputErrors
 from webhook.paths import Json, Path, format_path
 from webhook.policy import matching
-from webhook.policy.checking import checked_unless_seen
+from webhook.policy.checking import checked
 from webhook.policy.model import WARN, Policy
 from webhook.scheduling.kueue.settings import read_settings, settings_problems
 from webhook.scheduling.markers import MODES, PROVIDERS, Markers, Preemption, combine
@@ -151,7 +151,7 @@ def read_config(document: Document, policies: Mapping[str, Policy | None], expec
 
     If it `expects_more` policies, as from a cluster, any name is taken.
     """
-    document = checked_unless_seen(document, "config")
+    document = checked(document, "config")
     errors = [*_misfits(document, policies, expects_more), *_marker_errors(document, (), document.value)]
     for index, override in enumerate(document.value.get("overrides", ())):
         errors += _marker_errors(document, ("overrides", index), override)

@@ -6,7 +6,6 @@ import os
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from webhook import cache
 from webhook.documents import reading
 from webhook.documents.document import Document, InputError, InputErrors
 from webhook.kinds.loading import optional_resources, switched_on
@@ -67,12 +66,9 @@ class Sources(NamedTuple):
 
 @functools.cache
 def builtin_policies() -> list[Policy]:
-    def build() -> list[Policy]:
-        # The test suite checks these against their schema, and the fields that they read, so that no user has to.
-        files = Sources([BUILTIN_FOLDER]).policy_files()
-        return [compile_policy(document, checks_fields=False) for file in files for document in reading.read_file(file)]
-
-    return cache.remember("builtin-policies", build, depends_on=cache.stamp(BUILTIN_FOLDER))
+    # The test suite checks these against their schema, and the fields that they read, so that no user has to.
+    files = Sources([BUILTIN_FOLDER]).policy_files()
+    return [compile_policy(document, checks_fields=False) for file in files for document in reading.read_file(file)]
 
 
 def load(sources: Sources) -> RuleSet:
