@@ -224,7 +224,7 @@ def test_a_read_that_fails_does_not_pass_for_a_fix(cluster, ns, audit, monkeypat
     monkeypatch.setattr(Api, "_call_once", flaky)
     ran = audit("--write-reports")
     assert ran.status == 2
-    assert "the reports may lack findings, because etcd is away" in ran.err
+    assert "findings may be missing, because etcd is away" in ran.err
     assert stored(cluster, ns.name) == before
 
 

@@ -23,7 +23,7 @@ class Call(NamedTuple):
     certificate: str | None
 
 
-class _Running(socketserver.ThreadingTCPServer):
+class Running(socketserver.ThreadingTCPServer):
     daemon_threads = True
     request_queue_size = 64
 
@@ -75,7 +75,7 @@ class _ApiHandler(http.server.BaseHTTPRequestHandler):
         pass
 
 
-class ApiServer(_Running):
+class ApiServer(Running):
     """Answers with an empty list, or with 401 to an Authorization header that is in `rejected`."""
 
     def __init__(self, tls=None):
@@ -140,4 +140,4 @@ class _SocksHandler(socketserver.StreamRequestHandler):
 
 def proxy(scheme, tls):
     """Its `calls` are the address that was asked for, and the login. An HTTP proxy refuses the user `stranger`."""
-    return _Running(_SocksHandler if scheme == "socks5" else _HttpProxyHandler, tls if scheme == "https" else None)
+    return Running(_SocksHandler if scheme == "socks5" else _HttpProxyHandler, tls if scheme == "https" else None)

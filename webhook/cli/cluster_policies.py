@@ -1,17 +1,15 @@
 """What --cluster-policies does for a command: it lists the cluster's policies once, with the user's own rights."""
 
-import time
 from collections.abc import Collection
 
 from webhook.cli import terminal
 from webhook.cluster.interface import ReadFailed, Resource
 from webhook.cluster.live import LiveCluster
+from webhook.deadline import NO_DEADLINE
 from webhook.documents.document import InputError
 from webhook.paths import Json
 from webhook.policy.in_cluster import RESOURCES, with_cluster_policies
 from webhook.policy.ruleset import RuleSet
-
-_LIST_SECONDS = 60
 
 
 def added_to(files: RuleSet, cluster: LiveCluster, namespaces: Collection[str]) -> RuleSet:
@@ -33,7 +31,7 @@ def added_to(files: RuleSet, cluster: LiveCluster, namespaces: Collection[str]) 
 def _listed(resource: Resource, namespace: str, cluster: LiveCluster) -> list[Json]:
     """A verdict without some of the policies would pass for the webhook's, so a failure ends the command."""
     try:
-        return list(cluster.each(resource, namespace, time.monotonic() + _LIST_SECONDS))
+        return list(cluster.each(resource, namespace, NO_DEADLINE.reads_end))
     except ReadFailed as error:
         remedy = "ask for the chart's policy-viewer role, or leave out --cluster-policies"
         raise InputError(f"cannot list {resource.full_name}: {error}; {remedy}") from None

@@ -43,7 +43,7 @@ class _Commands(click.Group):
             return self._invoke_and_report(ctx)
 
     def _invoke_and_report(self, ctx: click.Context) -> object:
-        from webhook.cluster.interface import ReadFailed
+        from webhook.cluster.interface import Frozen, ReadFailed
         from webhook.documents.document import InputError, InputErrors
 
         try:
@@ -52,6 +52,8 @@ class _Commands(click.Group):
             terminal.print_errors(several.errors)
         except InputError as error:
             terminal.print_errors([error])
+        except Frozen as error:
+            terminal.print_errors([InputError(str(error))])
         except ReadFailed as error:
             terminal.print_errors([InputError(f"{error}; check the kubeconfig and your permissions")])
         raise SystemExit(terminal.COULD_NOT_RUN)

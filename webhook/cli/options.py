@@ -120,9 +120,9 @@ def credentials(kubeconfig: str | None, kube_context: str | None = None, in_clus
 
 def connect(kubeconfig: str | None, kube_context: str | None) -> tuple["LiveCluster", str]:
     """The cluster, and the namespace of the kubeconfig's context."""
-    from webhook.cluster.api import Api
+    from webhook.cluster.command_api import CommandApi
     from webhook.cluster.live import LiveCluster
     from webhook.policy.needs import every_field
 
     found = credentials(kubeconfig, kube_context)
-    return LiveCluster(Api(found), every_field()), found.namespace
+    return LiveCluster(CommandApi(found), every_field()), found.namespace

@@ -2,6 +2,7 @@
 
 import contextlib
 import functools
+import math
 import time
 from collections.abc import Callable, Iterator
 from typing import Any
@@ -15,7 +16,7 @@ from webhook.cluster.credentials import Credentials
 from webhook.cluster.interface import AnswerTooLarge, ReadFailed, Resource
 from webhook.cluster.kubeconfig import NoCredentials
 from webhook.cluster.logins import Login
-from webhook.paths import Json
+from webhook.paths import Json, lookup
 
 # A page is parsed whole, and a process keeps the memory that its largest page took.
 _PAGE_SIZE = 50
@@ -33,17 +34,25 @@ _METADATA_LIST = f"{_JSON};as=PartialObjectMetadataList;g=meta.k8s.io;v=v1"
 class Refused(ReadFailed):
     """The API server answered with an error."""
 
-    def __init__(self, message: str, status: int, retry_after: object = None, reason: str = "") -> None:
+    def __init__(
+        self, message: str, status: int, retry_after: object = None, reason: str = "", continue_token: str = ""
+    ) -> None:
         super().__init__(message)
         self.status = status
         # The server's own words.
         self.reason = reason
+        # With this, a list that has expired can go on.
+        self.continue_token = continue_token
         # For how many seconds the server asks to be left alone.
         self.retry_after = min(float(str(retry_after)), _MAX_RETRY_AFTER) if str(retry_after).isdecimal() else 0
 
     @property
     def is_about_rights(self) -> bool:
         return self.status in (401, 403)
+
+
+class TimedOut(ReadFailed):
+    """The API server was silent for too long, or had not finished by the deadline."""
 
 
 def path_of(resource: Resource, version: str, namespace: str = "", name: str = "") -> str:
@@ -59,10 +68,13 @@ class Api:
         self,
         credentials: Credentials,
         waiting: Callable[[], contextlib.AbstractContextManager[None]] = contextlib.nullcontext,
+        max_silence: float = math.inf,
     ) -> None:
         # This goes around each wait for the API server, so that a server can let another review run meanwhile.
         self.waiting = waiting
         self._credentials = credentials
+        # In seconds. It holds for the headers and for each part of the body, however far off the deadline is.
+        self._max_silence = max_silence
         # A pool's connections have all shown the same client certificate, so a renewed one gets a new pool.
         self._pool_for = functools.lru_cache(maxsize=1)(credentials.new_pool)
         self._failures: list[ReadFailed] | None = None
@@ -87,13 +99,13 @@ class Api:
             headers = self._credentials.headers(login)
             headers.update({"Accept": accept, "Content-Type": content_type, "User-Agent": f"traingate/{__version__}"})
             if (left := deadline - time.monotonic()) <= 0:
-                raise TimeoutError("no time was left")
+                raise TimeoutError("timed out")
             response = self._pool_for(login.certificate).request(
                 method,
                 self._credentials.server + path,
                 body=None if body is None else orjson.dumps(body),
                 headers=headers,
-                timeout=urllib3.Timeout(total=left, connect=min(left, 5)),
+                timeout=urllib3.Timeout(total=left, connect=min(left, 5), read=min(left, self._max_silence)),
                 retries=False,
                 preload_content=False,
             )
@@ -101,10 +113,11 @@ class Api:
                 if response.status == _UNAUTHORIZED:
                     self._credentials.login.note_rejection(login)
                 if response.status >= 300:
-                    reason = login.hidden_in(_reason(response))[:2000]
+                    message, token = _status(response)
+                    reason = login.hidden_in(message)[:2000]
                     retry_after = response.headers.get("Retry-After")
                     raise Refused(
-                        f"the API server refused {what}: {reason[:400]}", response.status, retry_after, reason
+                        f"the API server refused {what}: {reason[:400]}", response.status, retry_after, reason, token
                     )
                 yield response
             except BaseException:
@@ -117,8 +130,9 @@ class Api:
             raise ReadFailed(f"there are no credentials for {what}: {error}") from None
         except (urllib3.exceptions.HTTPError, OSError, orjson.JSONDecodeError) as error:
             problem = login.hidden_in(str(error))
-            cause = "it timed out" if "time" in problem.lower() else problem.rpartition("): ")[2][:200]
-            raise ReadFailed(f"the API server did not answer {what}: {cause}") from None
+            if "timed out" in problem.lower():
+                raise TimedOut(f"the API server did not answer {what}: it timed out") from None
+            raise ReadFailed(f"the API server did not answer {what}: {problem.rpartition('): ')[2][:200]}") from None
 
     def call(
         self, method: str, path: str, deadline: float, body: Any = None, content_type: str = _JSON, accept: str = _JSON
@@ -214,8 +228,10 @@ def _body(response: Any, deadline: float, max_bytes: int | None = None) -> Json:
     return answer
 
 
-def _reason(response: Any) -> str:
+def _status(response: Any) -> tuple[str, str]:
+    """The message of an error, and its token for continuing a list."""
     try:
-        return str(orjson.loads(response.read(1 << 16))["message"])
+        status = orjson.loads(response.read(1 << 16))
+        return str(status["message"]), str(lookup(status, ("metadata", "continue")) or "")
     except (orjson.JSONDecodeError, KeyError, TypeError):
-        return f"HTTP {response.status}"
+        return f"HTTP {response.status}", ""

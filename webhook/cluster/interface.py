@@ -103,6 +103,10 @@ class Forbidden(ReadFailed):
     """The cluster does not let this be read, so asking again will not help."""
 
 
+class Frozen(Exception):
+    """A command's API server has stopped answering. It is no ReadFailed, so that nothing goes on to wait again."""
+
+
 class AnswerTooLarge(EvalError):
     """The answer is longer than the one who asked allowed it to be."""
 

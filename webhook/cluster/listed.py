@@ -1,6 +1,5 @@
 """The inventory of a command. Each kind is listed when it is first asked for, with the rights of whoever runs it."""
 
-import time
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any, TypeVar
 
@@ -8,12 +7,12 @@ from webhook.cluster.api import Api, path_of
 from webhook.cluster.interface import NamespacedName, ReadFailed, Resource
 from webhook.cluster.inventory import Fields
 from webhook.cluster.trimming import METADATA_ONLY, keeping, page_size
+from webhook.deadline import NO_DEADLINE
 from webhook.paths import Json
 
 T = TypeVar("T")
 _ByNamespace = dict[str, dict[str, Json]]
 
-_LIST_SECONDS = 60
 _EVERY_NAMESPACE = ""
 
 
@@ -54,13 +53,13 @@ class ListedInventory:
 
     def _list(self, resource: Resource, namespace: str) -> _ByNamespace | None:
         """None if the kind is not installed."""
-        trim, deadline = keeping(self._fields[resource]), time.monotonic() + _LIST_SECONDS
+        trim = keeping(self._fields[resource])
         for version in resource.versions:
             identity = {"apiVersion": f"{resource.group}/{version}".removeprefix("/"), "kind": resource.kind}
             path = path_of(resource, version, namespace)
             listed: _ByNamespace = {}
             is_installed = False
-            for page in self._api.pages(path, deadline, page_size(resource), resource in METADATA_ONLY):
+            for page in self._api.pages(path, NO_DEADLINE.reads_end, page_size(resource), resource in METADATA_ONLY):
                 is_installed = True
                 for item in page["items"]:
                     key = NamespacedName.of(item)

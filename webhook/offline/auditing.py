@@ -3,6 +3,7 @@
 from webhook import engine
 from webhook.cluster.interface import Cluster, Resource, Right, Unknown
 from webhook.cluster.reads import Reads
+from webhook.deadline import NO_DEADLINE
 from webhook.engine import Finding
 from webhook.kinds.model import Kind, Kinds, Provenance
 from webhook.offline.simulator import WriteResult, user_info
@@ -51,9 +52,8 @@ def judge(stored: Json, resource: Resource, rules: RuleSet, snapshot: Snapshot) 
     # A list of a built-in kind has items without these two fields, and a kind may be served in one of several versions.
     stored = {"apiVersion": resource.api_version, "kind": resource.kind} | stored
     resource = resource._replace(versions=(stored["apiVersion"].rpartition("/")[2],))
-    request = engine.Request(
-        "CREATE", resource, metadata.get("namespace", ""), metadata["name"], user, stored, stored=True
-    )
+    namespace, name = metadata.get("namespace", ""), metadata["name"]
+    request = engine.Request("CREATE", resource, namespace, name, user, stored, stored=True, deadline=NO_DEADLINE)
     verdict = engine.validate(request, rules, snapshot)
     return WriteResult(request, stored, verdict.findings, verdict.unchecked, covered=True)
 

@@ -1,7 +1,6 @@
 """Asks a cluster whether it would take the Job and the Pod that each pod set becomes. Only `check --live` does so."""
 
 import re
-import time
 from collections.abc import Collection, Iterator
 from http import HTTPStatus
 
@@ -9,12 +8,12 @@ from webhook.apiserver.references import mounted_volumes
 from webhook.apiserver.resources import amounts_of
 from webhook.cluster.api import Api, Refused, path_of
 from webhook.cluster.interface import JOBS, PODS, ReadFailed, Resource, Unknown
+from webhook.deadline import NO_DEADLINE
 from webhook.engine import Finding
 from webhook.engine.expand import first_pod
 from webhook.engine.pipeline import facts_as_validated
 from webhook.kinds.patterns import find
 from webhook.offline.simulator import ObjectKey, Simulator, WriteResult
-from webhook.offline.stored import READ_SECONDS
 from webhook.paths import Json, Path, lookup, with_value
 from webhook.policy.model import WARN
 from webhook.workload import updates
@@ -83,7 +82,7 @@ class DryRuns:
             raise Unknown(f"you may not create {resource.plural} in namespace '{namespace}'")
         path = f"{path_of(resource, resource.versions[0], namespace)}?dryRun=All"
         try:
-            self._api.call("POST", path, time.monotonic() + READ_SECONDS, manifest)
+            self._api.call("POST", path, NO_DEADLINE.reads_end, manifest)
         except Refused as error:
             # The name is found to be taken only after admission has passed.
             if error.status == HTTPStatus.CONFLICT:
@@ -112,7 +111,7 @@ class DryRuns:
         if (resource, namespace) not in self._permissions:
             asked = {"verb": "create", "group": resource.group, "resource": resource.plural, "namespace": namespace}
             question = {"spec": {"resourceAttributes": asked}}
-            answer = self._api.call("POST", _ACCESS_REVIEWS, time.monotonic() + READ_SECONDS, question)
+            answer = self._api.call("POST", _ACCESS_REVIEWS, NO_DEADLINE.reads_end, question)
             self._permissions[resource, namespace] = lookup(answer, ("status", "allowed")) is True
         return self._permissions[resource, namespace]
 

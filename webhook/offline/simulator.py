@@ -16,6 +16,7 @@ from webhook.apiserver.problems import Cause, Problem
 from webhook.apiserver.shape import Malformed
 from webhook.cluster.files import FileCluster
 from webhook.cluster.interface import TRAINING_KINDS, Cluster, Resource, identity_of
+from webhook.deadline import NO_DEADLINE, Deadline
 from webhook.documents.document import Document
 from webhook.documents.reading import read_all
 from webhook.engine import Finding, Request
@@ -96,6 +97,7 @@ class Simulator:
         schemas = (self._catalog.find({"apiVersion": r.api_version, "kind": r.kind}) for r in TRAINING_KINDS.values())
         self._schemas = {schema.resource.kind: schema.root for schema in schemas if schema}
         self.cluster = FileCluster(schemas=self._schemas)
+        self._deadline: Deadline | None = None
 
     def populate(self, context: Iterable[Document], manifests: Iterable[Document], live: Cluster | None = None) -> None:
         """Fill the cluster. Runtimes go in last and mutated, since their mutation may depend on the rest.
@@ -104,6 +106,8 @@ class Simulator:
         """
         given = [self.received(document.value) for document in context]
         self.cluster = FileCluster(given, live, self._schemas)
+        # The first review lists what all of them read, which in a large cluster takes longer than a review may.
+        self._deadline = None if live is None else NO_DEADLINE
         values = [document.value for document in manifests]
         for value in values:
             # JobSets are left out to save time: nothing looks one up, and in a long run they are most of the objects.
@@ -178,9 +182,8 @@ class Simulator:
     def request(self, manifest: Json, old: Json | None = None, user: Json | None = None) -> Request:
         key = self.key(manifest)
         operation = "CREATE" if old is None else "UPDATE"
-        return Request(
-            operation, self.resource(manifest), key.namespace, key.name, user or self.user, self.received(manifest), old
-        )
+        resource, user, received = self.resource(manifest), user or self.user, self.received(manifest)
+        return Request(operation, resource, key.namespace, key.name, user, received, old, deadline=self._deadline)
 
     def store(self, manifest: Json) -> Stored:
         """The manifest as the cluster would have stored it, whatever policy says of it today."""

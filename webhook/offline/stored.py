@@ -2,10 +2,10 @@
 
 import copy
 import functools
-import time
 from collections.abc import Callable
 
 from webhook.cluster.interface import Cluster
+from webhook.deadline import NO_DEADLINE
 from webhook.documents.document import Document
 from webhook.offline import applying, units
 from webhook.offline.simulator import Simulator, Stored
@@ -14,8 +14,6 @@ from webhook.policy.matching import Route
 # Gives None for a manifest that would create a new object.
 FindStored = Callable[[Document], Stored | None]
 FindOldManifest = Callable[[Document], Document | None]
-
-READ_SECONDS = 30
 
 
 def among(
@@ -59,7 +57,7 @@ def in_cluster(simulator: Simulator, cluster: Cluster) -> FindStored:
         # A kind that no policy judges is not read, so that a Secret among the manifests needs no permission.
         if not simulator.rules.kinds.find(resource) and not simulator.rules.mentions(*routes):
             return None
-        found = cluster.get(resource, key.namespace, key.name, time.monotonic() + READ_SECONDS)
+        found = cluster.get(resource, key.namespace, key.name, NO_DEADLINE.reads_end)
         return None if found is None else Stored(found, applying.last_applied(found) or {})
 
     return find_stored

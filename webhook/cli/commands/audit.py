@@ -9,6 +9,7 @@ from webhook.cli.policy_reports.keeping import Gaps, Keeper
 from webhook.cli.policy_reports.reports import Report, report_on
 from webhook.cli.reports import report, text
 from webhook.cli.results import Run, result_of
+from webhook.cluster.interface import Frozen
 from webhook.documents.document import InputError
 from webhook.documents.writing import to_yaml
 from webhook.offline.sweeping import Extent, Sweep
@@ -84,32 +85,30 @@ def command(
 
     sweep = Sweep(cluster, rules, Extent(namespace, excluded, system))
     results, reports = [], []
-    for outcome in sweep.outcomes():
-        results.append(result_of(outcome, document=None, patch=[]))
-        if (write_reports or output == _POLICY_REPORT) and (policy_report := report_on(outcome, reporter)):
-            reports.append(policy_report)
-    errors = [
+    errors = []
+    try:
+        for outcome in sweep.outcomes():
+            results.append(result_of(outcome, document=None, patch=[]))
+            if (write_reports or output == _POLICY_REPORT) and (policy_report := report_on(outcome, reporter)):
+                reports.append(policy_report)
+    except Frozen as error:
+        if write_reports:
+            raise
+        errors.append(InputError(f"the audit is incomplete, because {error}"))
+    errors += [
         InputError(f"cannot list {resource.plural}: {error}; {_CHECK_ACCESS}")
         for resource, error in sweep.unlisted.items()
     ]
+    errors += sweep.failed_reads.errors
     run = Run(results, errors, skipped=0, strict=strict, policies=rules.every_policy)
 
     if write_reports:
         raise SystemExit(_write(reports, Keeper(cluster.api, reporter, namespace), sweep, run))
     if output == _POLICY_REPORT:
-        run = run._replace(errors=errors + _failed_reads(sweep))
         _print(reports, run)
     else:
         report(run, output or "text")
     raise SystemExit(run.exit_status)
-
-
-def _failed_reads(sweep: Sweep) -> list[InputError]:
-    if not sweep.failed_reads:
-        return []
-    first, *others = sweep.failed_reads
-    more = f" (and {len(others)} more)" if others else ""
-    return [InputError(f"the reports may lack findings, because {first}{more}; run it again")]
 
 
 def _print(reports: list[Report], run: Run) -> None:
@@ -122,8 +121,8 @@ def _print(reports: list[Report], run: Run) -> None:
 
 def _write(reports: list[Report], keeper: Keeper, sweep: Sweep, run: Run) -> int:
     """Gives the exit status. Only counts are printed, since a message could quote an env value into a pod's log."""
-    keeper.keep(reports, Gaps(kinds=sweep.unlisted, everywhere=bool(sweep.failed_reads)))
-    errors = run.errors + _failed_reads(sweep) + keeper.failures.errors
+    keeper.keep(reports, Gaps(kinds=sweep.unlisted, everywhere=bool(sweep.failed_reads.errors)))
+    errors = run.errors + keeper.failures.errors
     terminal.say(text.summary(run._replace(errors=[])))
     terminal.say(keeper.summary)
     terminal.print_errors(errors)

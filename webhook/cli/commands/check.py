@@ -1,7 +1,6 @@
 """`traingate check`."""
 
 import gc
-import time
 
 import click
 
@@ -11,9 +10,11 @@ from webhook.cli.parallel import parallel_map
 from webhook.cli.reports import report
 from webhook.cli.repository import Search, note_default_values, note_placeholders, read_repository
 from webhook.cli.results import Result, Run, result_of
+from webhook.deadline import NO_DEADLINE
 from webhook.documents.document import Document
 from webhook.documents.reading import read_all
 from webhook.offline import applying, stored, units
+from webhook.offline.failed_reads import FailedReads
 from webhook.offline.simulator import Simulator, kinds_defined_by, user_info
 from webhook.paths import Json, json_patch
 from webhook.policy.loading import Sources
@@ -95,7 +96,7 @@ def command(
         cluster, kubeconfig_namespace = options.connect(kubeconfig, kube_context)
         namespace = namespace or kubeconfig_namespace
         if not user:
-            requester = cluster.whoami(time.monotonic() + stored.READ_SECONDS)
+            requester = cluster.whoami(NO_DEADLINE.reads_end)
     simulator = Simulator(rules, crds, namespace, requester)
     search = Search(paths, exclude, skip_other_files, render, values, assignments, release_name, namespace)
     inputs, unrendered, rendered = read_repository(search)
@@ -104,8 +105,10 @@ def command(
         rules = simulator.rules = options.with_cluster_policies(rules, cluster, namespaces)
     context_objects = read_all(context)
     simulator.own_kinds = kinds_defined_by(inputs.documents)
-    simulator.populate(context_objects, inputs.documents, cluster)
-    simulator_for = units.simulators(simulator, inputs.documents)
+    failed_reads = FailedReads(cluster)
+    with failed_reads.noting():
+        simulator.populate(context_objects, inputs.documents, cluster)
+        simulator_for = units.simulators(simulator, inputs.documents)
     unreadable: dict[str, str] = {}
     if cluster is not None:
         find_stored = stored.in_cluster(simulator, cluster)
@@ -132,7 +135,8 @@ def command(
 
     def judge(document: Document) -> Result | None:
         """None if no policy and no schema applies to the document."""
-        outcome = simulator_for(document).apply(document.value, find_stored(document))
+        with failed_reads.noting():
+            outcome = simulator_for(document).apply(document.value, find_stored(document))
         if not outcome.covered and not document.remarks:
             return None
         if dry_runs is not None:
@@ -145,7 +149,8 @@ def command(
 
     results = parallel_map(judge, inputs.documents, "Checking", serial=live)
     judged = [result for result in results if result is not None]
-    run = Run(judged + unrendered, inputs.errors, skipped=results.count(None) + inputs.others, strict=strict)
+    errors = inputs.errors + failed_reads.errors
+    run = Run(judged + unrendered, errors, skipped=results.count(None) + inputs.others, strict=strict)
     note_placeholders(judged)
     note_default_values(judged, search)
     run = run._replace(policies=rules.every_policy, switched_off=switched_off.counts(inputs.documents, rules.kinds))

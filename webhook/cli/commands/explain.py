@@ -2,7 +2,6 @@
 
 import json
 import os
-import time
 from typing import NamedTuple
 
 import click
@@ -14,12 +13,13 @@ from webhook.cli.explanations.entries import entry_of
 from webhook.cli.inputs import Inputs, read_inputs
 from webhook.cli.results import Result, Run, result_of
 from webhook.cluster.interface import Cluster, ReadFailed, Resource
+from webhook.deadline import NO_DEADLINE
 from webhook.documents.document import Document, InputError
 from webhook.documents.reading import read_all
 from webhook.offline import stuck
+from webhook.offline.failed_reads import FailedReads
 from webhook.offline.prospects import prospect_of
 from webhook.offline.simulator import Simulator, user_info
-from webhook.offline.stored import READ_SECONDS
 from webhook.paths import Json
 from webhook.policy.loading import Sources
 from webhook.policy.ruleset import RuleSet
@@ -76,12 +76,13 @@ def command(
         cluster, kubeconfig_namespace = options.connect(kubeconfig, kube_context)
         namespace = namespace or kubeconfig_namespace
         if paths and not user:
-            requester = cluster.whoami(time.monotonic() + READ_SECONDS)
+            requester = cluster.whoami(NO_DEADLINE.reads_end)
     simulator = Simulator(rules, crds, namespace, requester)
     inputs = read_inputs(paths) if paths else Inputs([], [])
-    simulator.populate(read_all(context), inputs.documents, cluster)
-
-    explained = [each for document in inputs.documents if (each := _explain_file(document, simulator))]
+    failed_reads = FailedReads(cluster)
+    with failed_reads.noting():
+        simulator.populate(read_all(context), inputs.documents, cluster)
+        explained = [each for document in inputs.documents if (each := _explain_file(document, simulator))]
     errors = list(inputs.errors)
     if paths and not explained and not errors:
         kinds = " or ".join(resource.kind for resource in _job_resources(rules))
@@ -90,11 +91,13 @@ def command(
     for target, job in named.items():
         assert cluster is not None
         try:
-            explained.append(_explain_stored(job, simulator, cluster))
+            with failed_reads.noting():
+                explained.append(_explain_stored(job, simulator, cluster))
         except InputError as error:
             errors.append(error)
         except ReadFailed as error:
             errors.append(InputError(f"cannot explain {target}: {error}; check the kubeconfig and your permissions"))
+    errors += failed_reads.errors
     _print([each.entry for each in explained], errors, output)
     raise SystemExit(Run([each.result for each in explained], errors, skipped=0, strict=strict).exit_status)
 
@@ -130,7 +133,7 @@ def _explain_file(document: Document, simulator: Simulator) -> _Explained | None
 
 
 def _explain_stored(job: _Named, simulator: Simulator, cluster: Cluster) -> _Explained:
-    deadline = time.monotonic() + READ_SECONDS
+    deadline = NO_DEADLINE.reads_end
     stored = cluster.get(job.resource, simulator.namespace, job.name, deadline)
     if stored is None:
         hint = _hint(job, simulator.namespace, cluster, deadline)

@@ -1,7 +1,6 @@
 """`traingate policies`."""
 
 import json
-import time
 
 import click
 
@@ -9,6 +8,7 @@ from webhook.cli import options, terminal
 from webhook.cluster.files import FileCluster
 from webhook.cluster.interface import ReadFailed
 from webhook.cluster.reads import Reads
+from webhook.deadline import NO_DEADLINE
 from webhook.documents.document import InputError
 from webhook.documents.reading import read_all
 from webhook.offline import explaining
@@ -19,8 +19,6 @@ from webhook.policy.loading import BUILTIN_FOLDER, Sources
 from webhook.policy.model import ACTIONS, APPLY, Policy, weaker
 from webhook.policy.ruleset import RuleSet, configured_rules, strongest_allowed
 from webhook.text import printable, suggestion
-
-_READ_SECONDS = 30
 
 
 @click.command("policies", short_help="List the policies in force, or explain one.")
@@ -47,9 +45,7 @@ def command(
     if sources.cluster:
         cluster, _ = options.connect(kubeconfig, kube_context)
         rules = options.with_cluster_policies(rules, cluster, [namespace])
-    reads = Reads(
-        FileCluster((document.value for document in read_all(context)), cluster), time.monotonic() + _READ_SECONDS
-    )
+    reads = Reads(FileCluster((document.value for document in read_all(context)), cluster), NO_DEADLINE.reads_end)
     try:
         overrides = rules.config.overrides_for(namespace, lambda: matching.labels_of(reads.namespace(namespace)))
     except ReadFailed as error:

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import orjson
 
 from webhook.cli.diagnosis.installation import DEPLOYMENTS, Webhook
-from webhook.cli.diagnosis.model import Check, Status, deadline
+from webhook.cli.diagnosis.model import Check, Status
 from webhook.cluster.interface import (
     CONTROLLERS_RIGHT,
     JOBSETS,
@@ -20,6 +20,7 @@ from webhook.cluster.interface import (
 )
 from webhook.cluster.inventory import CONFIG_MAPS, SERVICE_ACCOUNTS
 from webhook.cluster.live import LiveCluster
+from webhook.deadline import NO_DEADLINE
 from webhook.documents.document import InputError, InputErrors
 from webhook.documents.reading import read_documents
 from webhook.paths import lookup
@@ -85,14 +86,15 @@ def _read_outage_accounts(webhook: Webhook) -> OutageAccounts:
 def _read_config(cluster: LiveCluster, webhook: Webhook) -> Config:
     """The Config that the replicas mount, with nothing but its controllers."""
     service = webhook.service
-    deployment = cluster.get(DEPLOYMENTS, service.namespace, service.name, deadline()) if service else None
+    deployment = cluster.get(DEPLOYMENTS, service.namespace, service.name, NO_DEADLINE.reads_end) if service else None
     if service is None or deployment is None:
         raise Unknown("traingate's Deployment was not found, so its Config is not known")
     volumes = lookup(deployment, (*_POD, "volumes")) or ()
     config_maps = {volume["name"]: lookup(volume, ("configMap", "name")) for volume in volumes}
     # The chart mounts an existingConfigMap as `config`, and its own as `rules`.
     name = config_maps.get("config") or config_maps.get("rules") or ""
-    text = lookup(cluster.get(CONFIG_MAPS, service.namespace, name, deadline()), ("data", "config.yaml")) or ""
+    config_map = cluster.get(CONFIG_MAPS, service.namespace, name, NO_DEADLINE.reads_end)
+    text = lookup(config_map, ("data", "config.yaml")) or ""
     place = f"config.yaml in ConfigMap {service.namespace}/{name}"
     if not (documents := read_documents(place, text.encode())):
         raise Unknown(f"there is no {place}")
@@ -105,11 +107,13 @@ def _check_controller(cluster: LiveCluster, controller: Controller, defaults: fr
     for account in controller.accounts:
         if (match := _SERVICE_ACCOUNT.fullmatch(account)) is None:
             usable.append(f"{account} (a user, whom Kubernetes cannot look up)")
-        elif cluster.get(SERVICE_ACCOUNTS, match["namespace"], match["name"], deadline()) is None:
+        elif cluster.get(SERVICE_ACCOUNTS, match["namespace"], match["name"], NO_DEADLINE.reads_end) is None:
             if account not in defaults:
                 advice = f"Correct it in {controller.value}. Whoever creates it would be trusted as a controller."
                 yield Check(controller.name, Status.WARNING, f"{account} does not exist", advice)
-        elif account in defaults and not cluster.has_controllers_rights(account, CONTROLLERS_RIGHT, deadline()):
+        elif account in defaults and not cluster.has_controllers_rights(
+            account, CONTROLLERS_RIGHT, NO_DEADLINE.reads_end
+        ):
             message = f"{account} does not count, because it may not patch JobSets in every namespace"
             yield Check(controller.name, Status.WARNING, message, "If it is the controller's, repair its RBAC.")
         else:
@@ -117,7 +121,7 @@ def _check_controller(cluster: LiveCluster, controller: Controller, defaults: fr
     if usable:
         yield Check(controller.name, Status.OK, f"known as {', '.join(usable)}")
     elif resource := controller.resource:
-        if cluster.get(_CRDS, "", f"{resource.plural}.{resource.group}", deadline()) is None:
+        if cluster.get(_CRDS, "", f"{resource.plural}.{resource.group}", NO_DEADLINE.reads_end) is None:
             yield Check(controller.name, Status.OK, "not installed")
         else:
             message = f"its CRD is installed, but {controller.value} has no account that it could be running as"
@@ -134,7 +138,7 @@ def _advice_on_unknown(cluster: LiveCluster, controller: Controller) -> str:
 
 
 def _accounts_of_deployments(cluster: LiveCluster, word: str) -> Iterator[str]:
-    for deployment in cluster.each(DEPLOYMENTS, "", deadline()):
+    for deployment in cluster.each(DEPLOYMENTS, "", NO_DEADLINE.reads_end):
         namespace, name = NamespacedName.of(deployment)
         if word in name:
             account = lookup(deployment, (*_POD, "serviceAccountName")) or "default"

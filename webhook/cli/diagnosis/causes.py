@@ -3,9 +3,9 @@
 import re
 
 from webhook.cli.diagnosis.installation import Webhook
-from webhook.cli.diagnosis.model import deadline
 from webhook.cluster.interface import ReadFailed, Resource
 from webhook.cluster.live import LiveCluster
+from webhook.deadline import NO_DEADLINE
 from webhook.paths import lookup
 
 _ENDPOINT_SLICES = Resource("discovery.k8s.io", ("v1",), "endpointslices", "EndpointSlice", namespaced=True)
@@ -73,7 +73,7 @@ def _no_ready_replica(cluster: LiveCluster, webhook: Webhook) -> str | None:
         return None
     try:
         slices = cluster.find(
-            _ENDPOINT_SLICES, service.namespace, deadline(), {"kubernetes.io/service-name": service.name}
+            _ENDPOINT_SLICES, service.namespace, NO_DEADLINE.reads_end, {"kubernetes.io/service-name": service.name}
         )
     except ReadFailed:
         return None

@@ -2,9 +2,9 @@
 
 from typing import NamedTuple
 
-from webhook.cli.diagnosis.model import deadline
 from webhook.cluster.interface import NamespacedName, Resource
 from webhook.cluster.live import LiveCluster
+from webhook.deadline import NO_DEADLINE
 from webhook.documents.document import InputError
 from webhook.paths import Json, lookup
 from webhook.policy.matching import labels_of
@@ -52,7 +52,7 @@ def find_name(cluster: LiveCluster) -> str:
     names = {
         NamespacedName.of(configuration).name
         for resource in CONFIGURATIONS.values()
-        for configuration in cluster.each(resource, "", deadline(), _CHARTS_LABEL)
+        for configuration in cluster.each(resource, "", NO_DEADLINE.reads_end, _CHARTS_LABEL)
     }
     if len(names) > 1:
         raise InputError(f"traingate is installed more than once; choose with --name: {', '.join(sorted(names))}")
@@ -60,7 +60,7 @@ def find_name(cluster: LiveCluster) -> str:
 
 
 def read_webhook(cluster: LiveCluster, name: str, phase: str) -> Webhook | None:
-    configuration = cluster.get(CONFIGURATIONS[phase], "", name, deadline()) or {}
+    configuration = cluster.get(CONFIGURATIONS[phase], "", name, NO_DEADLINE.reads_end) or {}
     for spec in lookup(configuration, ("webhooks",)) or ():
         if spec["name"] == webhook_name(phase):
             return Webhook(phase, configuration, spec)

@@ -5,10 +5,11 @@ from http import HTTPStatus
 
 from webhook.cli.diagnosis import causes
 from webhook.cli.diagnosis.installation import Webhook
-from webhook.cli.diagnosis.model import Check, Status, deadline
+from webhook.cli.diagnosis.model import Check, Status
 from webhook.cluster.api import Refused, path_of
 from webhook.cluster.interface import JOBSETS, NAMESPACES, TRAINING_KINDS, NamespacedName
 from webhook.cluster.live import LiveCluster
+from webhook.deadline import NO_DEADLINE
 from webhook.documents.document import InputError
 from webhook.paths import Json, with_value
 from webhook.policy.matching import labels_of, selects
@@ -31,13 +32,13 @@ def choose_namespace(cluster: LiveCluster, webhook: Webhook, asked: str | None, 
         is_active = "deletionTimestamp" not in namespace["metadata"]
         return is_active and selects(webhook.spec.get("namespaceSelector") or {}, labels_of(namespace))
 
-    first_choice = cluster.get(NAMESPACES, "", asked or preferred, deadline())
+    first_choice = cluster.get(NAMESPACES, "", asked or preferred, NO_DEADLINE.reads_end)
     if first_choice is not None and is_judged(first_choice):
         return asked or preferred
     if asked:
         problem = "is not one that traingate judges" if first_choice else "does not exist"
         raise InputError(f"namespace '{asked}' {problem}; choose another, or leave out -n")
-    for namespace in filter(is_judged, cluster.each(NAMESPACES, "", deadline())):
+    for namespace in filter(is_judged, cluster.each(NAMESPACES, "", NO_DEADLINE.reads_end)):
         return NamespacedName.of(namespace).name
     raise InputError(f"the namespaceSelector of {webhook.name} matches no namespace; see webhook.excludeNamespaces")
 
@@ -50,7 +51,7 @@ def check_reach(cluster: LiveCluster, webhook: Webhook, namespace: str, manifest
     sent = with_value(with_value(manifest, ping.ANNOTATION, webhook.phase), ("metadata", "namespace"), None)
     started = time.monotonic()
     try:
-        cluster.api.call("POST", path, deadline(), sent)
+        cluster.api.call("POST", path, NO_DEADLINE.reads_end, sent)
     except Refused as refusal:
         # The name is found to be taken only after admission has passed.
         if refusal.status != HTTPStatus.CONFLICT:

@@ -11,10 +11,9 @@ from webhook.cli.policy_reports.failures import Failures
 from webhook.cli.policy_reports.reports import CLUSTER_POLICY_REPORTS, POLICY_REPORTS, Report, labels_of, name_of
 from webhook.cluster.api import Api, Refused, path_of
 from webhook.cluster.interface import NamespacedName, ReadFailed, Resource
+from webhook.deadline import NO_DEADLINE
 from webhook.paths import Json, lookup
 
-_LIST_SECONDS = 600
-_WRITE_SECONDS = 30
 # After this many writes in a row that got no answer, the API server is taken to be gone.
 _MAX_UNANSWERED = 5
 _METHODS = {"create": "POST", "update": "PUT", "delete": "DELETE"}
@@ -69,7 +68,7 @@ class Keeper:
         stored: dict[NamespacedName, Json] = {}
         is_installed = False
         try:
-            for page in self._api.pages(path, time.monotonic() + _LIST_SECONDS, selector=selector):
+            for page in self._api.pages(path, NO_DEADLINE.reads_end, selector=selector):
                 is_installed = True
                 stored |= {NamespacedName.of(item): item for item in page["items"] if self._is_ours(item)}
         except ReadFailed as error:
@@ -134,7 +133,7 @@ class Keeper:
         if self._unanswered >= _MAX_UNANSWERED:
             raise ReadFailed(f"the API server did not answer the {_MAX_UNANSWERED} writes before it")
         try:
-            self._api.call(method, path, time.monotonic() + _WRITE_SECONDS, body)
+            self._api.call(method, path, NO_DEADLINE.reads_end, body)
         except ReadFailed as error:
             self._unanswered = 0 if isinstance(error, Refused) else self._unanswered + 1
             raise
