@@ -29,7 +29,7 @@ inputs:
   release-name:
     description: With render, the name of Helm's release.
   exclude:
-    description: Patterns of files and folders to leave out, one on each line.
+    description: Patterns of files and folders to leave out below the paths, one on each line.
   skip-other-files:
     description: Pass over YAML and JSON that is no manifest.
     default: "false"

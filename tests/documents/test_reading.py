@@ -7,7 +7,8 @@ from hypothesis import strategies as st
 
 from sandbox import ROOT
 from webhook.documents.document import InputError
-from webhook.documents.reading import find_files, read_documents, read_objects
+from webhook.documents.finding import find_files
+from webhook.documents.reading import read_documents, read_objects
 from webhook.documents.writing import to_yaml
 
 
@@ -61,11 +62,11 @@ def test_documents_divided_by_bare_carriage_returns_are_refused_for_that():
         read_documents("f", f"{OBJECT}---\n{OBJECT}".replace("\n", "\r").encode())
 
 
-def test_folders_are_walked_in_order_without_hidden_files_or_cycles(write, tmp_path):
+def test_folders_are_walked_in_order_without_gits_folder_or_cycles(write, tmp_path):
     for name in ("b.yml", "a/z.JSON", ".git/c.yaml", ".d.yaml", "notes.txt"):
         write(name, OBJECT)
     (tmp_path / "a/up").symlink_to(tmp_path)
-    assert find_files(str(tmp_path)) == [f"{tmp_path}/a/z.JSON", f"{tmp_path}/b.yml"]
+    assert find_files(str(tmp_path)).files == [f"{tmp_path}/{name}" for name in (".d.yaml", "a/z.JSON", "b.yml")]
 
 
 AMBIGUOUS = ["y", "No", "0644", "0o7", "1e3", "1_0", "12:30", "2025-01-01", "~", "<<", "=", ".inf", "---", "a\n---\nb"]

@@ -146,3 +146,9 @@ def test_check_imports_no_rendering_code_for_plain_files(repository, write):
     ).stderr
     assert b"webhook.offline.simulator" in imports
     assert b"webhook.offline.rendering" not in imports
+
+
+@pytest.mark.parametrize("name", ["traingate", "traingate-render"])
+def test_a_hook_takes_any_case_of_extension_and_heeds_exclude(repository, hook, write, name):
+    write("old/JOB.YAML", jobset({MODE: "cheap"}))
+    assert [hook(name, "old/JOB.YAML", args=args).status for args in ((), ("--exclude", "old"))] == [1, 0]

@@ -77,7 +77,9 @@ def test_exclude(check, write, pattern, left):
     files = ["a.yaml", "jobs/b.json", "jobs/old/c.yaml"]
     for file in files:
         write(file, jobset())
-    assert checked(check(".", "--exclude", pattern)) == checked(check(*files, "--exclude", pattern)) == left
+    assert checked(check(".", "--exclude", pattern)) == left
+    assert checked(check(*files, "--exclude", pattern)) == files
+    assert checked(check(*files, "--exclude", pattern, "--force-exclude")) == left
 
 
 def test_an_excluded_chart_is_not_listed(check, write):

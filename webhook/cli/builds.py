@@ -8,6 +8,7 @@ from webhook.cli.repository import Found, Search
 from webhook.cli.results import Result
 from webhook.documents.document import InputError
 from webhook.documents.exclusions import Exclusions
+from webhook.documents.finding import NotRead, unreadable
 from webhook.offline.rendering.builds import Build, MissingProgram, Settings, Unavailable
 from webhook.offline.rendering.kustomizations import Kustomizations
 from webhook.offline.rendering.selection import Selection, select
@@ -24,13 +25,19 @@ def take_builds(search: Search, files: list[str], exclusions: Exclusions) -> tup
     )
     kustomizations = Kustomizations()
     on_disk = [file for file in files if os.path.isfile(file) and file != "-"]
-    selection = select(search.paths, on_disk, exclusions.match, kustomizations, settings if search.renders else None)
+    selection = select(
+        search.paths, on_disk, exclusions.why_excluded, kustomizations, settings if search.renders else None
+    )
     taken = set(on_disk) - set(selection.plain_files)
     left = [file for file in files if file not in taken]
     if search.renders:
-        return _render(selection, kustomizations, settings), left
-    reason = "it was not rendered, so what it makes was not checked; add --render, or leave it out with --exclude"
-    return Found(Inputs([], []), [_unrendered(build, reason, settings) for build in selection.builds], None), left
+        found = _render(selection, kustomizations, settings)
+    else:
+        reason = "it was not rendered, so what it makes was not checked; add --render, or leave it out with --exclude"
+        found = Found(Inputs([], []), [_unrendered(build, reason, settings) for build in selection.builds], None)
+    errors = [unreadable(settings.display(error.filename), error) for error in selection.unsearched]
+    excluded = [NotRead(settings.display(path), reason) for path, reason in selection.excluded]
+    return found._replace(inputs=found.inputs._replace(errors=errors + found.inputs.errors, not_read=excluded)), left
 
 
 def _render(selection: Selection, kustomizations: Kustomizations, settings: Settings) -> Found:

@@ -3,10 +3,11 @@
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
-from webhook.cli import terminal
+from webhook.cli import not_read, terminal
 from webhook.cli.parallel import parallel_map
 from webhook.documents import reading
 from webhook.documents.document import Document, InputError
+from webhook.documents.finding import Listing, NotRead, WhyLeftOut, find_files, not_read_in
 
 
 class Inputs(NamedTuple):
@@ -14,6 +15,7 @@ class Inputs(NamedTuple):
     errors: list[InputError]
     # Documents that were passed over because they are not Kubernetes objects at all.
     others: int = 0
+    not_read: Sequence[NotRead] = ()
 
 
 def objects_in(documents: list[Document]) -> Inputs:
@@ -27,25 +29,23 @@ def objects_in(documents: list[Document]) -> Inputs:
     return Inputs(objects, errors)
 
 
-def _read(file: str) -> Inputs:
+def _read(file: str, listing: Listing) -> Inputs:
     try:
-        return objects_in(reading.read_file(file))
+        return objects_in(reading.read_listed(file, listing))
     except InputError as error:
         return Inputs([], [error])
 
 
-def find_all(
-    paths: Sequence[str], is_excluded: Callable[[str], bool] = lambda _: False
-) -> tuple[list[str], list[InputError]]:
-    """Each file once, and an error for each path that cannot be searched."""
-    files: list[str] = []
-    errors = []
-    for path in paths:
-        try:
-            files += reading.find_files(path, is_excluded)
-        except InputError as error:
-            errors.append(error)
-    return list(dict.fromkeys(files)), errors
+def find_all(paths: Sequence[str], why_left_out: WhyLeftOut = lambda _: "") -> Listing:
+    """Each file once. One that a search has passed over may be reached through another of the paths."""
+    listings = {path: find_files(path, why_left_out) for path in paths}
+    files = dict.fromkeys(file for listing in listings.values() for file in listing.files)
+    visible = {file for listing in listings.values() for file in listing.files if file not in listing.hidden}
+    reached = files.keys() | {path.removeprefix("./").rstrip("/") for path in paths if listings[path].files}
+    errors = {str(error): error for each in listings.values() for error in each.errors if error.file not in reached}
+    left_out = [entry for each in listings.values() for entry in each.not_read if entry.path not in reached]
+    left_out += [NotRead(path, "no .yaml, .yml or .json file in it") for path in paths if not any(listings[path])]
+    return Listing(list(files), files.keys() - visible, list(errors.values()), left_out)
 
 
 def read_each(files: Sequence[str], read: Callable[[str], Inputs]) -> Inputs:
@@ -62,17 +62,23 @@ def nothing_found(paths: Sequence[str]) -> InputError:
 
 
 def read_inputs(paths: Sequence[str]) -> Inputs:
-    files, errors = find_all(paths)
-    inputs = read_each(files, _read)
-    errors += inputs.errors
+    listing = find_all(paths)
+    inputs = read_each(listing.files, lambda file: _read(file, listing))
+    errors = listing.errors + inputs.errors
     if not inputs.documents and not errors:
         errors.append(nothing_found(paths))
-    return Inputs(inputs.documents, errors)
+    not_read.print_notices(listing.not_read)
+    return Inputs(inputs.documents, errors, not_read=listing.not_read)
+
+
+def read_context(paths: Sequence[str]) -> list[Document]:
+    """The objects of --context or --old. Raises InputErrors."""
+    not_read.print_notices(not_read_in(paths))
+    return reading.read_all(paths)
 
 
 def read_old(paths: Sequence[str]) -> list[Document]:
-    """The objects of --old."""
-    documents = reading.read_all(paths)
+    documents = read_context(paths)
     if paths and not documents:
         terminal.print_notice("--old holds no objects, so everything is judged as new")
     return documents

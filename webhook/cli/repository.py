@@ -10,6 +10,7 @@ from webhook.cli.results import Result
 from webhook.documents import reading
 from webhook.documents.document import InputError
 from webhook.documents.exclusions import Exclusions
+from webhook.documents.finding import EXTENSIONS, NotRead
 from webhook.documents.layout import CHART_FILE, any_under_a_build
 from webhook.documents.manifests import holds_manifest, is_manifest
 from webhook.policy.model import DENY
@@ -18,8 +19,6 @@ from webhook.text import plural
 if TYPE_CHECKING:
     from webhook.offline.rendering.renderer import Rendered
 
-# This much of a file that is too large to read shows whether it is a manifest.
-_HEAD_SIZE = 2**20
 _PASSED_OVER = Inputs([], [], others=1)
 
 
@@ -28,6 +27,7 @@ class Search(NamedTuple):
 
     paths: Sequence[str]
     excluded: Sequence[str]
+    excludes_named_files: bool
     skips_other_files: bool
     renders: bool
     values: Sequence[str]
@@ -45,20 +45,32 @@ class Found(NamedTuple):
 
 
 def read_repository(search: Search) -> Found:
-    exclusions = Exclusions(search.excluded, search.paths)
-    files, errors = find_all(search.paths, exclusions.match)
+    exclusions = Exclusions(search.excluded, search.paths, search.excludes_named_files)
+    listing = find_all(search.paths, exclusions.why_excluded)
+    files = listing.files
     found = Found(Inputs([], []), [], None)
     if search.renders or any_under_a_build(file for file in files if file != "-"):
         # Most runs have no use for this code, and would be slower for importing it.
         from webhook.cli.builds import take_builds
 
         found, files = take_builds(search, files, exclusions)
-    plain = read_each(files, lambda file: _read(file, search))
+    # Hidden files are mostly other tools' settings.
+    in_hidden = search._replace(skips_other_files=True)
+    plain = read_each(files, lambda file: _read(file, in_hidden if file in listing.hidden else search))
     documents = plain.documents + found.inputs.documents
-    errors += plain.errors + found.inputs.errors
-    if not (documents or errors or found.unrendered or search.skips_other_files):
-        errors.append(nothing_found(search.paths))
-    return found._replace(inputs=Inputs(documents, errors, plain.others))
+    errors = listing.errors + plain.errors + found.inputs.errors
+    not_read = [*listing.not_read, *found.inputs.not_read]
+    if not (documents or errors or found.unrendered):
+        errors += _if_nothing_was_found(search, not_read, exclusions)
+    distinct = {str(error): error for error in errors}
+    return found._replace(inputs=Inputs(documents, list(distinct.values()), plain.others, not_read))
+
+
+def _if_nothing_was_found(search: Search, not_read: list[NotRead], exclusions: Exclusions) -> list[InputError]:
+    """A commit may well change no manifest. But patterns that leave none in a folder are too wide."""
+    if any(exclusions.why_excluded(path) for path, _ in not_read if path not in search.paths):
+        return [InputError(f"--exclude leaves no objects in {', '.join(search.paths)}; narrow its patterns")]
+    return [] if search.skips_other_files else [nothing_found(search.paths)]
 
 
 def note_placeholders(results: Sequence[Result]) -> None:
@@ -88,11 +100,11 @@ def _read(file: str, search: Search) -> Inputs:
     try:
         content = reading.read_bytes(file)
     except reading.TooLarge as error:
-        return _unreadable(file, error, search, file == "-" or holds_manifest(_head(file)))
+        return _unreadable(file, error, search, reading.starts_like_manifest(file))
     except InputError as error:
         return Inputs([], [error])
     # A data set in JSON takes far longer to parse than to search.
-    if search.skips_other_files and len(content) > _HEAD_SIZE and not holds_manifest(content):
+    if search.skips_other_files and len(content) > reading.HEAD_SIZE and not holds_manifest(content):
         return _PASSED_OVER
     try:
         documents = reading.read_documents(reading.display_name(file), content)
@@ -107,14 +119,9 @@ def _read(file: str, search: Search) -> Inputs:
     return Inputs(inputs.documents + rest.documents, sorted(errors, key=lambda error: error.line or 0))
 
 
-def _head(file: str) -> bytes:
-    with open(file, "rb") as opened:
-        return opened.read(_HEAD_SIZE)
-
-
 def _unreadable(file: str, error: InputError, search: Search, looks_like_manifest: bool) -> Inputs:
     # The pre-commit hook that renders is given every changed file, such as a README that quotes a manifest.
-    is_bystander = search.renders and os.path.isfile(file) and not file.lower().endswith(reading.EXTENSIONS)
+    is_bystander = search.renders and os.path.isfile(file) and not file.lower().endswith(EXTENSIONS)
     if looks_like_manifest and not is_bystander:
         hint = "" if file == "-" else " (--exclude leaves out a file that is not applied as it is)"
         return Inputs([], [InputError(error.message + hint, error.file, error.line, error.detail)])

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from webhook.cli import terminal
 from webhook.documents.document import Document, InputError, Place, Remark
+from webhook.documents.finding import NotRead
 from webhook.engine import Finding
 from webhook.offline.simulator import SCHEMA, WriteResult
 from webhook.paths import Json, lookup, parse_path
@@ -68,6 +69,7 @@ class Run(NamedTuple):
     policies: Sequence[Policy] = ()
     # How many objects there were of each kind that is known and switched off.
     switched_off: Mapping[str, int] = {}
+    not_read: Sequence[NotRead] = ()
 
     @property
     def summary(self) -> dict[str, int]:

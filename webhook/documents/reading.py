@@ -1,19 +1,21 @@
-"""Files to documents: finding them, decoding them, and splitting them where kubectl does."""
+"""Files to documents: decoding them, and splitting them where kubectl does."""
 
 import codecs
 import json
 import os
 import re
 import sys
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 
 from webhook.documents.document import Document, InputError, InputErrors, Remark, Source
+from webhook.documents.finding import Listing, find_files, unreadable
 from webhook.documents.json_reader import read_json
-from webhook.documents.layout import KUSTOMIZATION_FILES
+from webhook.documents.manifests import holds_manifest, is_manifest
 from webhook.documents.yaml_reader import YamlReader
 
 MAX_FILE_SIZE = 128 * 2**20
-EXTENSIONS = (".yaml", ".yml", ".json")
+# This much of a file that is too large to read shows whether it is a manifest.
+HEAD_SIZE = 2**20
 STDIN = "<stdin>"
 
 _SEPARATOR = re.compile(r"^---(.*)\n", re.MULTILINE)
@@ -21,34 +23,6 @@ _SEPARATOR = re.compile(r"^---(.*)\n", re.MULTILINE)
 
 class TooLarge(InputError):
     """A file of more than MAX_FILE_SIZE bytes."""
-
-
-def find_files(path: str, is_excluded: Callable[[str], bool] = lambda _: False) -> list[str]:
-    """`path` itself, or the YAML and JSON files under it, in a stable order and without hidden ones."""
-    if is_excluded(path):
-        return []
-    if not os.path.isdir(path):
-        return [path]
-    return list(_walk(path, set(), is_excluded))
-
-
-def _walk(folder: str, seen: set[str], is_excluded: Callable[[str], bool]) -> Iterator[str]:
-    # Links are followed, because a mounted ConfigMap is made of them; `seen` ends a cycle.
-    if (real := os.path.realpath(folder)) in seen:
-        return
-    seen.add(real)
-    try:
-        entries = sorted(os.scandir(folder), key=lambda entry: entry.name)
-    except OSError as error:
-        raise InputError(f"cannot be read: {error.strerror}", folder) from None
-    for entry in entries:
-        if entry.name.startswith(".") or is_excluded(entry.path):
-            continue
-        # Unlike `entry.is_dir`, this takes a link that leads to itself for a file, which then cannot be read.
-        if os.path.isdir(entry.path):
-            yield from _walk(entry.path, seen, is_excluded)
-        elif entry.name.lower().endswith(EXTENSIONS) or entry.name in KUSTOMIZATION_FILES:
-            yield entry.path.removeprefix("./")
 
 
 def display_name(path: str) -> str:
@@ -69,12 +43,38 @@ def read_bytes(path: str) -> bytes:
                 if len(content) > MAX_FILE_SIZE:
                     raise too_large
     except OSError as error:
-        raise InputError(f"cannot be read: {error.strerror}", name) from None
+        raise unreadable(name, error) from None
     return bytes(content)
 
 
 def read_file(path: str) -> list[Document]:
     return read_documents(display_name(path), read_bytes(path))
+
+
+def starts_like_manifest(path: str) -> bool:
+    """For a file that is too large. A pipe cannot be read again, and is taken to."""
+    if path == "-" or not os.path.isfile(path):
+        return True
+    with open(path, "rb") as file:
+        return holds_manifest(file.read(HEAD_SIZE))
+
+
+def read_listed(file: str, listing: Listing) -> list[Document]:
+    """Hidden files are mostly other tools' settings, so only the manifests in them count. Raises InputError."""
+    if file not in listing.hidden:
+        return read_file(file)
+    try:
+        content = read_bytes(file)
+    except TooLarge:
+        if starts_like_manifest(file):
+            raise
+        return []
+    try:
+        return [document for document in read_documents(file, content) if is_manifest(document.value)]
+    except InputError:
+        if holds_manifest(content):
+            raise
+        return []
 
 
 def read_documents(file: str, content: bytes) -> list[Document]:
@@ -162,7 +162,9 @@ def unwrap(document: Document) -> Iterator[Document]:
 
 def read_objects(path: str) -> list[Document]:
     """All objects in a file or folder. Raises InputError at the first problem."""
-    return [item for file in find_files(path) for document in read_file(file) for item in unwrap(document)]
+    listing = find_files(path)
+    documents = (document for file in listing.require_whole() for document in read_listed(file, listing))
+    return [item for document in documents for item in unwrap(document)]
 
 
 def read_all(paths: Iterable[str]) -> list[Document]:

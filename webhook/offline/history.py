@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 
 from webhook.documents import reading
 from webhook.documents.document import Document, InputError
+from webhook.documents.finding import EXTENSIONS
 from webhook.documents.manifests import is_manifest
 from webhook.offline.git import Base, Snapshot
 from webhook.offline.simulator import ObjectKey
@@ -52,7 +53,7 @@ class History:
         origins = {self._real(document.place().file) for document in documents if document.provenance}
         self._parts = self._load_builds(base, rendered) if rendered else set()
         for snapshot in base.snapshots.values():
-            changed = {path for path in snapshot.changed if path.lower().endswith(reading.EXTENSIONS)}
+            changed = {path for path in snapshot.changed if path.lower().endswith(EXTENSIONS)}
             self._load_files(snapshot, ((changed | origins) - self._parts) | checked.keys(), checked)
 
     def _note_unreadable(self, unit: str, reason: object) -> None:
@@ -106,6 +107,6 @@ class History:
 
 def _objects_now(path: str) -> list[Document]:
     try:
-        return _objects(path, reading.read_bytes(path))
+        return _objects(path, reading.read_bytes(path)) if os.path.isfile(path) else []
     except InputError:
         return []

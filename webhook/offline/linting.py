@@ -5,6 +5,7 @@ import re
 
 from webhook.documents import reading
 from webhook.documents.document import Document, InputError
+from webhook.documents.finding import find_visible_files
 from webhook.policy import bystanders, standard
 from webhook.policy.checking import checked
 from webhook.policy.loading import TESTS_FILE, Sources, load
@@ -17,7 +18,7 @@ def policy_folders(path: str) -> list[list[str]]:
     """The policy files of each folder. A repository also has manifests, charts and Configs, which are left out."""
     folders: dict[str, list[str]] = {}
     descriptions: dict[str, list[str]] = {}
-    for file in reading.find_files(path):
+    for file in find_visible_files(path).files:
         kinds = _acting_kinds(file) if os.path.basename(file) != TESTS_FILE else []
         if any(kind.endswith(_POLICY_ENDINGS) for kind in kinds):
             folders.setdefault(os.path.dirname(file), []).append(file)

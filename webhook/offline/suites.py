@@ -9,6 +9,7 @@ from webhook.cluster.files import FileCluster
 from webhook.cluster.interface import PODS, Cluster
 from webhook.documents import reading
 from webhook.documents.document import Document, InputError
+from webhook.documents.finding import find_visible_files
 from webhook.engine import Finding, Request, Verdict
 from webhook.engine.read_facts import read_facts
 from webhook.kinds.loading import optional_resources, switched_on
@@ -78,7 +79,8 @@ class UnderTest(NamedTuple):
 
 def policies_beside(file: str, name: str | None) -> UnderTest:
     folder = os.path.dirname(file) or "."
-    neighbours = [path for path in reading.find_files(folder) if os.path.samefile(os.path.dirname(path) or ".", folder)]
+    files = find_visible_files(folder).files
+    neighbours = [path for path in files if os.path.samefile(os.path.dirname(path) or ".", folder)]
     policy_files = [path for path in neighbours if os.path.basename(path) != TESTS_FILE]
     rules = load(Sources(policy_files, None, False))
     policies = rules.every_policy

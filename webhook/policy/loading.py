@@ -3,11 +3,13 @@
 import contextlib
 import functools
 import os
+import re
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from webhook.documents import reading
 from webhook.documents.document import Document, InputError, InputErrors
+from webhook.documents.finding import NotRead, find_files, find_visible_files
 from webhook.kinds.loading import optional_resources, switched_on
 from webhook.kinds.model import Kind, Kinds
 from webhook.paths import Json, lookup
@@ -33,6 +35,7 @@ _WORKLOAD_KIND = ("traingate.dev", "WorkloadKind")
 _ADMISSION_POLICY = ("admissionregistration.k8s.io", "ValidatingAdmissionPolicy")
 _BINDING = ("admissionregistration.k8s.io", "ValidatingAdmissionPolicyBinding")
 _KYVERNO_GROUPS = ("policies.kyverno.io", "kyverno.io")
+_KIND_OF_A_POLICY = re.compile(rb"""\bkind["']?\s*:\s*["']?(\w*Policy(Binding|Exception)?|WorkloadKind)\b""")
 
 
 class PolicyErrors(InputErrors):
@@ -56,12 +59,25 @@ class Sources(NamedTuple):
         """Each policy file once. A tests.yaml or the Config file is left out if it merely lies in a policy folder."""
         files: dict[str, str] = {}
         for path in self.policies:
-            for file in reading.find_files(path):
+            for file in find_visible_files(path).require_whole():
                 if file == path or os.path.basename(file) != TESTS_FILE:
                     files.setdefault(os.path.realpath(file), file)
         if self.config and self.config not in self.policies:
             files.pop(os.path.realpath(self.config), None)
         return list(files.values())
+
+    def hidden_policies(self) -> list[NotRead]:
+        """The files in policy folders that would be loaded if they were not hidden."""
+        hidden = {file for path in self.policies for file in find_files(path).hidden if _holds_policy(file)}
+        loaded = set(map(os.path.realpath, self.policy_files())) if hidden else set()
+        return [NotRead(file, "a hidden policy") for file in sorted(hidden) if os.path.realpath(file) not in loaded]
+
+
+def _holds_policy(file: str) -> bool:
+    try:
+        return bool(_KIND_OF_A_POLICY.search(reading.read_bytes(file)))
+    except InputError:
+        return False
 
 
 @functools.cache
@@ -79,8 +95,11 @@ def load(sources: Sources) -> RuleSet:
             with loader.gathering():
                 loader.read(file)
         for path in sources.policies:
-            if not reading.find_files(path):
+            if not find_visible_files(path).files:
                 loader.notices.append(f"{path}: holds no .yaml, .yml or .json file, so no policy was loaded from it")
+        if hidden := [file for file, _ in sources.hidden_policies()]:
+            others = f" or {len(hidden) - 1} more like it" if hidden[1:] else ""
+            loader.notices.append(f"{hidden[0]}: is hidden, so no policy was loaded from it{others}; name it with -p")
     loader.compile()
     loader.notices += dict.fromkeys(warning for policy in loader.policies for warning in policy.warnings)
     loader.report_passed_over()

@@ -12,6 +12,7 @@ from webhook.cli.repository import Search, note_default_values, note_placeholder
 from webhook.cli.results import Result, Run, result_of
 from webhook.deadline import NO_DEADLINE
 from webhook.documents.document import Document
+from webhook.documents.finding import not_read_in
 from webhook.documents.reading import read_all
 from webhook.offline import applying, stored, units
 from webhook.offline.failed_reads import FailedReads
@@ -37,6 +38,7 @@ from webhook.policy.loading import Sources
 @click.option("--diff", is_flag=True, help="Show what mutation would change.")
 @click.option("--skip-other-files", is_flag=True, help="Pass over what is no manifest, and allow finding nothing.")
 @click.option("--exclude", metavar="PATTERN", multiple=True, help="Leave out these files and folders. Repeatable.")
+@click.option("--force-exclude", is_flag=True, help="Let --exclude leave out files that are named as paths, too.")
 @click.option("--render", is_flag=True, help="Build kustomizations and charts, and check what comes out.")
 @click.option(
     "--values",
@@ -68,6 +70,7 @@ def command(
     diff: bool,
     skip_other_files: bool,
     exclude: tuple[str, ...],
+    force_exclude: bool,
     render: bool,
     values: tuple[str, ...],
     assignments: tuple[str, ...],
@@ -98,7 +101,9 @@ def command(
         if not user:
             requester = cluster.whoami(NO_DEADLINE.reads_end)
     simulator = Simulator(rules, crds, namespace, requester)
-    search = Search(paths, exclude, skip_other_files, render, values, assignments, release_name, namespace)
+    search = Search(
+        paths, exclude, force_exclude, skip_other_files, render, values, assignments, release_name, namespace
+    )
     inputs, unrendered, rendered = read_repository(search)
     if cluster is not None and sources.cluster:
         namespaces = {simulator.key(document.value).namespace for document in inputs.documents} - {""}
@@ -154,6 +159,7 @@ def command(
     note_placeholders(judged)
     note_default_values(judged, search)
     run = run._replace(policies=rules.every_policy, switched_off=switched_off.counts(inputs.documents, rules.kinds))
+    run = run._replace(not_read=[*inputs.not_read, *not_read_in([*context, *crds, *old]), *sources.hidden_policies()])
     report(run, output, stdin_filename)
     raise SystemExit(run.exit_status)
 

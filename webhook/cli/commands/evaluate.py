@@ -11,10 +11,10 @@ from webhook.cel import BudgetExceeded, CompileError, EvalError, Meter, compile_
 from webhook.cel.export import to_json
 from webhook.cel.libraries.lookups import Lookups
 from webhook.cli import options, terminal
+from webhook.cli.inputs import read_context
 from webhook.cluster.files import FileCluster
 from webhook.documents import reading
 from webhook.documents.document import Document, InputError
-from webhook.documents.reading import read_all
 from webhook.engine import pipeline
 from webhook.engine.scope import variables_for
 from webhook.offline.simulator import Simulator, user_info
@@ -62,7 +62,7 @@ def command(
     simulator = None
     if objects and not program.reads.isdisjoint(POLICY_VARIABLES.keys() - {"object", "oldObject"}):
         simulator = Simulator(options.load_rules(sources), (), namespace, user_info(None))
-        simulator.populate(read_all(context), objects)
+        simulator.populate(read_context(context), objects)
     for value in [document.value for document in documents] or [None]:
         try:
             variables = (

@@ -10,12 +10,13 @@ from webhook.cel.libraries import formats
 from webhook.cli import options, switched_off, terminal
 from webhook.cli.explanations import text
 from webhook.cli.explanations.entries import entry_of
-from webhook.cli.inputs import Inputs, read_inputs
+from webhook.cli.inputs import Inputs, read_context, read_inputs
+from webhook.cli.reports.json import gaps_json
 from webhook.cli.results import Result, Run, result_of
 from webhook.cluster.interface import Cluster, ReadFailed, Resource
 from webhook.deadline import NO_DEADLINE
 from webhook.documents.document import Document, InputError
-from webhook.documents.reading import read_all
+from webhook.documents.finding import EXTENSIONS
 from webhook.offline import stuck
 from webhook.offline.failed_reads import FailedReads
 from webhook.offline.prospects import prospect_of
@@ -24,8 +25,6 @@ from webhook.paths import Json
 from webhook.policy.loading import Sources
 from webhook.policy.ruleset import RuleSet
 from webhook.text import nearest
-
-_MANIFEST_SUFFIXES = (".yaml", ".yml", ".json")
 
 
 class _Named(NamedTuple):
@@ -81,7 +80,7 @@ def command(
     inputs = read_inputs(paths) if paths else Inputs([], [])
     failed_reads = FailedReads(cluster)
     with failed_reads.noting():
-        simulator.populate(read_all(context), inputs.documents, cluster)
+        simulator.populate(read_context(context), inputs.documents, cluster)
         explained = [each for document in inputs.documents if (each := _explain_file(document, simulator))]
     errors = list(inputs.errors)
     if paths and not explained and not errors:
@@ -98,7 +97,7 @@ def command(
         except ReadFailed as error:
             errors.append(InputError(f"cannot explain {target}: {error}; check the kubeconfig and your permissions"))
     errors += failed_reads.errors
-    _print([each.entry for each in explained], errors, output)
+    _print([each.entry for each in explained], inputs._replace(errors=errors), output)
     raise SystemExit(Run([each.result for each in explained], errors, skipped=0, strict=strict).exit_status)
 
 
@@ -109,7 +108,7 @@ def _job_resources(rules: RuleSet) -> list[Resource]:
 def _named(target: str, rules: RuleSet) -> _Named | None:
     """The job that an argument names in any of kubectl's ways. A path that exists comes first."""
     kind, slash, name = target.partition("/")
-    if not slash or "/" in name or name.endswith(_MANIFEST_SUFFIXES) or os.path.exists(target):
+    if not slash or "/" in name or name.lower().endswith(EXTENSIONS) or os.path.exists(target):
         return None
     for resource in _job_resources(rules):
         if kind.lower().removesuffix(f".{resource.group}") in (resource.kind.lower(), resource.plural):
@@ -154,12 +153,9 @@ def _hint(job: _Named, namespace: str, cluster: Cluster, deadline: float) -> str
     return f"did you mean '{close}'?" if close else "check the name, and give its namespace with -n"
 
 
-def _print(entries: list[Json], errors: list[InputError], output: str) -> None:
-    terminal.print_errors(errors)
+def _print(entries: list[Json], inputs: Inputs, output: str) -> None:
+    terminal.print_errors(inputs.errors)
     if output == "json":
-        report: Json = {"results": entries}
-        if errors:
-            report["errors"] = [{"file": error.file, "line": error.line, "message": error.message} for error in errors]
-        terminal.say(json.dumps(report, indent=2))
+        terminal.say(json.dumps({"results": entries} | gaps_json(inputs.errors, inputs.not_read), indent=2))
     elif entries:
         terminal.say("\n\n".join(map(text.render, entries)))

@@ -3,10 +3,9 @@
 import click
 
 from webhook.cli import options, terminal
-from webhook.cli.inputs import read_inputs, read_old
+from webhook.cli.inputs import read_context, read_inputs, read_old
 from webhook.cli.reports import text
 from webhook.cli.results import Run, result_of
-from webhook.documents.reading import read_all
 from webhook.documents.writing import to_yaml
 from webhook.offline import stored
 from webhook.offline.simulator import Simulator, user_info
@@ -37,7 +36,7 @@ def command(
     """
     simulator = Simulator(options.load_rules(sources), crds, namespace, user_info(user, groups))
     inputs = read_inputs(paths)
-    context_objects = read_all(context)
+    context_objects = read_context(context)
     simulator.populate(context_objects, inputs.documents)
     find_stored = stored.among(simulator, context_objects, inputs.documents, read_old(old))
     terminal.print_errors(inputs.errors)

@@ -5,12 +5,12 @@ import json
 import click
 
 from webhook.cli import options, terminal
+from webhook.cli.inputs import read_context
 from webhook.cluster.files import FileCluster
 from webhook.cluster.interface import ReadFailed
 from webhook.cluster.reads import Reads
 from webhook.deadline import NO_DEADLINE
 from webhook.documents.document import InputError
-from webhook.documents.reading import read_all
 from webhook.offline import explaining
 from webhook.paths import Json
 from webhook.policy import matching
@@ -45,7 +45,7 @@ def command(
     if sources.cluster:
         cluster, _ = options.connect(kubeconfig, kube_context)
         rules = options.with_cluster_policies(rules, cluster, [namespace])
-    reads = Reads(FileCluster((document.value for document in read_all(context)), cluster), NO_DEADLINE.reads_end)
+    reads = Reads(FileCluster((document.value for document in read_context(context)), cluster), NO_DEADLINE.reads_end)
     try:
         overrides = rules.config.overrides_for(namespace, lambda: matching.labels_of(reads.namespace(namespace)))
     except ReadFailed as error:

@@ -5,12 +5,11 @@ import json
 import click
 
 from webhook.cli import options, switched_off, terminal
-from webhook.cli.inputs import read_inputs
-from webhook.cli.reports.json import finding_json
+from webhook.cli.inputs import read_context, read_inputs
+from webhook.cli.reports.json import finding_json, gaps_json
 from webhook.cli.results import Located
 from webhook.cluster.interface import TRAINING_KINDS
 from webhook.documents.document import Document, InputError
-from webhook.documents.reading import read_all
 from webhook.kinds.model import Kind, Kinds
 from webhook.offline.rehearsal import Rehearsal, Step, rehearse
 from webhook.offline.simulator import Simulator, user_info
@@ -46,7 +45,7 @@ def command(
     """
     simulator = Simulator(options.load_rules(sources), crds, namespace, user_info(user, groups))
     inputs = read_inputs(paths)
-    context_objects = read_all(context)
+    context_objects = read_context(context)
     kinds = simulator.rules.kinds
     jobs = [(document, kind) for document in inputs.documents if (kind := _job_kind(document, kinds))]
     others = [document for document in inputs.documents if not _job_kind(document, kinds)]
@@ -68,14 +67,13 @@ def command(
     failing = ("refused", "warned", "unchecked") if strict else ("refused",)
     failed = sum(any(step["result"] in failing for step in _all_steps(entry)) for entry in entries)
     if output == "json":
-        terminal.say(
-            json.dumps({"results": entries, "summary": {"rehearsed": len(entries), "failed": failed}}, indent=2)
-        )
+        report = {"results": entries, "summary": {"rehearsed": len(entries), "failed": failed}}
+        terminal.say(json.dumps(report | gaps_json(errors, inputs.not_read), indent=2))
     else:
         for entry in entries:
             _print(entry)
         summary = f"{plural(len(entries), 'job')} rehearsed, {failed} failed"
-        terminal.say(click.style(summary, fg="red" if failed else "green", bold=True))
+        terminal.say(click.style(summary, fg="red" if failed or errors else "green", bold=True))
     raise SystemExit(terminal.exit_status(had_errors=bool(errors), denied=failed > 0))
 
 

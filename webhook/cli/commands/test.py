@@ -2,22 +2,39 @@
 
 import contextlib
 import os
+import re
 from collections.abc import Iterator
 
 import click
 
-from webhook.cli import terminal
+from webhook.cli import not_read, terminal
 from webhook.documents import reading
 from webhook.documents.document import InputError, InputErrors
+from webhook.documents.finding import Listing, find_visible_files
 from webhook.offline import linting, suites
-from webhook.policy.loading import BUILTIN_FOLDER, TESTS_FILE
+from webhook.policy.loading import BUILTIN_FOLDER, TESTS_FILE, Sources
 from webhook.text import plural, printable
 
+_CASES = re.compile(rb"""^\s*["']?cases["']?\s*:""", re.MULTILINE)
 
-def _suites_in(path: str) -> list[str]:
-    if os.path.isfile(path):
-        path = os.path.join(os.path.dirname(path), TESTS_FILE)
-    return [file for file in reading.find_files(path) if os.path.basename(file) == TESTS_FILE and os.path.exists(file)]
+
+def _suites_in(path: str) -> Listing:
+    """A file stands for the tests beside it."""
+    if os.path.isdir(path):
+        listing = find_visible_files(path)
+    else:
+        beside = os.path.join(os.path.dirname(path), TESTS_FILE)
+        listing = Listing([beside] if os.path.isfile(beside) else [], set(), [], [])
+    files = [file for file in listing.files if os.path.basename(file) == TESTS_FILE]
+    problem = f"only a file named {TESTS_FILE} is run; rename it"
+    errors = listing.errors + [InputError(problem, file) for file in listing.files if _is_misnamed(file)]
+    return Listing(files, set(), errors, [] if errors else Sources([path]).hidden_policies())
+
+
+def _is_misnamed(file: str) -> bool:
+    name = os.path.basename(file)
+    is_near_miss = name != TESTS_FILE and os.path.splitext(name)[0].lower() == "tests"
+    return is_near_miss and bool(_CASES.search(reading.read_bytes(file)))
 
 
 @click.command("test", short_help="Run the tests.yaml beside policies.")
@@ -27,16 +44,23 @@ def _suites_in(path: str) -> list[str]:
 def command(paths: tuple[str, ...], verbose: bool, strict: bool) -> None:
     """Run each tests.yaml under the paths. The default is this folder, or if it has none, the built-in policies."""
     if not paths:
-        paths = (".",) if _suites_in(".") or (strict and linting.policy_folders(".")) else (BUILTIN_FOLDER,)
-    files = [file for path in paths for file in _suites_in(path)]
-    folders = [folder for path in paths for folder in linting.policy_folders(path)] if strict else []
-    if not files:
-        problem = f"no {TESTS_FILE} in {', '.join(paths)}; put one beside each policy"
-        if not folders:
+        here = _suites_in(".")
+        paths = (".",) if here.files or here.errors or (strict and linting.policy_folders(".")) else (BUILTIN_FOLDER,)
+    run = _Run(verbose)
+    listings = {path: _suites_in(path) for path in paths}
+    files = [file for listing in listings.values() for file in listing.files]
+    run.errors += [error for listing in listings.values() for error in listing.errors]
+    not_read.print_notices(each for listing in listings.values() for each in listing.not_read)
+    folders = []
+    for path in paths if strict else ():
+        with run.gathering():
+            folders += linting.policy_folders(path)
+    if untested := [path for path, listing in listings.items() if not listing.files and not listing.errors]:
+        problem = f"no {TESTS_FILE} in {', '.join(untested)}; put one beside each policy"
+        if not (files or folders or run.errors):
             raise InputError(problem)
         terminal.print_notice(problem)
 
-    run = _Run(verbose)
     for file in dict.fromkeys(files):
         with run.gathering():
             run.test(file)

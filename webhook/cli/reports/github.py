@@ -26,9 +26,11 @@ def _escape_property(value: object) -> str:
 
 
 def _command(note: Note, paths: RepositoryPaths) -> str:
-    place = {}
-    if note.file not in ("", STDIN):
+    place, message = {}, note.message
+    if note.is_in_a_file:
         place = {"file": paths.relative(note.file) or note.file, "line": note.line}
+    elif note.file not in ("", STDIN):
+        message = f"{note.file}: {message}"
     properties = place | {"title": note.rule}
     written = ",".join(f"{key}={_escape_property(value)}" for key, value in properties.items() if value)
-    return f"::{_COMMANDS[note.level]} {written}::{_escape_message(note.message)}"
+    return f"::{_COMMANDS[note.level]} {written}::{_escape_message(message)}"

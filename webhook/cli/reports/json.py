@@ -1,8 +1,11 @@
 """The report for programs."""
 
 import json
+from collections.abc import Sequence
 
 from webhook.cli.results import Located, Result, Run
+from webhook.documents.document import InputError
+from webhook.documents.finding import NotRead
 from webhook.paths import Json
 from webhook.policy.model import DENY
 
@@ -11,9 +14,16 @@ def render(run: Run) -> str:
     report: Json = {"results": [_result(result) for result in run.results], "summary": run.summary}
     if run.switched_off:
         report["switchedOff"] = run.switched_off
-    if run.errors:
-        report["errors"] = [{"file": error.file, "line": error.line, "message": error.message} for error in run.errors]
-    return json.dumps(report, indent=2)
+    return json.dumps(report | gaps_json(run.errors, run.not_read), indent=2)
+
+
+def gaps_json(errors: Sequence[InputError], left_out: Sequence[NotRead]) -> Json:
+    """The keys of a report that say what is missing from its results. One that would be empty is left out."""
+    gaps = {
+        "errors": [{"file": error.file, "line": error.line, "message": error.message} for error in errors],
+        "notRead": [{"file": path, "reason": reason} for path, reason in dict.fromkeys(left_out)],
+    }
+    return {key: entries for key, entries in gaps.items() if entries}
 
 
 def _result(result: Result) -> Json:

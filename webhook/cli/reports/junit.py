@@ -2,6 +2,7 @@
 
 from xml.etree import ElementTree
 
+from webhook.cli import not_read
 from webhook.cli.results import Located, Result, Run
 from webhook.policy.model import DENY
 from webhook.text import printable
@@ -9,13 +10,18 @@ from webhook.text import printable
 
 def render(run: Run) -> str:
     failures = sum(result.fails(run.strict) for result in run.results)
-    counts = {"tests": len(run.results) + len(run.errors), "failures": failures, "errors": len(run.errors)}
+    skipped = not_read.describe(run.not_read)
+    tests = len(run.results) + len(run.errors) + len(skipped)
+    counts = {"tests": tests, "failures": failures, "errors": len(run.errors), "skipped": len(skipped)}
     attributes = {"name": "traingate"} | {key: str(count) for key, count in counts.items()}
     root = ElementTree.Element("testsuites", attributes)
     suite = ElementTree.SubElement(root, "testsuite", attributes)
     for error in run.errors:
         case = ElementTree.SubElement(suite, "testcase", name="input", classname=printable(error.file))
         ElementTree.SubElement(case, "error", message=printable(error.message)).text = printable(str(error))
+    for line in map(printable, skipped):
+        case = ElementTree.SubElement(suite, "testcase", name=line, classname="traingate")
+        ElementTree.SubElement(case, "skipped", message=line)
     for result in run.results:
         _add_case(suite, result, run.strict)
     ElementTree.indent(root)

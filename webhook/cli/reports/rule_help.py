@@ -25,6 +25,10 @@ _OWN = {
         "Each file must be readable, and hold Kubernetes objects as YAML or JSON that kubectl takes.",
         "Correct the file. If it is no manifest, pass over it with --skip-other-files.",
     ),
+    "traingate/not-read": Help(
+        "These files and folders were left out, so nothing in them was checked.",
+        "To have one read, name it on the command line.",
+    ),
     "traingate/unchecked": Help(
         "Something that a check needs was not available, so the object is neither passed nor denied on that point.",
         "The finding says what was missing. Most of it can be given with --context or --crds, or read with --live.",

@@ -25,8 +25,8 @@ def render(run: Run) -> str:
     found = list(notes(run))
     rule_indexes = {rule: index for index, rule in enumerate(dict.fromkeys(note.rule for note in found))}
     paths = RepositoryPaths()
-    placed = [note for note in found if _is_in_a_file(note)]
-    notifications = [_notification(note, rule_indexes[note.rule], paths) for note in found if not _is_in_a_file(note)]
+    placed = [note for note in found if note.is_in_a_file]
+    notifications = [_notification(note, rule_indexes[note.rule], paths) for note in found if not note.is_in_a_file]
     if len(placed) > _MAX_RESULTS:
         text = f"only the {_MAX_RESULTS} gravest of {len(placed)} results are here; -o json has them all"
         notifications.append({"level": "warning", "message": _message(text)})
@@ -38,11 +38,6 @@ def render(run: Run) -> str:
         "results": [_result(note, rule_indexes[note.rule], paths) for note in placed],
     }
     return json.dumps({"$schema": _SCHEMA, "version": "2.1.0", "runs": [sarif_run]}, indent=2)
-
-
-def _is_in_a_file(note: Note) -> bool:
-    """An error with no line may be about a folder, or about a file that does not exist."""
-    return note.file not in ("", STDIN) and (note.line is not None or os.path.isfile(note.file))
 
 
 def _message(text: str) -> Json:

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from click import style
 
-from webhook.cli import switched_off
+from webhook.cli import not_read, switched_off
 from webhook.cli.results import Located, Result, Run
 from webhook.cli.terminal import COLOURS
 from webhook.policy.model import AUDIT, DENY, WARN
@@ -17,6 +17,7 @@ _GUTTER = f"{'':>6} {style('|', dim=True)} "
 
 def render(run: Run) -> str:
     notes = [f"note: {switched_off.describe(run.switched_off)}"] if run.switched_off else []
+    notes += [f"note: {printable(line)}" for line in not_read.describe(run.not_read)]
     return "\n\n".join([*(block for result in run.results for block in blocks(result)), *notes, summary(run)])
 
 

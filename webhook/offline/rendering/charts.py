@@ -51,7 +51,7 @@ def read_chart(folder: str) -> Chart:
 
 def _first_value(file: str) -> Any:
     try:
-        documents = reading.read_file(file)
+        documents = reading.read_file(file) if os.path.isfile(file) else []
     except InputError:
         return None
     return documents[0].value if documents else None
@@ -73,7 +73,7 @@ def is_own_file(file: str, folder: str) -> bool:
 
 def is_values_file(file: str, folder: str) -> bool:
     """Whether it is named like further values for the chart, such as values-prod.yaml."""
-    name = os.path.relpath(file, folder).replace(os.sep, "/")
+    name = os.path.relpath(file, folder).replace(os.sep, "/").lower()
     return not is_own_file(file, folder) and any(fnmatch.fnmatchcase(name, pattern) for pattern in _VALUES_FILES)
 
 

@@ -14,6 +14,7 @@ from typing import IO
 from webhook.cluster.interface import FLAVORS, TRAINING_KINDS, WORKLOADS
 from webhook.documents import reading
 from webhook.documents.document import InputError
+from webhook.documents.finding import is_special
 from webhook.offline.rendering import charts, programs
 from webhook.offline.rendering.builds import Build, NotRendered, Settings, Tool, Unavailable
 
@@ -118,7 +119,7 @@ def _schemas(folder: str, seen: set[str]) -> Iterator[bytes]:
     for entry in charts.entries_of_subcharts(folder):
         if os.path.isdir(entry):
             yield from _schemas(entry, seen)
-        elif entry.endswith(".tgz"):
+        elif entry.endswith(".tgz") and not is_special(entry):
             with open(entry, "rb") as archive:
                 yield from _schemas_in_archive(archive, 1)
 

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 from webhook.documents import reading
 from webhook.documents.document import Document, InputError
+from webhook.documents.finding import is_special
 from webhook.offline.rendering.builds import Tool, builds_in
 from webhook.paths import Json, Path, lookup
 
@@ -57,7 +58,7 @@ class Kustomization:
         self.has_transformers = False
         # Why it must not be built. Each continues a sentence that starts with the file's name.
         self.obstacles: list[str] = []
-        # Set if it cannot be read, so that nothing is known of what it would download.
+        # Set if it cannot be read, so that nothing is known of what it would download, or if Kustomize would hang.
         self.error = ""
         try:
             documents = reading.read_file(file)
@@ -103,6 +104,9 @@ class Kustomization:
         if "\n" in entry or "\0" in entry:
             return ""
         path = os.path.realpath(os.path.join(self.folder, entry))
+        if is_special(path):
+            self.error = f"names {entry}, which is a pipe, a socket or a device; replace it with a file"
+            return ""
         self.references.append(path)
         return path
 

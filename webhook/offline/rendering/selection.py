@@ -6,11 +6,12 @@ A folder stands for the builds in it. A file stands for the builds that use it, 
 import contextlib
 import functools
 import os
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
-from webhook.documents import layout, reading
+from webhook.documents import finding, layout, reading
 from webhook.documents.document import InputError
+from webhook.documents.finding import NotRead, WhyLeftOut
 from webhook.documents.layout import is_within
 from webhook.documents.manifests import holds_manifest
 from webhook.offline.rendering import charts
@@ -24,6 +25,10 @@ class Selection(NamedTuple):
     plain_files: list[str]
     # The values files beside a chart that no build uses.
     unused_values: list[str]
+    # The builds that the files belong to, and that --exclude leaves out.
+    excluded: list[NotRead]
+    # The folders that cannot be read, in which a build may use a named file.
+    unsearched: list[OSError]
 
 
 class _Part(NamedTuple):
@@ -36,8 +41,9 @@ class _Part(NamedTuple):
 class _Given:
     """The paths to check, and the builds around them."""
 
-    def __init__(self, paths: Sequence[str], files: Sequence[str], is_excluded: Callable[[str], bool]) -> None:
-        self.is_excluded = is_excluded
+    def __init__(self, paths: Sequence[str], files: Sequence[str], why_excluded: WhyLeftOut) -> None:
+        self.why_excluded = why_excluded
+        self.unsearched: list[OSError] = []
         self.builds_in = functools.cache(lambda folder: list(builds_in(folder)))
         self._folders_from = functools.cache(lambda folder: list(layout.folders_from(folder)))
         self._builds_under = functools.cache(self._find_builds_under)
@@ -74,33 +80,38 @@ class _Given:
             folders = self._folders_from(os.path.dirname(file))
             root = folders[-1] if layout.is_repository_root(folders[-1]) else os.getcwd()
             if is_within(file, root):
-                # A search leaves out hidden folders, so each one that holds the file is searched by itself.
-                hidden = [place for place in folders if os.path.basename(place).startswith(".")]
-                roots |= dict.fromkeys([root, *(place for place in hidden if is_within(place, root))])
+                roots[root] = None
         return [build for root in roots for build in self._builds_under(root) if build.tool is tool]
 
     def _find_builds_under(self, root: str) -> list[Build]:
+        """It follows no link, since whatever is in the repository is reached without."""
         builds = []
-        for folder, subfolders, names in os.walk(root):
-            visible = (name for name in sorted(subfolders) if not name.startswith("."))
-            subfolders[:] = [name for name in visible if not self.is_excluded(os.path.join(folder, name))]
+        for folder, subfolders, names in os.walk(root, onerror=self.unsearched.append):
+            subfolders[:] = [name for name in sorted(subfolders) if self._is_searched(os.path.join(folder, name), root)]
             if any(name in names for name in layout.BUILD_FILES):
                 builds += self.builds_in(folder)
-        return [build for build in builds if not self.is_excluded(build.file)]
+        return [build for build in builds if not self.why_excluded(build.file)]
+
+    def _is_searched(self, folder: str, root: str) -> bool:
+        is_hidden = f"{os.sep}." in folder.removeprefix(root)
+        is_foreign = finding.is_version_control(folder) or (is_hidden and finding.is_made_by_a_tool(folder))
+        return not is_foreign and not self.why_excluded(folder)
 
 
 def select(
     paths: Sequence[str],
     files: Sequence[str],
-    is_excluded: Callable[[str], bool],
+    why_excluded: WhyLeftOut,
     kustomizations: Kustomizations,
     settings: Settings | None,
 ) -> Selection:
     """`files` are all that `paths` name or hold. There are no `settings` if nothing is going to be rendered."""
-    given = _Given(paths, files, is_excluded)
+    given = _Given(paths, files, why_excluded)
     overlays = _select_overlays(given, kustomizations, will_render=settings is not None)
     chart_part = _select_charts(given, overlays.files, settings)
-    builds = [build for build in dict.fromkeys(overlays.builds + chart_part.builds) if not is_excluded(build.file)]
+    reasons = {build: why_excluded(build.file) for build in overlays.builds + chart_part.builds}
+    builds = sorted((build for build in reasons if not reasons[build]), key=lambda build: (build.file, build.variant))
+    excluded = [NotRead(build.file, reason) for build, reason in reasons.items() if reason]
     taken = overlays.files | chart_part.files
     plain = [file for file in files if given.resolved[file] not in taken]
     in_use = {file for build in builds for file in build.values}
@@ -111,7 +122,7 @@ def select(
         for chart in given.above(file, Tool.HELM)[:1]
         if chart.file in rendered_charts and charts.is_values_file(file, chart.folder)
     ]
-    return Selection(sorted(builds, key=lambda build: (build.file, build.variant)), plain, unused_values)
+    return Selection(builds, plain, unused_values, excluded, given.unsearched)
 
 
 def _select_overlays(given: _Given, kustomizations: Kustomizations, will_render: bool) -> _Part:
