@@ -35,8 +35,8 @@ def unpack(folder):
     (folder / "gunicorn_h1c.py").write_text(_NO_FAST_PARSER)
     runner = folder / "webhook/server/runner.py"
     runner.write_text(runner.read_text().replace('"http_parser": "fast"', '"http_parser": "python"'))
-    # Without -P, the checkout in the working directory would be found first.
-    command = ("env", f"PYTHONPATH={folder}", sys.executable, "-P", "-m", "webhook")
+    # Without -P, the checkout in the working directory would be found first. The release keeps a cache.
+    command = ("env", f"PYTHONPATH={folder}", f"XDG_CACHE_HOME={folder}", sys.executable, "-P", "-m", "webhook")
     return Version(command, folder / "charts/traingate")
 
 

@@ -214,7 +214,7 @@ OBSTACLES = {
     "device.yaml": lambda path: os.symlink(os.devnull, path),
     "dangling.yaml": lambda path: os.symlink("gone", path),
     "dangling": lambda path: os.symlink("gone", path),
-    "loop": lambda path: os.symlink("loop", path),
+    "loop.yaml": lambda path: os.symlink("loop.yaml", path),
     "closed": _with_mode(0o000, _folder_with_a_file),
     ".closed": _with_mode(0o000, _folder_with_a_file),
     "only-listed": _with_mode(0o400, _folder_with_a_file),

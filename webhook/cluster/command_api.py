@@ -1,7 +1,6 @@
 """How long a command waits for an API server: for as long as it goes on answering, and not much longer."""
 
 import time
-from http import HTTPStatus
 from typing import Any
 from urllib.parse import parse_qsl, urlencode
 
@@ -24,37 +23,31 @@ class CommandApi(Api):
         super().__init__(credentials, max_silence=SILENCE_SECONDS)
 
     def call(
-        self, method: str, path: str, deadline: float, body: Any = None, content_type: str = _JSON, accept: str = _JSON
+        self,
+        method: str,
+        path: str,
+        deadline: float,
+        body: Any = None,
+        content_type: str = _JSON,
+        accept: str = _JSON,
+        max_bytes: int | None = None,
     ) -> Json:
+        deadline = min(deadline, time.monotonic() + REQUEST_SECONDS)
         try:
-            return super().call(method, path, _for_one_request(deadline), body, content_type, accept)
+            return super().call(method, path, deadline, body, content_type, accept, max_bytes)
         except TimedOut as error:
-            raise _frozen(error, path) from None
+            remedy = "see whether `kubectl get --raw /readyz` gets an answer"
+            if "?dryRun=" in path:
+                remedy += ", and if so, which admission webhook is slow"
+            raise Frozen(f"{error}; {remedy}") from None
 
-    def get_at_most(self, path: str, deadline: float, max_bytes: int) -> Json:
-        try:
-            return super().get_at_most(path, _for_one_request(deadline), max_bytes)
-        except TimedOut as error:
-            raise _frozen(error, path) from None
-
-    def get(self, path: str, deadline: float, accept: str = _JSON) -> Json | None:
+    def get(self, path: str, deadline: float, accept: str = _JSON, max_bytes: int | None = None) -> Json | None:
         """A list expires after about five minutes. It then goes on from where it was, with the objects as they are."""
         try:
-            return super().get(path, deadline, accept)
+            return super().get(path, deadline, accept, max_bytes)
         except Refused as error:
-            if error.status != HTTPStatus.GONE or not error.continue_token:
+            if not error.continue_token:
                 raise
             collection, _, query = path.partition("?")
             renewed = dict(parse_qsl(query)) | {"continue": error.continue_token}
-            return super().get(f"{collection}?{urlencode(renewed)}", deadline, accept)
-
-
-def _for_one_request(deadline: float) -> float:
-    return min(deadline, time.monotonic() + REQUEST_SECONDS)
-
-
-def _frozen(error: TimedOut, path: str) -> Frozen:
-    remedy = "see whether `kubectl get --raw /readyz` gets an answer"
-    if "?dryRun=" in path:
-        remedy += ", and if so, which admission webhook is slow"
-    return Frozen(f"{error}; {remedy}")
+            return super().get(f"{collection}?{urlencode(renewed)}", deadline, accept, max_bytes)

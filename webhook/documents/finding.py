@@ -1,5 +1,6 @@
 """Finds the YAML and JSON files under a path, and accounts for whatever it does not go into."""
 
+import errno
 import os
 import stat
 from collections.abc import Callable, Iterable
@@ -157,9 +158,11 @@ class _Search:
     def _meet_unreachable(self, path: str, error: OSError) -> None:
         """Only its name tells what a broken link stood for. Editors lock files with hidden ones."""
         name = os.path.basename(path)
+        has_extension = os.path.splitext(name)[1][1:2].isalpha()
+        may_be_a_folder = not has_extension and error.errno != errno.ELOOP
         if not os.path.islink(path):
             self._listing.errors.append(unreadable(path, error))
-        elif not _is_hidden(name) and (_may_be_a_manifest(name) or not os.path.splitext(name)[1][1:2].isalpha()):
+        elif not _is_hidden(name) and (_may_be_a_manifest(name) or may_be_a_folder):
             problem = f"cannot be read: {error.strerror}; restore what this link leads to, or remove it"
             self._listing.errors.append(InputError(problem, path))
         else:

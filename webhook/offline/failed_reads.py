@@ -2,7 +2,6 @@
 
 import contextlib
 from collections.abc import Iterator
-from http import HTTPStatus
 from typing import TYPE_CHECKING
 
 from webhook.cluster.interface import ReadFailed
@@ -10,9 +9,6 @@ from webhook.documents.document import InputError
 
 if TYPE_CHECKING:
     from webhook.cluster.live import LiveCluster
-
-# What does not exist is an answer, and what an account may not read is its administrator's choice.
-_LASTING = (HTTPStatus.NOT_FOUND, HTTPStatus.FORBIDDEN)
 
 
 class FailedReads:
@@ -29,7 +25,7 @@ class FailedReads:
             return
         with self._cluster.api.noting_failures() as failures:
             yield
-        self._failures += [error for error in failures if getattr(error, "status", None) not in _LASTING]
+        self._failures += [error for error in failures if error.leaves_a_gap]
 
     @property
     def errors(self) -> list[InputError]:
