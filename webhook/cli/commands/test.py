@@ -15,7 +15,7 @@ from webhook.offline import linting, suites
 from webhook.policy.loading import BUILTIN_FOLDER, TESTS_FILE, Sources
 from webhook.text import plural, printable
 
-_CASES = re.compile(rb"""^\s*["']?cases["']?\s*:""", re.MULTILINE)
+_CASES = re.compile(rb"^cases:", re.MULTILINE)
 
 
 def _suites_in(path: str) -> Listing:
