@@ -19,6 +19,7 @@ spec:
   pods:
     creator: system:serviceaccount:volcano-system:volcano-controllers
     generateName: "{name}-{podSet}-"
+  counts: ["spec.tasks[*].replicas"]
   ttls:
     - {of: Job, field: spec.ttlSecondsAfterFinished}
   types:

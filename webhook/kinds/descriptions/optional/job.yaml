@@ -28,6 +28,7 @@ spec:
 
   managedBy: {field: spec.managedBy, own: [kubernetes.io/job-controller]}
   suspend: spec.suspend
+  counts: [spec.parallelism]
   mutableWhileSuspended:
     [metadata.labels, metadata.annotations, spec.nodeSelector, spec.tolerations, spec.schedulingGates]
   kueue:

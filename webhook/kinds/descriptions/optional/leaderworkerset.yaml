@@ -33,6 +33,7 @@ spec:
 
   # It has no suspend field, so scaling to zero is what stops it.
   scale: spec.replicas
+  counts: [spec.replicas]
   # Kueue gates its pods, and writes nothing to it.
   kueue: {takes: "true"}
 

@@ -34,6 +34,7 @@ spec:
   kueue:
     takes: object.apiVersion == 'kubeflow.org/v2beta1'
     alsoWrites: [metadata.annotations]
+  counts: [spec.mpiReplicaSpecs.*.replicas]
   ttls:
     - {of: MPIJob, field: spec.runPolicy.ttlSecondsAfterFinished}
   deadlines:

@@ -50,6 +50,11 @@ items:
         - spec.gcsFaultToleranceOptions.redisUsername.valueFrom.secretKeyRef.name
         - spec.headGroupSpec.ingressOptions.tls[*].secretName
         - spec.historyServerOptions.collectorOptions.env[*].valueFrom.secretKeyRef.name
+      counts:
+        - spec.workerGroupSpecs[*].replicas
+        - spec.workerGroupSpecs[*].minReplicas
+        - spec.workerGroupSpecs[*].maxReplicas
+        - spec.workerGroupSpecs[*].suspend
       # The autoscaler lists here the pods that it wants gone.
       ignoredFields: ["spec.workerGroupSpecs[*].scaleStrategy"]
       types:
@@ -118,6 +123,11 @@ items:
         - spec.rayClusterSpec.gcsFaultToleranceOptions.redisUsername.valueFrom.secretKeyRef.name
         - spec.rayClusterSpec.headGroupSpec.ingressOptions.tls[*].secretName
         - spec.rayClusterSpec.historyServerOptions.collectorOptions.env[*].valueFrom.secretKeyRef.name
+      counts:
+        - spec.rayClusterSpec.workerGroupSpecs[*].replicas
+        - spec.rayClusterSpec.workerGroupSpecs[*].minReplicas
+        - spec.rayClusterSpec.workerGroupSpecs[*].maxReplicas
+        - spec.rayClusterSpec.workerGroupSpecs[*].suspend
       types:
         spec.rayClusterSpec.workerGroupSpecs[*].groupName: string
         spec.rayClusterSpec.workerGroupSpecs[*].replicas: integer

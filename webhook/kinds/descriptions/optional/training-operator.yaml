@@ -21,6 +21,7 @@ items:
       deadlines:
         - {of: PyTorchJob, field: spec.runPolicy.activeDeadlineSeconds}
         - {of: Pod, field: spec.pytorchReplicaSpecs.*.template.spec.activeDeadlineSeconds}
+      counts: [spec.pytorchReplicaSpecs.*.replicas]
       types: {spec.pytorchReplicaSpecs.*.replicas: integer}
       <<: &trainingOperator
         group: kubeflow.org
@@ -49,6 +50,7 @@ items:
       deadlines:
         - {of: TFJob, field: spec.runPolicy.activeDeadlineSeconds}
         - {of: Pod, field: spec.tfReplicaSpecs.*.template.spec.activeDeadlineSeconds}
+      counts: [spec.tfReplicaSpecs.*.replicas]
       types: {spec.tfReplicaSpecs.*.replicas: integer}
       <<: *trainingOperator
   - apiVersion: traingate.dev/v1alpha1
@@ -63,6 +65,7 @@ items:
       deadlines:
         - {of: XGBoostJob, field: spec.runPolicy.activeDeadlineSeconds}
         - {of: Pod, field: spec.xgbReplicaSpecs.*.template.spec.activeDeadlineSeconds}
+      counts: [spec.xgbReplicaSpecs.*.replicas]
       types: {spec.xgbReplicaSpecs.*.replicas: integer}
       <<: *trainingOperator
   - apiVersion: traingate.dev/v1alpha1
@@ -77,6 +80,7 @@ items:
       deadlines:
         - {of: PaddleJob, field: spec.runPolicy.activeDeadlineSeconds}
         - {of: Pod, field: spec.paddleReplicaSpecs.*.template.spec.activeDeadlineSeconds}
+      counts: [spec.paddleReplicaSpecs.*.replicas]
       types: {spec.paddleReplicaSpecs.*.replicas: integer}
       <<: *trainingOperator
   - apiVersion: traingate.dev/v1alpha1
@@ -91,5 +95,6 @@ items:
       deadlines:
         - {of: JAXJob, field: spec.runPolicy.activeDeadlineSeconds}
         - {of: Pod, field: spec.jaxReplicaSpecs.*.template.spec.activeDeadlineSeconds}
+      counts: [spec.jaxReplicaSpecs.*.replicas]
       types: {spec.jaxReplicaSpecs.*.replicas: integer}
       <<: *trainingOperator
