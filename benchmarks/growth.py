@@ -68,7 +68,7 @@ class _Result(NamedTuple):
 def _count_at(case: Case, share: float) -> int:
     """How many entries take the object, or its runtime, to that share of its limit, if it grows evenly."""
     few, more = case.grow(100), case.grow(200)
-    limit = sizes.PARENTS_LIMIT if few.manifest["kind"] == "TrainJob" else sizes.LIMIT
+    limit = sizes.TRAINJOBS_LIMIT if few.manifest["kind"] == "TrainJob" else sizes.LIMIT
     counts = []
     for small, large in zip(few, more, strict=True):
         for before, after, most in zip(sizes.size_of(small), sizes.size_of(large), limit, strict=True):

@@ -19,11 +19,11 @@ from sandbox.growth import Review
 from webhook import engine
 from webhook.cluster.files import FileCluster
 from webhook.engine.verdict import Outcome
-from webhook.kinds.trainer.rendering import render
 from webhook.paths import Json, json_patch, with_value
 from webhook.policy.loading import Sources, load
 from webhook.policy.ruleset import RuleSet
 from webhook.server import admission
+from webhook.trainjob.rendering import render
 from webhook.workload.modes import MODE_ANNOTATION
 
 _KUEUE = "system:serviceaccount:kueue-system:kueue-controller-manager"
@@ -131,4 +131,4 @@ class Life:
 
     def _children(self, stored: Json) -> Iterator[Json]:
         if stored["kind"] == "TrainJob" and not self.is_too_large:
-            yield render(stored, self._runtime).child
+            yield render(stored, self._runtime).jobset

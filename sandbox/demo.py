@@ -13,7 +13,7 @@ import jsonpatch
 
 from sandbox import ROOT
 from sandbox.server import Server
-from webhook.cluster.interface import TRAINING_KINDS
+from webhook.cluster.interface import TRAINING_KINDS, TRAINJOBS
 from webhook.documents.reading import read_objects
 from webhook.kinds.loading import builtin_kinds
 from webhook.paths import Json
@@ -41,7 +41,7 @@ def _submit(server: Server, manifest: Json) -> None:
     patched = jsonpatch.apply_patch(manifest, patch)
     validation = server.review("/validate", patched)
     kind = builtin_kinds().find(TRAINING_KINDS[manifest["kind"]])
-    if patch and kind and not kind.child:
+    if patch and kind and kind.resource != TRAINJOBS:
         for pod_set in Workload(kind, patched).pod_sets:
             _show("patched", "cyan", f"{pod_set.name}: " + f"\n{'':13}".join(_placement(pod_set.spec)))
     for warning in mutation.get("warnings", []) + validation.get("warnings", []):

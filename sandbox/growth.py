@@ -10,10 +10,10 @@ import orjson
 from webhook.apiserver.catalog import builtin_definitions
 from webhook.apiserver.metadata import METADATA
 from webhook.cluster.interface import TRAINING_KINDS
-from webhook.kinds.trainer.rendering import KUEUE_MANAGER
 from webhook.paths import Json, Path, format_path, lookup, with_value, with_values
 from webhook.scheduling.terms import TERMS
 from webhook.server.admission import API_VERSION
+from webhook.trainjob.managers import PatchManager
 from webhook.workload.modes import MODE_ANNOTATION
 
 NAMESPACE = "ml"
@@ -181,12 +181,12 @@ def _in_jobset(**pod: Any) -> Grown:
 
 
 def _in_patch(**pod: Any) -> Grown:
-    return Grown(trainjob(runtimePatches=[patch(**pod), {"manager": KUEUE_MANAGER}]))
+    return Grown(trainjob(runtimePatches=[patch(**pod), {"manager": PatchManager.KUEUE.value}]))
 
 
 def _in_placed_job(**pod: Any) -> Grown:
     """A filled entry of Kueue's has the job judged twice, with it and without."""
-    return Grown(trainjob(runtimePatches=[patch(**pod), patch(KUEUE_MANAGER, nodeSelector={"zone": "a"})]))
+    return Grown(trainjob(runtimePatches=[patch(**pod), patch(PatchManager.KUEUE.value, nodeSelector={"zone": "a"})]))
 
 
 def _patches(count: int, **pod: Any) -> Json:

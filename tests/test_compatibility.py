@@ -22,7 +22,7 @@ from webhook.cli.main import main
 from webhook.cluster.files import FileCluster
 from webhook.cluster.interface import JOBSETS
 from webhook.policy.loading import builtin_policies
-from webhook.workload.view import SHAPE
+from webhook.view import SHAPE
 
 SAMPLES = ROOT / "tests/data/released"
 RELEASED = yaml.safe_load((SAMPLES / "interface.yaml").read_text())

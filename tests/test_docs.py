@@ -4,7 +4,7 @@ import pytest
 
 from sandbox import ROOT
 from tests.manifests import POD, jobset
-from webhook.workload.view import SHAPE
+from webhook.view import SHAPE
 
 PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", ROOT / "certs/README.md", *sorted((ROOT / "docs").rglob("*.md"))]
 

@@ -8,6 +8,7 @@ from webhook.paths import (
     Named,
     Path,
     PathNamer,
+    ValueSet,
     equal,
     item_name,
     item_names,
@@ -70,7 +71,7 @@ def with_edits(document: Json, edits: Iterable[Edit]) -> Json:
     """`document` with the edits of one `edits_between`. An edit inside a list item that it lacks is skipped."""
     edits = list(edits)
     namer = PathNamer(document)
-    assignments = [part for edit in edits if edit.start is None for part in _key_by_key(edit)]
+    assignments = [part for edit in edits if edit.start is None for part in key_by_key(edit)]
     places = [(namer.by_index(edit.path), edit.new) for edit in assignments]
     edited: Json = with_values(document, [(place, value) for place, value in places if place is not None])
     # A splice moves the items after it, so the lists inside an item are done before the list that holds the item.
@@ -84,11 +85,11 @@ def with_edits(document: Json, edits: Iterable[Edit]) -> Json:
     return edited
 
 
-def _key_by_key(edit: Edit) -> Iterator[Edit]:
+def key_by_key(edit: Edit) -> Iterator[Edit]:
     """An edit that made a map must not wipe out what the map holds in another document."""
     if edit.old is None and type(edit.new) is dict and edit.new:
         for key, value in edit.new.items():
-            yield from _key_by_key(Edit((*edit.path, key), None, value))
+            yield from key_by_key(Edit((*edit.path, key), None, value))
     else:
         yield edit
 
@@ -134,7 +135,8 @@ def _taken_back(current: Any, edit: Edit) -> _TakenBack | None:
     if edit.start is not None:
         start = find_run(current, edit.new, edit.start) if type(current) is list else None
         if start is None:
-            return None
+            left = _without_items(current, edit.new) if type(current) is list and edit.only_adds else current
+            return None if left == current else _TakenBack(left, edit)
         items = current[:start] + edit.old + current[start + len(edit.new) :]
         return _TakenBack(items, edit._replace(start=start))
     if edit.old is None:
@@ -149,9 +151,16 @@ def _without_addition(current: Any, added: Any) -> Any:
     if type(current) is dict and type(added) is dict:
         left = current | {key: _without_addition(current[key], added[key]) for key in current if key in added}
         return {key: value for key, value in left.items() if value is not None}
-    if type(current) is list and type(added) is list and (start := find_run(current, added, 0)) is not None:
-        return current[:start] + current[start + len(added) :]
+    if type(current) is list and type(added) is list:
+        start = find_run(current, added, 0)
+        return _without_items(current, added) if start is None else current[:start] + current[start + len(added) :]
     return current
+
+
+def _without_items(items: list[Any], added: list[Any]) -> list[Any]:
+    """For added items that no longer stand together. A word of a command means nothing by itself, and stays."""
+    maps = ValueSet(item for item in added if type(item) is dict)
+    return [item for item in items if item not in maps]
 
 
 def find_run(items: list[Any], run: list[Any], expected_start: int) -> int | None:

@@ -112,8 +112,10 @@ def hashable(value: Any) -> Hashable:
 
 
 def item_name(item: Any) -> str | None:
-    """What identifies a list item. Runtime patches go by their manager."""
-    name = item.get("name", item.get("manager")) if type(item) is dict else None
+    """What identifies a list item. Runtime patches go by their manager, and Ray's groups by their groupName."""
+    if type(item) is not dict:
+        return None
+    name = item["name"] if "name" in item else item.get("manager", item.get("groupName"))
     return name if type(name) is str else None
 
 

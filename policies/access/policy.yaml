@@ -5,8 +5,8 @@ metadata:
 spec:
   description: >-
     For shared clusters. The requester needs the verb `use` on a TrainJob's runtime, and `get` on each Secret that they
-    add, or put to another use. The cluster's own authorizer decides. Secrets that the runtime supplies need no
-    permission of their own, and Trainer's JobSet may use only those that its TrainJob does.
+    add, or that the pods can reach once they have edited those. The cluster's own authorizer decides. Secrets that the
+    runtime supplies need no permission of their own, and Trainer's JobSet may use only those that its TrainJob does.
   kinds: ["*"]
   enabled: false
   variables:
@@ -30,7 +30,8 @@ spec:
     - name: secret
       forEach: >-
         workload.controller in ['', 'kueue', 'multikueue'] ?
-          workload.secretRefs.filter(ref, ref.isNew && !ref.fromRuntime) : []
+          workload.secretRefs.filter(ref,
+            (ref.isNew || (workload.editsPods && workload.controller == '')) && !ref.fromRuntime) : []
       expression: >-
         authorizer.group('').resource('secrets').namespace(variables.place).name(item.name).check('get').allowed()
       messageExpression: >-

@@ -49,7 +49,7 @@ spec:
       message: the preemption mode has no effect, as no spot markers are configured; set preemption.providers in Config
     - name: changed-mode
       expression: >-
-        oldWorkload == null || workload.isTemplate ||
+        oldWorkload == null || !workload.preemption.isFixed ||
         workload.preemption.requests.map(r, [r.job, r.mode]) == oldWorkload.preemption.requests.map(r, [r.job, r.mode])
       action: Warn
       message: the preemption mode was changed after creation, which has no effect; create a new object to change it

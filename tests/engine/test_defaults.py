@@ -8,7 +8,7 @@ from tests.engine.test_mutations import child_of
 from tests.manifests import ANY_PODS, APPLIED, POD, RUNTIME_POD, at, edit, jobset, pod_patch, policy, runtime, trainjob
 from tests.reviewing import review, rules, summary
 from webhook.documents.document import InputErrors
-from webhook.kinds.trainer.rendering import render
+from webhook.trainjob.rendering import render
 
 PODS, CONTAINERS = "workload.pods", "workload.containers"
 CONTAINER = f"{POD}.containers[0]"
@@ -145,7 +145,7 @@ def test_a_trainjob_holds_its_defaults_itself_and_its_runtime_and_its_author_win
     stored = review(job, rule_set, context=[its_runtime]).object
     assert at(stored, "spec.trainer.env") == [variable("B", "own"), variable("C", "site")]
     # Trainer renders this while traingate is down, too.
-    for child in (render(stored, its_runtime).child, child_of(job, its_runtime, rule_set)):
+    for child in (render(stored, its_runtime).jobset, child_of(job, its_runtime, rule_set)):
         values = {each["name"]: each.get("value") for each in at(child, f"{CONTAINER}.env")}
         assert [values[name] for name in "ABC"] == ["runtime", "own", "site"]
         assert at(child, f"{CONTAINER}.volumeMounts") == [SHM]

@@ -12,10 +12,10 @@ from webhook import engine
 from webhook.cluster.files import FileCluster
 from webhook.cluster.interface import TRAINING_KINDS, ReadFailed
 from webhook.engine.disclosure import as_public
+from webhook.preflight.disclosure import SUMMARIES
+from webhook.preflight.finders import FINDERS
 from webhook.server.admission import respond
 from webhook.text import Names, private, public
-from webhook.workload.obstacles.disclosure import SUMMARIES
-from webhook.workload.obstacles.finders import FINDERS
 
 QUEUES = [kueue_object("LocalQueue", "team", clusterQueue="research"), cluster_queue({"a100": {GPUS: 8, "cpu": 4}})]
 QUEUED = {"metadata.labels": {QUEUE_LABEL: "team"}}

@@ -25,7 +25,7 @@ from tests.reviewing import review, rules
 from webhook import engine
 from webhook.cluster.files import FileCluster
 from webhook.cluster.interface import TRAINJOBS, ReadFailed
-from webhook.kinds.trainer.rendering import render
+from webhook.trainjob.rendering import render
 
 KUEUES = "kueue.x-k8s.io/manager"
 PATCHES, SUSPEND = "spec.runtimePatches", "spec.suspend"
@@ -78,7 +78,7 @@ class Job:
         return self._write("child", edit(self.child, changes), user)
 
     def trainer_writes(self, snapshot=None, others_edits=None):
-        return self._write("child", edit(render(self.parent, snapshot or self.runtime).child, others_edits), TRAINER)
+        return self._write("child", edit(render(self.parent, snapshot or self.runtime).jobset, others_edits), TRAINER)
 
     def kueue_places(self, pod):
         assert self.edit({PATCHES: [pod_patch(pod, KUEUES) if pod else {"manager": KUEUES}]}, KUEUE) == []
@@ -228,7 +228,7 @@ def test_what_trainer_wrote_in_an_outage_is_judged_before_it_runs(strict, unjudg
 
 def test_so_it_is_in_a_jobset_that_the_tenant_made_for_trainer_to_take_over():
     job = Job(NO_GPU)
-    job.child = review(render(job.parent, job.runtime).child, NO_GPU).object
+    job.child = review(render(job.parent, job.runtime).jobset, NO_GPU).object
     job.child = edit(job.child, {f"{POD}.tolerations": [GPU]})
     assert job.edit_child({SUSPEND: False}) == ["guard"]
 

@@ -8,7 +8,7 @@ from hypothesis import given, seed, settings
 from hypothesis import strategies as st
 
 from webhook.cel import EvalError, Meter
-from webhook.engine.mutation.json_patch import apply_patches
+from webhook.workload.json_patch import apply_patches
 
 SHARED = {"x": [1, 2]}
 DOCUMENT = {"a": [SHARED, {"x": [3]}, SHARED], "b": SHARED}

@@ -32,7 +32,7 @@ from webhook.apiserver.sizes import Size, size_of
 from webhook.cluster.files import FileCluster
 from webhook.cluster.interface import TRAINING_KINDS
 from webhook.deadline import Deadline
-from webhook.kinds.trainer.rendering import render
+from webhook.trainjob.rendering import render
 
 RULES = rules(GKE | ANY_PODS)
 SUSPEND, FINALIZERS, PATCHES = "spec.suspend", "metadata.finalizers", "spec.runtimePatches"
@@ -157,7 +157,7 @@ def test_a_stop_cannot_bring_a_record_with_it():
 
 def test_trainer_can_stop_a_jobset_whose_runtime_has_outgrown_the_limit():
     parent = review(trainjob({"metadata.uid": "1"}), RULES, context=[runtime()]).object
-    child = review(render(parent, runtime()).child, RULES, None, TRAINER, [parent, runtime()]).object
+    child = review(render(parent, runtime()).jobset, RULES, None, TRAINER, [parent, runtime()]).object
     vast = runtime({f"{RUNTIME_POD}.containers[0].args": ["-v"] * 30_000})
     written = edit(child, {SUSPEND: True, f"{POD}.imagePullSecrets": FORBIDDEN})
     verdict = review(written, RULES, child, TRAINER, [parent, vast])

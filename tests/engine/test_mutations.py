@@ -23,7 +23,7 @@ from tests.manifests import (
 )
 from tests.reviewing import review, rules, summary
 from webhook.edits import edits_between, with_edits, without_edits
-from webhook.kinds.trainer.rendering import render
+from webhook.trainjob.rendering import render
 
 ARGS, IMAGE = f"{POD}.containers[0].args", f"{POD}.containers[0].image"
 
@@ -49,7 +49,7 @@ def child_of(job, its_runtime, rule_set):
     """The JobSet as it is stored once Trainer has written it."""
     verdict = review(job, rule_set, context=[its_runtime])
     assert verdict.allowed, verdict.findings
-    written = review(render(verdict.object, its_runtime).child, rule_set, None, TRAINER, [verdict.object, its_runtime])
+    written = review(render(verdict.object, its_runtime).jobset, rule_set, None, TRAINER, [verdict.object, its_runtime])
     assert written.findings == []
     return written.object
 

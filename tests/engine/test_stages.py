@@ -3,6 +3,7 @@
 import math
 
 import pytest
+from webhook.engine.tolerate import Judged, Precedents, Writer, tolerate
 
 from tests.manifests import (
     FORBIDDEN,
@@ -28,12 +29,11 @@ from webhook.engine import Finding
 from webhook.engine.evaluate import evaluate
 from webhook.engine.expand import expand
 from webhook.engine.request import Request
-from webhook.engine.tolerate import Judged, Precedents, Writer, tolerate
 from webhook.engine.verdict import Outcome
 from webhook.paths import parse_path
 from webhook.policy.model import Format
 from webhook.scheduling.markers import Preemption
-from webhook.workload.view import Environment
+from webhook.view import Environment
 
 ENVIRONMENT = Environment(Reads(FileCluster(), math.inf), "ml", Preemption(), "")
 ON_PODS = admission_policy("pods", "!has(object.spec.hostPID)", on=("", "pods"))

@@ -143,7 +143,7 @@ def test_what_is_skipped_for_a_trainjobs_author_is_not_run_on_its_jobset():
         parent = edit(review(trainjob(), rule_set, user=author, context=[runtime()]).object, {"metadata.uid": "u"})
         assert at(parent, APPLIED)
         request = engine.Request("CREATE", TRAINJOBS, "default", "tune", {"username": author}, parent)
-        rendered = facts_as_validated(request, rules(), FileCluster([template])).workload.rendering.child
+        rendered = facts_as_validated(request, rules(), FileCluster([template])).workload.rendering.jobset
         owner = {"apiVersion": parent["apiVersion"], "kind": "TrainJob", "name": "tune", "uid": "u", "controller": True}
         child = edit(rendered, {"metadata.ownerReferences": [owner]})
         return at(review(child, rule_set, user=TRAINER, context=[runtime(), parent]).object, TEAM)

@@ -4,7 +4,7 @@ import pytest
 
 from tests.kinds.rendered import NODE, RUNTIME_NODE, env_of, names, origin_of, rendered
 from tests.manifests import POD, RUNTIME_POD, at, edit, replicated_job, runtime
-from webhook.kinds.trainer.plugins import is_plugins_secret, without_plugin_settings
+from webhook.trainjob.plugins import is_plugins_secret, without_plugin_settings
 
 POD_INDEX = {"fieldRef": {"fieldPath": "metadata.annotations['batch.kubernetes.io/job-completion-index']"}}
 PORT = {"containerPort": 29500, "protocol": "TCP"}
@@ -33,12 +33,12 @@ def test_torch():
         ("PET_MASTER_ADDR", "tune-node-0-0.tune"),
         ("PET_MASTER_PORT", "29500"),
     ]
-    assert at(rendering.child, f"{NODE}.ports") == [PORT]
+    assert at(rendering.jobset, f"{NODE}.ports") == [PORT]
 
 
 def test_nothing_is_added_without_a_trainer_or_without_plugins():
     for rendering in (rendered(), rendered({"spec.trainer": {}}, with_plugins=False)):
-        assert at(rendering.child, NODE) == {"name": "node", "image": "trainer:1", "resources": {}}
+        assert at(rendering.jobset, NODE) == {"name": "node", "image": "trainer:1", "resources": {}}
 
 
 @pytest.mark.parametrize(
@@ -60,7 +60,7 @@ def test_the_port_replaces_one_that_has_no_name():
     named, unnamed = {"name": "metrics", "containerPort": 9090}, {"containerPort": 8080}
     for ports in ([named], [named, unnamed]):
         rendering = rendered({"spec.trainer": {}}, {f"{RUNTIME_NODE}.ports": ports})
-        assert at(rendering.child, f"{NODE}.ports") == [named, PORT]
+        assert at(rendering.jobset, f"{NODE}.ports") == [named, PORT]
 
 
 def test_env_injection_reaches_only_the_containers_that_it_names():
@@ -93,7 +93,7 @@ LORA, QUANTIZED = "model.lora_attn_modules=[q_proj]", "model.quantize_base=True"
 def test_torchtunes_command(trainer, added):
     job = {"spec.runtimeRef.name": "torchtune-llama3.2-1b", "spec.trainer": trainer | {"command": ["tune", "run"]}}
     rendering = rendered(job, {f"{RUNTIME_NODE}.command": ["tune", "run", "epochs=1", "output_dir=/out"]})
-    assert " ".join(at(rendering.child, f"{NODE}.command")) == f"tune run {added} output_dir=/out"
+    assert " ".join(at(rendering.jobset, f"{NODE}.command")) == f"tune run {added} output_dir=/out"
     assert "PET_MASTER_ADDR" not in env_of(rendering)
     assert origin_of(rendering, f"{NODE}.command")[1] == "spec.trainer.command"
     assert origin_of(rendering, f"{NODE}.command[3]")[0] == "CONTROLLER"
@@ -123,8 +123,8 @@ def test_mpi(as_node, workers, limits):
     rendering = rendered({"spec.trainer": gpus(8) | {"numNodes": 4}}, base)
     assert names(rendering, f"{POD}.volumes") == ["mpi-ssh-auth", "mpi-hostfile"]
     assert env_of(rendering)["OMPI_MCA_orte_set_default_slots"] == "8"
-    assert at(rendering.child, f"{WORKERS}.parallelism") == workers
-    worker = at(rendering.child, f"{WORKERS}.template.spec.containers[0]")
+    assert at(rendering.jobset, f"{WORKERS}.parallelism") == workers
+    worker = at(rendering.jobset, f"{WORKERS}.template.spec.containers[0]")
     assert worker["volumeMounts"] == [{"name": "mpi-ssh-auth", "mountPath": "/home/mpi/.ssh"}]
     assert worker["resources"].get("limits") == limits
 
@@ -132,8 +132,8 @@ def test_mpi(as_node, workers, limits):
 def test_flux_wraps_the_command_and_leaves_the_runtimes_args():
     job = {"spec.trainer": {"command": ["lmp"], "args": ["-in", "x"]}}
     rendering = rendered(job, FLUX | {f"{RUNTIME_NODE}.args": ["old"]})
-    assert at(rendering.child, f"{NODE}.command") == ["/bin/bash", "/etc/flux-config/entrypoint.sh", "lmp -in x"]
-    assert at(rendering.child, f"{NODE}.args") == ["old"]
+    assert at(rendering.jobset, f"{NODE}.command") == ["/bin/bash", "/etc/flux-config/entrypoint.sh", "lmp -in x"]
+    assert at(rendering.jobset, f"{NODE}.args") == ["old"]
     assert origin_of(rendering, f"{NODE}.command[2]") == ("AUTHOR", "spec.trainer.command", "")
     assert [origin_of(rendering, f"{NODE}.{path}")[0] for path in ("command[0]", "args")] == ["CONTROLLER", "TEMPLATE"]
 
@@ -145,11 +145,11 @@ def test_fluxs_installer_image_leads_to_whoever_can_change_it():
 
     base = FLUX | {f"{RUNTIME_NODE}.env": [{"name": "FLUX_VIEW_IMAGE", "value": "admins"}]}
     rendering = rendered(None, base)
-    assert at(rendering.child, image) == "admins"
+    assert at(rendering.jobset, image) == "admins"
     assert origin_of(rendering, image)[2] == f"from TrainingRuntime 'torch', at {RUNTIME_NODE}.env[0].value"
 
     rendering = rendered({"spec.trainer.env": [{"name": "FLUX_VIEW_IMAGE", "value": "mine"}]}, base)
-    assert at(rendering.child, image) == "mine"
+    assert at(rendering.jobset, image) == "mine"
     assert origin_of(rendering, image) == ("AUTHOR", "spec.trainer.env[0].value", "")
 
 
@@ -161,13 +161,13 @@ def test_fluxs_installer_image_leads_to_whoever_can_change_it():
     ],
 )
 def test_gang_schedulers_mark_every_pod(scheduler, metadata):
-    jobs = at(rendered(None, mpi() | {"spec.podGroupPolicy": {scheduler: {}}}).child, "spec.replicatedJobs")
+    jobs = at(rendered(None, mpi() | {"spec.podGroupPolicy": {scheduler: {}}}).jobset, "spec.replicatedJobs")
     assert [at(job, "template.spec.template.metadata") for job in jobs] == [metadata, metadata]
 
 
 @pytest.mark.parametrize(("base", "name"), [(mpi(), "mpi-ssh-auth"), (FLUX, "flux-curve")])
 def test_a_plugins_secret_is_known_by_its_volume_and_its_trainjob(base, name):
-    volumes = at(rendered(None, base).child, f"{POD}.volumes")
+    volumes = at(rendered(None, base).jobset, f"{POD}.volumes")
     (own,) = [volume for volume in volumes if is_plugins_secret("tune", volume)]
     assert (own["name"], own["secret"]["secretName"]) == (name, f"tune-{name}")
     assert not is_plugins_secret("other", own)
@@ -177,7 +177,7 @@ def test_a_plugins_secret_is_known_by_its_volume_and_its_trainjob(base, name):
 
 @pytest.mark.parametrize("plugin", ["torch", "jax", "xgboost"])
 def test_plugin_settings_can_be_taken_out_again(plugin):
-    pod = at(rendered({"spec.trainer": {}}, {"spec.mlPolicy": {plugin: {}}}).child, POD)
+    pod = at(rendered({"spec.trainer": {}}, {"spec.mlPolicy": {plugin: {}}}).jobset, POD)
     assert without_plugin_settings(pod) == {"containers": [{"name": "node", "image": "trainer:1", "resources": {}}]}
 
 

@@ -8,8 +8,8 @@ from sandbox.crds import UPSTREAM_VARIABLE, upstream
 from tests.manifests import at, edit
 from webhook.apiserver.catalog import builtin_definitions
 from webhook.apiserver.defaults import with_defaults
-from webhook.kinds.trainer.rendering import render
 from webhook.paths import differing_subtrees, with_value
+from webhook.trainjob.rendering import render
 
 FILLED_BY_THE_CLUSTER = ["metadata.uid", "metadata.ownerReferences[0].uid"]
 # A queued TrainJob was recorded as submitted, and its JobSet after Kueue had added a patch with these.
@@ -50,7 +50,7 @@ def test_every_recorded_jobset_equals_the_rendering():
     differences = {}
     for record in (record for record in records if "jobset" in record):
         trainjob = stored(record["object"])
-        rendered = render(trainjob, runtimes[at(trainjob, "spec.runtimeRef.name")]).child
+        rendered = render(trainjob, runtimes[at(trainjob, "spec.runtimeRef.name")]).jobset
         is_queued = at(trainjob, 'metadata.labels["kueue.x-k8s.io/queue-name"]') is not None
         unfilled = dict.fromkeys(FILLED_BY_THE_CLUSTER + (FILLED_BY_KUEUE if is_queued else []))
         ours, theirs = edit(stored(with_jobsets_defaults(rendered)), unfilled), edit(record["jobset"], unfilled)

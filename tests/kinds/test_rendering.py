@@ -10,9 +10,9 @@ from tests.kinds.rendered import NODE, PATCHED_POD, RUNTIME_NODE, env_of, names,
 from tests.manifests import GPU, POD, RUNTIME_POD, at, edit, pod_patch, replicated_job, runtime, trainjob
 from tests.reviewing import workload_of
 from webhook.apiserver.shape import Malformed
-from webhook.kinds.trainer.plugins import without_plugin_settings
-from webhook.kinds.trainer.rendering import render
 from webhook.paths import format_path, with_value
+from webhook.trainjob.plugins import without_plugin_settings
+from webhook.trainjob.rendering import render
 
 JOB = "spec.replicatedJobs[0].template.spec"
 PLAIN = {"spec.mlPolicy": {}}
@@ -76,7 +76,7 @@ def test_zero_values_are_dropped_and_quantities_made_canonical():
         f"{RUNTIME_NODE}.resources": {"limits": {"cpu": 0.5, "memory": "1.5Gi", "a/b": 0}, "requests": {}},
     }
     container = {"name": "node", "image": "trainer:1", "env": [{"name": "A"}]}
-    assert at(rendered(None, base).child, POD) == {
+    assert at(rendered(None, base).jobset, POD) == {
         "automountServiceAccountToken": False,
         "nodeSelector": {"empty": ""},
         "volumes": [{"name": "v", "emptyDir": {"sizeLimit": "1Gi"}}],
@@ -89,15 +89,15 @@ def test_zero_values_are_dropped_and_quantities_made_canonical():
     [(None, None, 2), ({}, None, 1), ({"numNodes": 0}, None, 1), ({"numNodes": 3}, 0, 0), (None, 2**31, 2**31)],
 )
 def test_counts(ml_policy, nodes, pods):
-    job = at(rendered({"spec.trainer.numNodes": nodes}, {"spec.mlPolicy": ml_policy}).child, JOB)
+    job = at(rendered({"spec.trainer.numNodes": nodes}, {"spec.mlPolicy": ml_policy}).jobset, JOB)
     assert (job["parallelism"], job["completions"]) == (pods, pods)
 
 
 def test_resources_are_merged_by_name_but_only_under_an_ml_policy():
     own = {"limits": {"cpu": "1", "memory": "1Gi"}, "claims": [{"name": "gpu"}]}
     wanted, base = {"spec.trainer.resourcesPerNode.limits.cpu": "2000m"}, {f"{RUNTIME_NODE}.resources": own}
-    assert at(rendered(wanted, base).child, f"{NODE}.resources") == {"limits": {"cpu": "2", "memory": "1Gi"}}
-    assert at(rendered(wanted, base | {"spec.mlPolicy": None}).child, f"{NODE}.resources") == own
+    assert at(rendered(wanted, base).jobset, f"{NODE}.resources") == {"limits": {"cpu": "2", "memory": "1Gi"}}
+    assert at(rendered(wanted, base | {"spec.mlPolicy": None}).jobset, f"{NODE}.resources") == own
 
 
 def test_a_variable_of_the_trainjob_replaces_the_runtimes_whole():
@@ -147,14 +147,14 @@ def test_the_overrides_of_older_trainers():
         (f"{POD}.serviceAccountName", "robot", "spec.podSpecOverrides[0].serviceAccountName"),
         (f"{POD}.tolerations[0].key", "gpu", "spec.podTemplateOverrides[0].spec.tolerations[0].key"),
     ]:
-        assert (at(rendering.child, path), origin_of(rendering, path)) == (value, ("AUTHOR", field, ""))
+        assert (at(rendering.jobset, path), origin_of(rendering, path)) == (value, ("AUTHOR", field, ""))
 
 
 def test_without_a_runtime_the_jobset_holds_what_the_trainjob_sets():
     initializer = {"model": {"storageUri": "hf://m", "secretRef": {"name": "token"}}}
     rendering = render(trainjob({"spec.trainer": {"image": "i"}, "spec.initializer": initializer}), None)
     container = "spec.replicatedJobs[1].template.spec.template.spec.containers[0]"
-    assert at(rendering.child, POD) == {"containers": [{"name": "node", "image": "i"}]}
+    assert at(rendering.jobset, POD) == {"containers": [{"name": "node", "image": "i"}]}
     assert env_of(rendering, container) == {"STORAGE_URI": "hf://m"}
     assert origin_of(rendering, f"{container}.env[0].value")[1] == "spec.initializer.model.storageUri"
     assert origin_of(rendering, f"{container}.envFrom[0].secretRef.name")[1] == "spec.initializer.model.secretRef.name"
@@ -204,7 +204,7 @@ def test_origins(path, origin):
 
 def test_an_origin_follows_an_item_that_a_later_edit_moves():
     rendering = rendered({"spec.trainer.image": "i"})
-    edited = edit(rendering.child, {f"{POD}.containers": [{"name": "sidecar"}, at(rendering.child, NODE)]})
+    edited = edit(rendering.jobset, {f"{POD}.containers": [{"name": "sidecar"}, at(rendering.jobset, NODE)]})
     assert origin_of(rendering, f"{POD}.containers[1].image", edited)[1] == "spec.trainer.image"
     assert origin_of(rendering, NODE, edited)[2] == f"in the JobSet made from TrainingRuntime 'torch', at {NODE}"
 
@@ -257,11 +257,11 @@ def test_nothing_that_passes_the_shape_check_raises_or_is_changed(data, plugin):
         return
     before = copy.deepcopy(objects)
     for rendering in (render(job, its_runtime), render(job, None)):
-        assert all(rendering.origin(path, rendering.child).path for path in places(rendering.child))
-        without_plugin_settings(at(rendering.child, POD) or {})
+        assert all(rendering.origin(path, rendering.jobset).path for path in places(rendering.jobset))
+        without_plugin_settings(at(rendering.jobset, POD) or {})
     assert objects == before
 
 
 def test_deep_nesting_does_not_exhaust_the_stack():
     rendering = patched({"unknown": nested(1000)}, {"unknown": nested(1000)})
-    assert "env" in at(rendering.child, f"{POD}.unknown")
+    assert "env" in at(rendering.jobset, f"{POD}.unknown")

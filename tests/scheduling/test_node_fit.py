@@ -23,10 +23,10 @@ from tests.reviewing import review, rules, workload_of
 from webhook.cluster.files import FileCluster
 from webhook.cluster.reads import Reads
 from webhook.documents.document import InputErrors
+from webhook.preflight import nodes
 from webhook.scheduling.markers import Preemption
 from webhook.scheduling.nodes.groups import NodeGroup
 from webhook.workload.environment import Environment
-from webhook.workload.obstacles import nodes
 
 GPU, HOSTNAME, ZONE = "nvidia.com/gpu", "kubernetes.io/hostname", "topology.kubernetes.io/zone"
 EXCLUSIVE = "alpha.jobset.sigs.k8s.io/exclusive-topology"

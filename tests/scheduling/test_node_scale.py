@@ -9,9 +9,9 @@ from tests.reviewing import workload_of
 from tests.scheduling.test_node_fit import EXCLUSIVE, HOSTNAME, apart, job, node, pod_set
 from webhook.cluster.files import FileCluster
 from webhook.cluster.reads import Reads
+from webhook.preflight import nodes
 from webhook.scheduling.markers import Preemption
 from webhook.workload.environment import Environment
-from webhook.workload.obstacles import nodes
 
 
 def cluster_of(size):

@@ -10,10 +10,10 @@ from webhook.apiserver.shape import Malformed
 from webhook.cluster.files import FileCluster
 from webhook.cluster.reads import Reads
 from webhook.paths import with_value
+from webhook.preflight import nodes
 from webhook.scheduling.markers import Preemption
 from webhook.scheduling.nodes.shapes import NodeSettings, Shape
 from webhook.workload.environment import Environment
-from webhook.workload.obstacles import nodes
 
 CASES = [generate("shapes", number) for number in range(300)]
 

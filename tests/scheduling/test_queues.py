@@ -19,11 +19,11 @@ from webhook.cluster.files import FileCluster
 from webhook.cluster.reads import Reads
 from webhook.documents.document import InputErrors
 from webhook.paths import with_value
+from webhook.preflight.queue import assess, find_obstacles
 from webhook.scheduling.kueue import objects
 from webhook.scheduling.kueue.settings import read_settings
 from webhook.scheduling.markers import Preemption
 from webhook.workload.environment import Environment
-from webhook.workload.obstacles.queue import assess, find_obstacles
 
 TEAM = kueue_object("LocalQueue", "team", clusterQueue="research")
 EIGHT_GPUS = cluster_queue({"a100": {GPUS: 8}})

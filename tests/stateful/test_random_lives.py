@@ -12,7 +12,7 @@ import random
 import pytest
 
 from tests.stateful.rules import FORBIDDEN_SECRET, PRIVATE_SECRET, RULES, SPOT, Regime, Waived
-from tests.stateful.upstream import API_VERSIONS, KUEUES_ENTRY, dig, entry_of, merged, pod_of
+from tests.stateful.upstream import API_VERSIONS, KUEUES_ENTRY, dig, merged, patch_of, pod_of
 from tests.stateful.world import APPLIED, FLAVORS, JOBSET, RUNTIME, TRAINJOB, World
 
 LIVES = int(os.environ.get("LIVES", "240"))
@@ -138,7 +138,7 @@ class Life:
     def create_trainjob(self):
         job = {"spec": {"runtimeRef": {"name": "torch", "kind": RUNTIME}, "suspend": self.pick([True, True, False])}}
         for _ in range(self.random.choice([0, 0, 1, 2])):
-            self.edit(entry_of(job, self.pick(MANAGERS)), is_patch=True)
+            self.edit(patch_of(job, self.pick(MANAGERS)), is_patch=True)
         self.create(TRAINJOB, "tune", job)
 
     def create_jobset(self):
@@ -164,7 +164,7 @@ class Life:
         self.world.snapshot = None
 
     def edit_patch(self):
-        self.world.update(TRAINJOB, lambda job: self.edit(entry_of(job, self.pick(MANAGERS)), True), self.user())
+        self.world.update(TRAINJOB, lambda job: self.edit(patch_of(job, self.pick(MANAGERS)), True), self.user())
 
     def remove_patch(self):
         def remove(job):

@@ -25,7 +25,7 @@ def pod_of(jobset):
     return dig(job, "template", "spec", "template")
 
 
-def entry_of(trainjob, manager):
+def patch_of(trainjob, manager):
     """That manager's patch of the JobSet, which is put last if it is missing."""
     entries = trainjob["spec"].setdefault("runtimePatches", [])
     if all(entry["manager"] != manager for entry in entries):
@@ -122,4 +122,4 @@ def _without_empty(value):
 def _patched_pods(trainjob):
     trainjob = copy.deepcopy(trainjob)
     managers = [entry["manager"] for entry in trainjob["spec"].get("runtimePatches", ())]
-    return {manager: pod_of(entry_of(trainjob, manager)).get("spec", {}) for manager in managers}
+    return {manager: pod_of(patch_of(trainjob, manager)).get("spec", {}) for manager in managers}

@@ -10,7 +10,7 @@ import json
 
 from tests.stateful import upstream
 from tests.stateful.rules import Breach, breaches, rule_set
-from tests.stateful.upstream import KUEUES_ENTRY, dig, entry_of, is_suspended, pod_of, rendered
+from tests.stateful.upstream import KUEUES_ENTRY, dig, is_suspended, patch_of, pod_of, rendered
 from webhook import engine
 from webhook.cluster.files import FileCluster
 from webhook.cluster.interface import TRAINING_KINDS, ReadFailed
@@ -190,8 +190,8 @@ class World:
 
         def place(job):
             if kind == TRAINJOB:
-                entry_of(job, KUEUES_ENTRY)["spec"] = {}
-                pod_of(entry_of(job, KUEUES_ENTRY))["spec"] = flavor
+                patch_of(job, KUEUES_ENTRY)["spec"] = {}
+                pod_of(patch_of(job, KUEUES_ENTRY))["spec"] = flavor
             else:
                 pod = pod_of(job)["spec"]
                 dig(pod, "nodeSelector").update(flavor["nodeSelector"])
@@ -203,7 +203,7 @@ class World:
     def kueue_evicts(self):
         if self.suspend(self.job_kind, True, KUEUE) and self.job_kind == TRAINJOB:
             self.trainer_writes()
-            self.update(TRAINJOB, lambda job: entry_of(job, KUEUES_ENTRY).update(spec={}), KUEUE)
+            self.update(TRAINJOB, lambda job: patch_of(job, KUEUES_ENTRY).update(spec={}), KUEUE)
 
     @property
     def has_strange_jobset(self):

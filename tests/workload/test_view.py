@@ -7,7 +7,7 @@ import pytest
 from sandbox import ROOT
 from tests.manifests import POD, RUNTIME_POD, TTL, edit, jobset, pod_patch, policy, replicated_job, runtime, trainjob
 from tests.reviewing import review, rules, summary
-from webhook.workload.view import SHAPE
+from webhook.view import SHAPE
 
 JOB = "spec.replicatedJobs[0]"
 JOB_SPEC = f"{JOB}.template.spec"

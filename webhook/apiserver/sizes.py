@@ -27,7 +27,7 @@ class Size(NamedTuple):
 # By default etcd stores no more than 1.5 MiB.
 LIMIT = Size(50_000, 3 * 2**19)
 # This is for a parent, its template and the child that they give, which one review renders and hashes several times.
-PARENTS_LIMIT = LIMIT._replace(values=20_000)
+TRAINJOBS_LIMIT = LIMIT._replace(values=20_000)
 # What was admitted at a limit must still run once Kueue and its controller have added this much to it.
 _MARGIN = Size(2_000, 2**18)
 # Each of these costs as much as dozens of other values. They are counted over the whole object.
@@ -167,7 +167,7 @@ class Copies(NamedTuple):
 
 def check_copies(all_copies: Iterable[Copies], title: str) -> None:
     """Raises TooLarge if the copies alone would be over the limit, so that they need not be made to find that out."""
-    total, limit = Size(0, 0), PARENTS_LIMIT
+    total, limit = Size(0, 0), TRAINJOBS_LIMIT
     for path, value, times in all_copies:
         size = _count(value, limit.with_margin()).size
         total = Size(total.values + size.values * times, total.characters + size.characters * times)

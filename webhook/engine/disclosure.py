@@ -13,7 +13,8 @@ from webhook.engine.verdict import INCONCLUSIVE, Finding, Outcome, Verdict
 from webhook.paths import format_path, lookup
 from webhook.policy.model import Policy
 from webhook.text import Message, private, public, public_form
-from webhook.workload.view import CLUSTER_FIELDS
+from webhook.trainjob.model import OwnedJobSet, TrainJob
+from webhook.view import CLUSTER_FIELDS
 
 SEE_CHECK = "; `traingate check --live` says more"
 
@@ -45,7 +46,7 @@ def _public_finding(finding: Finding) -> Finding:
 def sees_only_the_request(policy: Policy, facts: Facts) -> bool:
     """Whether all that the policy's expressions can read in this review was sent, or is in traingate's own files."""
     workload = facts.workload
-    if policy.param_source or (workload is not None and (workload.kind.child or workload.parent)):
+    if policy.param_source or isinstance(workload, TrainJob | OwnedJobSet):
         return False
     names = {name for program in _programs(policy) for name in program.reads}
     return names.isdisjoint(_CLUSTER_VARIABLES) and CLUSTER_FIELDS.isdisjoint(n.rpartition(".")[2] for n in names)
@@ -75,7 +76,7 @@ def can_quote_only_the_request(names: list[str], facts: Facts) -> bool:
 
 
 def about_field(finding: Finding, error: shape.Malformed, request: Request) -> Finding:
-    """The finding for a field of the wrong type or size, which may be in a template or a stored parent."""
+    """The finding for a field of the wrong type or size, which may be in a runtime or a stored TrainJob."""
     is_sent = any(lookup(manifest, error.path) is not None for manifest in (request.object, request.old))
     shown = error.path if is_sent else shape.without_keys(error.path)
     place = private(format_path(error.path) or "the object", format_path(shown) or "the object")

@@ -23,14 +23,15 @@ from webhook.engine.scope import (
 )
 from webhook.engine.target import Derivation, Target
 from webhook.engine.verdict import ABOUT_THE_OBJECT, Finding, Outcome
-from webhook.kinds.origins import SetBy
 from webhook.paths import Json, format_path, lookup, parse_path
 from webhook.policy import matching
 from webhook.policy.model import DENY, Inputs, Policy, Rule, strongest
 from webhook.policy.ruleset import BoundPolicy, Settings
 from webhook.text import private, public, shorten
-from webhook.workload.model import Workload, lazy
-from webhook.workload.view import Environment
+from webhook.trainjob.model import TrainJob
+from webhook.trainjob.sources import SetBy
+from webhook.view import Environment
+from webhook.workload.model import lazy
 
 # Kubernetes has the same limits for a ValidatingAdmissionPolicy's message and audit annotation.
 _MAX_MESSAGE = 5120
@@ -42,20 +43,25 @@ MAX_FINDINGS = 300
 
 
 def evaluate(
-    target: Target, settings: Settings, environment: Environment, only: Collection[str] | None = None
+    plain: Target, settings: Settings, environment: Environment, only: Collection[str] | None = None
 ) -> Report:
     """The paths of the findings lead into the document of the object under review. `only` has names of policies."""
     report = Report()
-    variables = variables_for(target.request, target.workload, environment)
-    for bound in settings.for_route(target.request.route):
+    # The target and its variables, for a policy that does not judge its owner and for one that does.
+    shown: dict[bool, tuple[Target, Json]] = {}
+    for bound in settings.for_route(plain.request.route):
         if only is not None and bound.policy.name not in only:
             continue
-        if (bound.policy.kyverno or target.controller) and not kyverno.is_for(bound.policy, target):
+        if (bound.policy.kyverno or plain.controller) and not kyverno.is_for(bound.policy, plain):
             continue
-        has_judged_parent = target.parent_route is not None and settings.covers(bound, target.parent_route)
-        if has_judged_parent and target.derivation is not None and target.derivation.is_projected:
+        judges_owner = plain.owner_route is not None and settings.covers(bound, plain.owner_route)
+        if judges_owner and plain.derivation is not None and plain.derivation.is_projected:
             continue
-        rules = _rules_for(target, bound.policy, has_judged_parent)
+        if judges_owner not in shown:
+            target = plain.showing_owner() if judges_owner else plain
+            shown[judges_owner] = target, variables_for(target.request, target.workload, environment)
+        target, variables = shown[judges_owner]
+        rules = _rules_for(target, bound.policy, judges_owner)
         if (bound.policy.rules and not rules) or not _can_judge(target, bound, report):
             continue
         for params in _params_for(target, bound, environment, report):
@@ -88,8 +94,8 @@ def evaluate(
 
 
 def _conditions_hold(target: Target, bound: BoundPolicy, scope: Json, report: Report) -> bool:
-    """A condition about what a missing template would supply neither rules a policy out nor fails it."""
-    problem, inputs = target.template_problem, bound.policy.condition_inputs
+    """A condition about what a missing runtime would supply neither rules a policy out nor fails it."""
+    problem, inputs = target.runtime_problem, bound.policy.condition_inputs
     if problem is None or not (inputs.needs_template or (target.derivation and "spec" in inputs.field_names)):
         return conditions_hold(bound, scope, report)
     if conditions_hold(bound, scope, Report()):
@@ -98,26 +104,18 @@ def _conditions_hold(target: Target, bound: BoundPolicy, scope: Json, report: Re
     return False
 
 
-def _rules_for(target: Target, policy: Policy, has_judged_parent: bool) -> Sequence[Rule]:
-    """A child is spared the rules whose work was done on its parent."""
+def _rules_for(target: Target, policy: Policy, judges_owner: bool) -> Sequence[Rule]:
+    """All of them, except on a JobSet that Trainer has yet to write."""
     rules: Sequence[Rule] = policy.rules
-    if has_judged_parent and not matching.selects_objects(policy):
-        # Such a rule is about what users submit, and a controller does not copy a parent's metadata to its child.
-        rules = [rule for rule in rules if not rule.inputs.only_metadata]
-    if target.derivation is not None and not target.derivation.is_projected:
-        if has_judged_parent and not _is_made_again(target):
-            # The parent's view already showed this child's pods.
-            rules = [rule for rule in rules if rule.inputs.reads_object]
-        if target.request.operation == UPDATE:
-            # What an update may change is a matter for the parent's own rules.
-            rules = [rule for rule in rules if not rule.inputs.compares]
+    if target.derivation is None or target.derivation.is_projected:
+        return rules
+    if target.request.operation == UPDATE:
+        # What an update may change is a matter for the TrainJob's own rules.
+        rules = [rule for rule in rules if not rule.inputs.compares]
+    if judges_owner and target.incomplete:
+        # Without its runtime, the JobSet has nothing that the TrainJob has not shown, apart from the form of its spec.
+        rules = [rule for rule in rules if rule.inputs.reads_spec]
     return rules
-
-
-def _is_made_again(target: Target) -> bool:
-    """Whether it is the creation of a child whose parent is only being updated."""
-    child = target.workload
-    return child is not None and child.old is None and child.parent is not None and child.parent.old is not None
 
 
 def _can_judge(target: Target, bound: BoundPolicy, report: Report) -> bool:
@@ -126,8 +124,8 @@ def _can_judge(target: Target, bound: BoundPolicy, report: Report) -> bool:
         return not bound.policy.is_api_servers
     if not bound.projects_pods:
         return False
-    if target.template_problem:
-        report.add_missing_template(bound, strongest_action(bound.policy), target.template_problem)
+    if target.runtime_problem:
+        report.add_missing_template(bound, strongest_action(bound.policy), target.runtime_problem)
         return False
     if not target.request.namespace and matching.depends_on_namespace(bound.policy):
         report.add_unchecked("a cluster-wide template's pods have no namespace until a job uses it", bound.policy.name)
@@ -318,15 +316,15 @@ def _in_reviewed_object(finding: Finding, derivation: Derivation) -> Finding:
 
 
 def _certain_findings(
-    findings: list[Finding], parent: Workload, bound: BoundPolicy, rule: Rule, report: Report
+    findings: list[Finding], trainjob: TrainJob, bound: BoundPolicy, rule: Rule, report: Report
 ) -> list[Finding]:
-    """Those that hold whatever the unseen template has, because they are about a value that the parent itself sets."""
-    assert parent.template_problem is not None
-    report.add_missing_template(bound, rule.action, parent.template_problem)
+    """Those that hold whatever the unseen runtime has, because they are about a value that the TrainJob itself sets."""
+    assert trainjob.runtime_problem is not None
+    report.add_missing_template(bound, rule.action, trainjob.runtime_problem)
 
     def is_about_own_value(finding: Finding) -> bool:
-        is_set = bool(finding.path) and lookup(parent.defaulted, finding.path) is not None
-        return is_set and finding.outcome is Outcome.VIOLATION and parent.origin(finding.path).set_by is SetBy.AUTHOR
+        is_set = bool(finding.path) and lookup(trainjob.defaulted, finding.path) is not None
+        return is_set and finding.outcome is Outcome.VIOLATION and trainjob.origin(finding.path).set_by is SetBy.AUTHOR
 
     unfinished = (Outcome.TIMEOUT, Outcome.CUT_SHORT)
     return [finding for finding in findings if finding.outcome in unfinished or is_about_own_value(finding)]

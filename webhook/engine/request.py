@@ -5,13 +5,14 @@ from typing import NamedTuple
 
 from webhook.cluster.interface import Resource
 from webhook.deadline import Deadline
+from webhook.engine.writes import Write
 from webhook.kinds.model import Kind
 from webhook.paths import Json
 from webhook.policy.config import Waiver
 from webhook.policy.matching import Route
 from webhook.policy.ruleset import Settings
+from webhook.view import Environment
 from webhook.workload.model import Workload
-from webhook.workload.view import Environment
 
 CREATE, UPDATE = "CREATE", "UPDATE"
 
@@ -48,7 +49,7 @@ class Request(NamedTuple):
         return name
 
     def about(self, workload: Workload) -> "Request":
-        """The same writer's request for another object, such as a child, or this object as a mutation has left it."""
+        """The same writer's request for another object, such as a TrainJob's JobSet, or for a mutated version."""
         old = workload.old.manifest if workload.old else None
         operation = UPDATE if old else CREATE
         if workload.kind.resource.identity == self.resource.identity and operation == self.operation:
@@ -71,10 +72,9 @@ class Facts(NamedTuple):
     environment: Environment
     # None unless the request writes an object of a kind that is described.
     workload: Workload | None
-    # Whether a controller wrote a child whose parent could not be looked up.
-    is_parent_unknown: bool
-    # If a controller writes this object to run a job that has been judged already, the kind of that job.
-    judged_maker: Kind | None = None
+    write: Write
+    # If a controller writes this object to run a job that was judged with it, the kind of that job.
+    judged_owner: Kind | None = None
     # What these skip is missing from `settings`.
     skipped: tuple[Skipped, ...] = ()
 

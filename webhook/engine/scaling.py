@@ -20,7 +20,8 @@ def as_update_of_object(request: Request, kinds: Kinds, cluster: Cluster) -> Req
     shape.check(request.object, {"spec": {"replicas": int}})
     # A Scale leaves the field out when it is 0.
     replicas = lookup(request.object, _REPLICAS) or 0
-    if replicas == 0 and kind.suspend is None:
+    # That is a stop, which needs no judging and must not wait for a read.
+    if replicas == 0:
         return None
     reads = Reads(cluster, (request.deadline or Deadline(request.timeout)).reads_end)
     stored = reads.get(kind.resource, request.namespace, request.name)

@@ -18,8 +18,8 @@ from webhook.policy.expressions import REQUEST
 from webhook.policy.model import DENY, Format, Policy, strongest
 from webhook.policy.ruleset import BoundPolicy
 from webhook.text import public
+from webhook.view import Environment, PublicView, WorkloadView
 from webhook.workload.model import Workload
-from webhook.workload.view import Environment, PublicView, WorkloadView
 
 # The variables that hold only what was sent, or what is in traingate's own files.
 _PUBLIC_VARIABLES = (DEADLINE, "object", "oldObject", "request", "exceptions")

@@ -11,20 +11,19 @@ from webhook.apiserver import sizes
 from webhook.cel import METER, EvalError, Meter
 from webhook.cel.libraries.authorizer import Authorizer
 from webhook.cel.libraries.lookups import Lookups
-from webhook.cluster.interface import AnswerTooLarge
+from webhook.cluster.interface import TRAINJOBS, AnswerTooLarge
 from webhook.cluster.trimming import has_secret_data
-from webhook.edits import Edit
 from webhook.engine import lookups
 from webhook.engine.request import Facts
 from webhook.kinds.model import Kind
-from webhook.kinds.renderer import ALL_PATCHERS
 from webhook.paths import Json, Path, differing_subtrees, format_path, lookup, starts_with
 from webhook.policy.model import Policy
 from webhook.text import private, public
-from webhook.workload import applied, updates
+from webhook.trainjob.managers import RESERVED
+from webhook.trainjob.runtime_patches import patch_paths
+from webhook.view import TenantsView
+from webhook.workload import applied
 from webhook.workload.environment import Environment, TenantsBudget
-from webhook.workload.model import FINALIZERS
-from webhook.workload.view import TenantsView
 
 # All of a namespace's policies share this in each stage of a review. It is a quarter of one platform expression's.
 _BUDGET = 1_000_000
@@ -40,31 +39,11 @@ _MAX_LOOKUP_BYTES = 2 * 2**20
 
 _LABELS_AND_ANNOTATIONS: tuple[Path, ...] = (("metadata", "labels"), ("metadata", "annotations"))
 _MAY_CHANGE = (("spec",), *_LABELS_AND_ANNOTATIONS)
-_OWNERS: Path = ("metadata", "ownerReferences")
 
 
-def is_shown_to_tenants(facts: Facts) -> bool:
-    """A write that a job's life depends on is not."""
-    return not facts.environment.writer and facts.workload is not None and not _only_starts_stops_or_deletes(facts)
-
-
-def with_or_without_tenants(facts: Facts) -> Facts:
-    """Takes facts whose settings have tenants' policies."""
-    if not is_shown_to_tenants(facts):
-        return facts.under(facts.settings.without_tenants)
+def with_budget(facts: Facts) -> Facts:
+    """For a write that tenants' policies are shown."""
     return facts._replace(environment=facts.environment._replace(tenants_budget=TenantsBudget(_meter(facts), {})))
-
-
-def _only_starts_stops_or_deletes(facts: Facts) -> bool:
-    workload = facts.workload
-    if workload is None or workload.old is None:
-        return False
-    return bool(lookup(workload.old.manifest, ("metadata", "deletionTimestamp"))) or all(
-        change.path in (workload.kind.suspend, FINALIZERS)
-        or starts_with(change.path, _OWNERS)
-        or updates.is_stop(change, workload)
-        for change in updates.changes_as_written(workload, workload.old)
-    )
 
 
 def _meter(facts: Facts) -> Meter:
@@ -141,7 +120,7 @@ def check_patch(before: Json, after: Json, kind: Kind, meter: Meter) -> None:
         orjson.dumps(after)
     except (sizes.TooLarge, orjson.JSONEncodeError):
         raise EvalError(public("the patch makes the object too large, or nests it too deeply")) from None
-    # An edit of a parent's child is made only as far as the parent has a field for it.
+    # An edit of a TrainJob's JobSet is made only as far as the TrainJob has a field for it.
     may_change = (*_MAY_CHANGE, kind.inner.at) if kind.inner else _MAY_CHANGE
     for path, _, _ in differing_subtrees(before, after):
         if not any(starts_with(path, field) for field in may_change):
@@ -149,16 +128,9 @@ def check_patch(before: Json, after: Json, kind: Kind, meter: Meter) -> None:
             raise EvalError(rule + private(f", not {format_path(path)}"))
     if lookup(before, applied.ANNOTATION) != lookup(after, applied.ANNOTATION):
         raise EvalError(public(f"{format_path(applied.ANNOTATION)} is traingate's to write"))
-    if kind.child is not None and _reserved_entries(before, kind) != _reserved_entries(after, kind):
+    if kind.resource == TRAINJOBS and _reserved_patches(before) != _reserved_patches(after):
         raise EvalError(public("a NamespacedPolicy cannot write in the name of traingate or of Kueue"))
 
 
-def may_make_on_child(edit: Edit) -> bool:
-    """Of the edits that wait until the child is created, these are the ones that a parent's author could make."""
-    return any(starts_with(edit.path, field) for field in _LABELS_AND_ANNOTATIONS)
-
-
-def _reserved_entries(manifest: Json, kind: Kind) -> list[object]:
-    assert kind.child is not None
-    paths = (path for patcher in ALL_PATCHERS for path in kind.child.renderer.entry_paths(manifest, patcher))
-    return [lookup(manifest, path) for path in paths]
+def _reserved_patches(trainjob: Json) -> list[object]:
+    return [lookup(trainjob, path) for manager in RESERVED for path in patch_paths(trainjob, manager)]

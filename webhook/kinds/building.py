@@ -6,7 +6,6 @@ from webhook.cel import Program, Shape, compile_expression
 from webhook.cluster.interface import Resource
 from webhook.kinds.defaults import parse_defaults
 from webhook.kinds.model import (
-    Child,
     ClaimTemplates,
     Controller,
     ExclusiveTopology,
@@ -23,7 +22,6 @@ from webhook.kinds.model import (
     TimeLimit,
 )
 from webhook.kinds.patterns import parse_pattern
-from webhook.kinds.renderers import RENDERERS
 from webhook.kinds.shapes import shape_of
 from webhook.paths import Json, with_value
 
@@ -42,14 +40,15 @@ def resource_of(own: Json) -> Resource:
 
 def _build(own: Json, others: dict[str, Json], provenance: Provenance) -> Kind:
     relation = own.get("holds") or own.get("becomes")
-    inner = child = None
+    inner = None
     whole = own
     if relation:
-        inner = Inner(_keys(relation["at"]), frozenset(relation["specFields"]))
+        inner = Inner(
+            _build(others[relation["kind"]], others, provenance),
+            _keys(relation["at"]),
+            frozenset(relation["specFields"]),
+        )
         whole = _with_inner(own, others[relation["kind"]], relation["at"])
-    if becomes := own.get("becomes"):
-        child_kind = _build(others[becomes["kind"]], others, provenance)
-        child = Child(child_kind, becomes["controller"], becomes["controllerTitle"], RENDERERS[becomes["renderer"]])
     resource = resource_of(own)
     return Kind(
         resource=resource,
@@ -69,7 +68,6 @@ def _build(own: Json, others: dict[str, Json], provenance: Provenance) -> Kind:
         shape=shape_of(own, others),
         is_template=own.get("isTemplate", False),
         inner=inner,
-        child=child,
         claim_templates=tuple(map(_claim_templates, whole.get("claimTemplates", ()))),
         manager=Manager(_keys(own["managedBy"]["field"]), tuple(own["managedBy"]["own"]))
         if "managedBy" in own
@@ -78,6 +76,7 @@ def _build(own: Json, others: dict[str, Json], provenance: Provenance) -> Kind:
         controller=_controller(own["controller"]) if "controller" in own else None,
         queueing=_queueing(own["kueue"]) if "kueue" in own else None,
         scale=_optional_keys(own, "scale"),
+        counts=tuple(dict.fromkeys(map(parse_pattern, filter(None, [own.get("scale"), *own.get("counts", ())])))),
         has_editable_templates=own.get("hasEditableTemplates", False),
     )
 

@@ -1,7 +1,7 @@
 """A kind as traingate knows it. It is built from a description, as docs/own-kinds.md explains."""
 
 import enum
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 from webhook.apiserver import shape
@@ -9,7 +9,6 @@ from webhook.cel import Program
 from webhook.cluster.interface import Resource, identity_of
 from webhook.kinds.defaults import Defaults
 from webhook.kinds.patterns import Pattern, path_below
-from webhook.kinds.renderer import Renderer
 from webhook.paths import Json, Path
 
 
@@ -128,23 +127,10 @@ class TimeLimit(NamedTuple):
     seconds: Program | None
 
 
-class Child(NamedTuple):
-    """The object that a controller makes from an object that has no pod templates of its own."""
+class Inner(NamedTuple):
+    """The JobSet that a runtime holds as its template, or that a TrainJob will become."""
 
     kind: "Kind"
-    # The controller's key in Config's `controllers`, and its name in messages.
-    controller: str
-    controller_title: str
-    load_renderer: Callable[[], Renderer]
-
-    @property
-    def renderer(self) -> Renderer:
-        return self.load_renderer()
-
-
-class Inner(NamedTuple):
-    """An object of another kind that this one holds as a template, or will become."""
-
     at: tuple[str, ...]
     # The fields of the inner spec that the outer spec does not have.
     spec_fields: frozenset[str]
@@ -159,7 +145,7 @@ class Provenance(enum.Enum):
 
 
 class Kind(NamedTuple):
-    """Paths lead into the object. For a kind with a child they also lead into that, as if it stood at `inner`."""
+    """Paths lead into the object. For a TrainJob they also lead into its JobSet, as if it stood at `inner`."""
 
     resource: Resource
     provenance: Provenance
@@ -184,7 +170,6 @@ class Kind(NamedTuple):
     # Whether it never runs itself, and only serves as the template of other objects.
     is_template: bool
     inner: Inner | None
-    child: Child | None
     claim_templates: tuple[ClaimTemplates, ...]
     manager: Manager | None
     implied_fields: tuple[ImpliedField, ...]
@@ -192,7 +177,9 @@ class Kind(NamedTuple):
     queueing: Queueing | None
     # The field that the `scale` subresource writes.
     scale: tuple[str, ...] | None
-    # Whether an update may add pod sets and change their affinity.
+    # The fields that say how many pods run, `scale` among them. A boolean one suspends a pod set.
+    counts: tuple[Pattern, ...]
+    # Whether an update may add pod sets and change anything in their templates.
     has_editable_templates: bool
 
     @property
@@ -226,6 +213,9 @@ class Kind(NamedTuple):
             if (rest := path_below(path, pattern)) is not None:
                 return rest
         return None
+
+    def is_count(self, path: Path) -> bool:
+        return any(path_below(path, pattern) == () for pattern in self.counts)
 
     def is_scheduling_field(self, path: Path) -> bool:
         rest = self.path_in_pod_template(path) or ()
@@ -266,10 +256,3 @@ class Kinds:
     def makers_of(self, resource: Resource) -> list[Kind]:
         """The kinds, on or off, whose controllers make objects of a kind that is on."""
         return self._makers.get(resource.identity, []) if resource.identity in self._by_identity else []
-
-    def parent_of(self, kind: Kind, controller: str) -> Kind | None:
-        """The kind from which `controller` makes objects of `kind`."""
-        for parent in self:
-            if parent.child and parent.child.controller == controller and parent.child.kind.resource == kind.resource:
-                return parent
-        return None

@@ -1,14 +1,16 @@
 """Judges objects that are already in a cluster, as if each were created now."""
 
+from typing import NamedTuple
+
 from webhook import engine
-from webhook.cluster.interface import Cluster, Resource, Right, Selection, Unknown
+from webhook.cluster.interface import TRAINJOBS, Cluster, Resource, Right, Selection, Unknown
 from webhook.cluster.reads import Reads
 from webhook.deadline import NO_DEADLINE
-from webhook.engine import Finding
 from webhook.kinds.model import Kind, Kinds, Provenance
 from webhook.offline.simulator import WriteResult, user_info
 from webhook.paths import Json, lookup
 from webhook.policy.ruleset import RuleSet
+from webhook.workload.relations import with_owners_metadata
 
 _OWNER = ("metadata", "annotations", "traingate.dev/owner")
 
@@ -62,9 +64,19 @@ def makers_first(kinds: Kinds) -> list[Kind]:
     """The kinds, each after those whose controllers make it, and the ones that are always on at the start."""
 
     def generation(kind: Kind) -> int:
+        if kind.resource == TRAINJOBS:
+            return -2
         return -1 if kind.provenance is Provenance.ALWAYS_ON else len(kinds.makers_of(kind.resource))
 
     return sorted(kinds, key=generation)
+
+
+class _Seen(NamedTuple):
+    resource: Resource
+    # A manifest with nothing but its labels and annotations.
+    metadata: Json
+    # The policy and the name of each rule that it breaks.
+    broken: set[tuple[str, str]]
 
 
 class Audit:
@@ -73,23 +85,22 @@ class Audit:
     def __init__(self, rules: RuleSet, snapshot: Snapshot) -> None:
         self._rules, self._snapshot = rules, snapshot
         self._placing = {policy.name for policy in rules.policies if policy.applies_preemption_mode}
-        # The kind of each object so far, and the rules that it breaks, by its uid.
-        self._seen: dict[str, tuple[Resource, set[tuple[str, str]]]] = {}
+        self._seen: dict[str, _Seen] = {}
 
     def judge(self, stored: Json, resource: Resource) -> WriteResult | None:
         """None if its owner accounts for it. An owner reference proves nothing, so it is judged all the same."""
-        outcome = judge(stored, resource, self._rules, self._snapshot)
+        metadata, makers = stored["metadata"], [kind.resource for kind in self._rules.kinds.makers_of(resource)]
+        references = (each for each in metadata.get("ownerReferences") or () if each.get("controller"))
+        owners = filter(None, (self._seen.get(reference.get("uid")) for reference in references))
+        owner = next((each for each in owners if each.resource in (*makers, TRAINJOBS)), None)
+        # Its owner has the metadata that a user wrote.
+        shown = with_owners_metadata(stored, owner.metadata) if owner else stored
+        outcome = judge(shown, resource, self._rules, self._snapshot)
+        outcome = outcome._replace(object=outcome.object | {"metadata": metadata})
         broken = {(finding.policy, finding.rule) for finding in outcome.findings}
-        self._seen[stored["metadata"].get("uid", "")] = resource, broken
-        makers = [kind.resource for kind in self._rules.kinds.makers_of(resource)]
-        for owner in stored["metadata"].get("ownerReferences") or ():
-            owners_kind, known = self._seen.get(owner.get("uid"), (None, set()))
-            if owner.get("controller") and owners_kind in makers:
-                own = [finding for finding in outcome.findings if not self._is_owners(finding, known)]
-                return outcome._replace(findings=own) if own else None
-        return outcome
-
-    def _is_owners(self, finding: Finding, known: set[tuple[str, str]]) -> bool:
-        """Its owner chose the preemption mode, has the metadata that a user wrote, and is what a queue takes."""
-        is_about_owner = finding.policy in self._placing or finding.inputs.only_metadata
-        return is_about_owner or (finding.policy, finding.rule) in known
+        self._seen[metadata.get("uid", "")] = _Seen(resource, with_owners_metadata({}, shown), broken)
+        if owner is None or owner.resource not in makers:
+            return outcome
+        # The owner also chose the preemption mode.
+        own = [f for f in outcome.findings if f.policy not in self._placing and (f.policy, f.rule) not in owner.broken]
+        return outcome._replace(findings=own) if own else None

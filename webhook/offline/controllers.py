@@ -1,12 +1,12 @@
 """What Kueue 0.19 and Trainer 2.3 write to a job. A test compares it with recordings of the real ones."""
 
-from webhook.kinds.renderer import Patcher
-from webhook.kinds.trainer import jobsets
-from webhook.kinds.trainer.entries import PATCHES, entry_of
-from webhook.kinds.trainer.rendering import KUEUE_MANAGER, PATCH_TEMPLATE
 from webhook.offline.flavors import Assignment
 from webhook.paths import Json, Named, Path, lookup, with_value, with_values
 from webhook.scheduling.flavors import JOB_UID_LABEL, QUEUE_LABEL
+from webhook.trainjob import paths
+from webhook.trainjob.managers import PatchManager
+from webhook.trainjob.merging import PATCH_TEMPLATE
+from webhook.trainjob.runtime_patches import PATCHES, patch_of
 from webhook.workload.model import Workload, name_of
 
 SUSPEND: Path = ("spec", "suspend")
@@ -24,7 +24,7 @@ _MAPS_THAT_KUEUE_ADDS_TO: tuple[Path, ...] = (
 def queued(manifest: Json, suspend: Path = SUSPEND) -> Json:
     """A new job after Kueue's own webhook."""
     job: Json = with_value(manifest, suspend, True)
-    if job["kind"] == "TrainJob" and entry_of(job, Patcher.QUEUE) is None:
+    if job["kind"] == "TrainJob" and patch_of(job, PatchManager.KUEUE) is None:
         job = with_value(job, PATCHES, [*(lookup(job, PATCHES) or ()), _kueue_entry([])])
     return job
 
@@ -131,19 +131,19 @@ def evict(job: Workload, waiting: Workload) -> dict[str, Json]:
 
 def _kueue_entry(jobs: list[Json]) -> Json:
     spec = {"replicatedJobs": jobs} if jobs else {}
-    entry: Json = with_value({"manager": KUEUE_MANAGER}, (*PATCH_TEMPLATE, "spec"), spec)
+    entry: Json = with_value({"manager": PatchManager.KUEUE.value}, (*PATCH_TEMPLATE, "spec"), spec)
     return entry
 
 
 def with_kueue_entry(trainjob: Json, assignment: Assignment) -> Json:
     """Kueue's entry holds only its own additions. An empty assignment clears it."""
     jobs = [
-        with_value({"name": name}, jobsets.POD_TEMPLATE, _additions(trainjob, name, flavor))
+        with_value({"name": name}, paths.POD_TEMPLATE, _additions(trainjob, name, flavor))
         for name, flavor in assignment.items()
     ]
     entries = list(lookup(trainjob, PATCHES))
     for index, entry in enumerate(entries):
-        if entry.get("manager") == KUEUE_MANAGER:
+        if entry.get("manager") == PatchManager.KUEUE.value:
             entries[index] = entry | _kueue_entry(jobs)
     filled: Json = with_value(trainjob, PATCHES, entries)
     return filled

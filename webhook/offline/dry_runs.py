@@ -16,10 +16,11 @@ from webhook.kinds.patterns import find
 from webhook.offline.simulator import ObjectKey, Simulator, WriteResult
 from webhook.paths import Json, Path, lookup, with_value
 from webhook.policy.model import WARN
-from webhook.workload import updates
+from webhook.preflight.running_pods import runs_elsewhere
+from webhook.trainjob.model import runtime_problem
 from webhook.workload.made_objects import jobs_of
 from webhook.workload.model import PodSet, Workload
-from webhook.workload.obstacles.running_pods import runs_elsewhere
+from webhook.workload.products import maker_of
 
 DRY_RUN = "dry-run"
 
@@ -60,7 +61,7 @@ class DryRuns:
                 if refusal:
                     message = f'the {resource.kind} of {workload.kind.pod_set_noun} "{pod_set.name}": {refusal}'
                     finding = Finding(DRY_RUN, resource.kind.lower(), WARN, message)
-                    findings.append(finding.at(workload.origin(path).path))
+                    findings.append(finding.at(workload.authors_field(path)))
         return outcome._replace(findings=findings, unchecked=list(dict.fromkeys(unchecked)))
 
     def _running_workload(self, outcome: WriteResult) -> Workload | None:
@@ -70,9 +71,9 @@ class DryRuns:
             return None
         facts = facts_as_validated(request, self._simulator.rules, self._simulator.cluster)
         workload = facts.workload
-        if workload is None or workload.kind.is_template or workload.template_problem:
+        if workload is None or workload.kind.is_template or runtime_problem(workload):
             return None
-        if workload.old is not None and not updates.edits_spec(workload):
+        if workload.old is not None and not facts.write.edits_spec:
             return None
         return None if runs_elsewhere(workload, facts.environment) else workload
 
@@ -140,7 +141,7 @@ def _creations(workload: Workload, pod_set: PodSet, namespace: str) -> Iterator[
         metadata = {key: lookup(template, ("metadata", key)) for key in ("labels", "annotations")}
         metadata["name"] = owner["name"]
         if jobs.path:
-            resource = (workload.as_child() if workload.kind.child else workload).kind.resource
+            resource = maker_of(workload).resource
             identity = {"apiVersion": resource.api_version, "kind": resource.kind, "name": workload.name}
             metadata["ownerReferences"] = [_loosely(owner | identity)]
         # A Job that is in the cluster already has generated labels, which no new one may have.

@@ -6,7 +6,6 @@ from webhook.paths import Json
 from webhook.scheduling import terms, tolerations
 from webhook.scheduling.markers import Markers, Mode, Preemption
 from webhook.workload.model import Workload, name_of
-from webhook.workload.modes import modes_of
 
 # A flavor for each pod set, by the pod set's name. A job that is waiting has an empty one.
 Assignment = dict[str, Json]
@@ -22,7 +21,7 @@ class Plan(NamedTuple):
 
 def plan_admissions(workload: Workload, given: list[Json], preemption: Preemption) -> Plan:
     """Enough assignments for each pod set to get each of the given flavors that Kueue could pick for it."""
-    modes = modes_of(workload, preemption.default_mode)
+    modes = workload.modes(preemption.default_mode)
     choices: dict[str, list[Json]] = {}
     notes = []
     makes_some_up = not workload.pod_sets

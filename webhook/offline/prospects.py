@@ -12,16 +12,17 @@ from webhook.cluster.interface import Cluster, ReadFailed, Resource, Unknown
 from webhook.engine import Finding, Request, pipeline
 from webhook.policy.model import DENY
 from webhook.policy.ruleset import RuleSet
+from webhook.preflight import nodes, queue
+from webhook.preflight.finders import FINDERS
+from webhook.preflight.model import Obstacle
+from webhook.preflight.running_pods import named_queue, runs_elsewhere
 from webhook.scheduling.kueue.assessment import Assessment, PodSetAssessment
 from webhook.scheduling.kueue.requests import can_count
 from webhook.scheduling.nodes.groups import PodSetFit
 from webhook.scheduling.nodes.pods import requests_of
+from webhook.trainjob.model import runtime_problem
 from webhook.workload.environment import Environment
 from webhook.workload.model import PodSet, Workload
-from webhook.workload.obstacles import nodes, queue
-from webhook.workload.obstacles.finders import FINDERS
-from webhook.workload.obstacles.model import Obstacle
-from webhook.workload.obstacles.running_pods import named_queue, runs_elsewhere
 
 
 class Answer(enum.StrEnum):
@@ -67,7 +68,7 @@ def prospect_of(request: Request, findings: list[Finding], rules: RuleSet, clust
         facts = pipeline.facts_as_validated(request, rules, cluster)
         if facts.workload is None:
             return Prospect(Answer.DENIED if is_denied else Answer.UNKNOWN)
-        if problem := facts.workload.template_problem:
+        if problem := runtime_problem(facts.workload):
             if isinstance(problem, ReadFailed):
                 raise problem
             answer = Answer.UNKNOWN if isinstance(problem, Unknown) else Answer.BLOCKED

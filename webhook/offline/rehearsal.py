@@ -3,12 +3,11 @@
 from typing import NamedTuple
 
 from webhook import engine
-from webhook.cluster.interface import FLAVORS, Unknown
+from webhook.cluster.interface import FLAVORS, TRAINJOBS, Unknown
 from webhook.engine import Finding
 from webhook.engine.pipeline import facts_as_validated
 from webhook.engine.verdict import ENGINE
 from webhook.kinds.model import Kind
-from webhook.kinds.trainer.rendering import render
 from webhook.offline import applying, controllers, flavors, server_side, upstream_webhooks
 from webhook.offline.controllers import SUSPEND
 from webhook.offline.flavors import Assignment
@@ -16,6 +15,8 @@ from webhook.offline.simulator import Simulator, WriteResult, user_info
 from webhook.paths import Json, Path, differing_subtrees, format_path, lookup, starts_with, with_value
 from webhook.policy.model import DENY, WARN
 from webhook.scheduling.flavors import KUEUE
+from webhook.trainjob.model import TrainJob
+from webhook.trainjob.rendering import render
 from webhook.workload import applied
 from webhook.workload.changes import differences
 from webhook.workload.model import FINALIZERS, Workload, name_of
@@ -109,7 +110,7 @@ class _Life:
         if state.child is not None:
             self._remove_finalizer("remove finalizer of the JobSet", state.child)
 
-        if state.child is not None or self._kind.child is None:
+        if state.child is not None or self._kind.resource != TRAINJOBS:
             self._steps = self.rehearsal.outage
             for turn, assignment in enumerate(assignments):
                 self._move_during_outage(running[turn - 1], assignment, expected=running[turn])
@@ -121,7 +122,8 @@ class _Life:
             job = self._write("suspend", USER, with_value(job, suspend, True), job)
             job = self._write("resume", USER, with_value(job, suspend, False), job)
         elif scale is not None:
-            job = self._write("scale to zero", USER, with_value(job, scale, 0), job)
+            stopped = self._write("scale to zero", USER, with_value(job, scale, 0), job)
+            job = self._write("scale back up", USER, with_value(stopped, scale, lookup(job, scale)), stopped)
         self._remove_finalizer("remove finalizer", job)
 
     def _plan(self, job: Json) -> list[Assignment]:
@@ -130,9 +132,10 @@ class _Life:
         facts = facts_as_validated(simulator.request(job)._replace(stored=True), simulator.rules, simulator.cluster)
         workload = facts.workload
         assert workload is not None
-        self._runtime = workload.template.manifest if workload.template else None
-        if workload.template_problem:
-            notes.append(f"Trainer's writes were left out: {workload.template_problem}")
+        if isinstance(workload, TrainJob):
+            self._runtime = workload.runtime.manifest if workload.runtime else None
+            if workload.runtime_problem:
+                notes.append(f"Trainer's writes were left out: {workload.runtime_problem}")
         try:
             given = simulator.cluster.find(FLAVORS, "", 0)
         except Unknown:
@@ -163,14 +166,14 @@ class _Life:
     def _admit(self, state: _State, assignment: Assignment) -> _State:
         self._assign(state.job, assignment)
         name = f"admit to {flavors.describe(assignment)}"
-        if self._kind.child is None:
+        if self._kind.resource != TRAINJOBS:
             return self._kueue_writes(name, state, controllers.admit(Workload(self._kind, state.job), assignment))
         state = self._kueue_writes(f"{name}: fill entry", state, controllers.with_kueue_entry(state.job, assignment))
         return self._kueue_writes(f"{name}: resume", state, with_value(state.job, SUSPEND, False))
 
     def _evict(self, state: _State) -> _State:
         self._assign(state.job, {})
-        if self._kind.child is None:
+        if self._kind.resource != TRAINJOBS:
             writes = controllers.evict(Workload(self._kind, state.job), Workload(self._kind, self._waiting))
             for name, job in writes.items():
                 state = self._kueue_writes(name, state, job)
@@ -188,7 +191,7 @@ class _Life:
         """Trainer's forced apply of the JobSet, which follows each write of a TrainJob."""
         if self._runtime is None:
             return state
-        rendered = render(state.job, self._runtime).child
+        rendered = render(state.job, self._runtime).jobset
         if state.child is None or state.applied_to_child is None:
             child = self._write(name or "create the JobSet", TRAINER, rendered, None)
         else:

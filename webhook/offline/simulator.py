@@ -20,7 +20,8 @@ from webhook.deadline import NO_DEADLINE, Deadline
 from webhook.documents.document import Document
 from webhook.documents.reading import read_all
 from webhook.engine import Finding, Request
-from webhook.engine.read_facts import read_facts
+from webhook.engine.attribution import with_causes
+from webhook.engine.classify import classified, read_facts
 from webhook.engine.verdict import Outcome
 from webhook.kinds.model import Provenance
 from webhook.offline import applying, upstream_webhooks
@@ -243,14 +244,13 @@ class Simulator:
         return WriteResult(request, result, schema_findings + findings, unchecked + verdict.unchecked, covered=True)
 
     def _with_causes(self, findings: list[Finding], mutated: Request, schema: Schema) -> list[Finding]:
-        from webhook.engine.causes import with_causes  # Few objects have both a mutation and a finding.
-
         def judge(version: Workload, _: object) -> tuple[list[Finding], Json]:
             manifest = _with_generated_name(with_defaults(version.manifest, schema.root))
             return list(map(_as_finding, validation.validate(manifest, None, schema).problems)), manifest
 
         try:
-            facts, _ = read_facts(mutated, self.rules, self.cluster)
+            facts, report = read_facts(mutated, self.rules, self.cluster)
+            facts = classified(facts, self.rules, report)
         except Malformed:
             return findings
         workload = facts.workload
@@ -288,7 +288,9 @@ def _without_want_of_defaults(findings: list[Finding], manifest: Json) -> tuple[
     standing, unchecked = [], []
     for finding in findings:
         missing = re.search(r"no such key: (\S+)$", finding.message) if finding.outcome is Outcome.ERROR else None
-        if missing and may_be_filled_in(manifest, missing[1], finding.inputs.only_metadata):
+        inputs = finding.inputs
+        is_in_metadata = "metadata" in inputs.field_names and not (inputs.reads_spec or inputs.needs_template)
+        if missing and may_be_filled_in(manifest, missing[1], is_in_metadata):
             unchecked.append(
                 f"{finding.policy} reads '{missing[1]}', which is not set here, but which a cluster may fill in for a "
                 f"{manifest['kind']}; set it, or for a custom kind give its CRD with --crds"

@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 from webhook import engine
-from webhook.cluster.interface import WORKLOADS, ReadFailed, Resource
+from webhook.cluster.interface import JOBSETS, TRAINJOBS, WORKLOADS, ReadFailed, Resource
 from webhook.cluster.reads import Reads
 from webhook.engine import Finding
 from webhook.offline import auditing
@@ -47,7 +47,7 @@ def examine(stored: Json, resource: Resource, simulator: Simulator, deadline: fl
     audited = auditing.judge(stored, resource, rules, auditing.Snapshot(cluster, deadline))
     notes = []
     queued = manifest = stored
-    if parent := _parent(stored, resource, simulator, reads):
+    if parent := _parent(stored, resource, reads):
         # Kueue queues the parent, and this object waits for that queue and gets its flavors.
         queued, manifest = parent, _with_kueues_labels(stored, parent)
         notes.append(f"it was made from {parent['kind']} '{parent['metadata']['name']}', and shares its queue")
@@ -70,14 +70,12 @@ def _is_obstacle(finding: Finding) -> bool:
     return "obstacles" in finding.inputs.field_names
 
 
-def _parent(stored: Json, resource: Resource, simulator: Simulator, reads: Reads) -> Json | None:
-    for kind in simulator.rules.kinds:
-        if kind.child is None or kind.child.kind.resource != resource:
-            continue
-        if reference := relations.controlling_owner(stored, kind.resource):
-            found = reads.get(kind.resource, stored["metadata"]["namespace"], reference["name"])
-            if found and relations.refers_to(reference, found):
-                return found
+def _parent(stored: Json, resource: Resource, reads: Reads) -> Json | None:
+    """The TrainJob that a JobSet was made for."""
+    if resource == JOBSETS and (reference := relations.controlling_owner(stored, TRAINJOBS)):
+        found = reads.get(TRAINJOBS, stored["metadata"]["namespace"], reference["name"])
+        if found and relations.refers_to(reference, found):
+            return found
     return None
 
 

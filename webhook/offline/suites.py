@@ -11,7 +11,7 @@ from webhook.documents import reading
 from webhook.documents.document import Document, InputError
 from webhook.documents.finding import find_visible_files
 from webhook.engine import Finding, Request, Verdict
-from webhook.engine.read_facts import read_facts
+from webhook.engine.classify import read_facts
 from webhook.kinds.loading import optional_resources, switched_on
 from webhook.kinds.model import Kind, Provenance
 from webhook.offline.simulator import Simulator, user_info
@@ -24,6 +24,7 @@ from webhook.policy.matching import Route
 from webhook.policy.model import ALL_KINDS, ANY_NAMESPACE, Policy
 from webhook.policy.ruleset import RuleSet
 from webhook.text import suggestion
+from webhook.trainjob.model import runtime_problem
 
 # A suite may give these keys once for all of its cases.
 _SHARED = ("params", "config", "context", "user", "permissions")
@@ -153,7 +154,7 @@ def run(case: Case, under_test: UnderTest) -> Outcome:
     if (
         verdict.unchecked
         and not fields.get("unchecked")
-        and _lacks_only_the_child(verdict, request, simulator, cluster)
+        and _lacks_only_the_jobset(verdict, request, simulator, cluster)
     ):
         remedy = "add it to the case's `context`, or expect this with `unchecked: true`"
         problems = [f"this case leaves part of the policy unchecked: {why}; {remedy}" for why in verdict.unchecked]
@@ -162,14 +163,14 @@ def run(case: Case, under_test: UnderTest) -> Outcome:
     return Outcome(list(_failures(fields, verdict)), verdict.unchecked, [])
 
 
-def _lacks_only_the_child(verdict: Verdict, request: Request, simulator: Simulator, cluster: Cluster) -> bool:
+def _lacks_only_the_jobset(verdict: Verdict, request: Request, simulator: Simulator, cluster: Cluster) -> bool:
     """Whether each rule ran on a TrainJob itself, and only what happens to its JobSet needs the missing runtime."""
     policies = simulator.rules.every_policy
     is_about_pods = simulator.rules.mentions(Route(PODS, "CREATE"))
     if is_about_pods or any(rule.inputs.needs_template for policy in policies for rule in policy.rules):
         return False
     workload = read_facts(request, simulator.rules, cluster)[0].workload
-    problem = workload and workload.template_problem
+    problem = workload and runtime_problem(workload)
     return bool(problem) and all(reason.startswith(str(problem)) for reason in verdict.unchecked)
 
 

@@ -3,12 +3,12 @@
 from collections.abc import Callable, Iterable
 from typing import TYPE_CHECKING
 
+from webhook import view
 from webhook.cel import CompileError, Program, Shape, compile_expression
 from webhook.cel.loading import compile_with_tree
 from webhook.documents.document import Document, InputError, InputErrors
 from webhook.paths import Path, format_path, lookup
 from webhook.policy.model import Inputs
-from webhook.workload import view
 
 if TYPE_CHECKING:
     from webhook.cel.syntax import Node
@@ -42,16 +42,6 @@ _COMPARISONS = frozenset({"oldObject", "oldWorkload", *(f"workload.{field}" for 
 _NEEDING_TEMPLATE = frozenset(f"{holder}.{field}" for holder in (*_VIEWS, "") for field in view.FIELDS_NEEDING_TEMPLATE)
 # Far more often than the view's, these are the requests of some `resources` or of `workload.preemption`.
 _NEEDING_TEMPLATE -= {".requests"}
-_METADATA = frozenset({"object.metadata", "oldObject.metadata", "workload.name", "oldWorkload.name"})
-_TELLING_KINDS_APART = frozenset(
-    {".spec", ".status", ".kind", ".apiVersion"}
-    | {f"request.{field}" for field in ("kind", "requestKind", "resource", "requestResource")}
-)
-
-
-def _reads_only_metadata(reads: frozenset[str]) -> bool:
-    of_objects = {name for name in reads if name.rpartition(".")[0] in ("object", "oldObject", *_VIEWS)}
-    return "object.metadata" in reads and of_objects <= _METADATA and reads.isdisjoint(_TELLING_KINDS_APART)
 
 
 class Expressions:
@@ -130,14 +120,13 @@ class Expressions:
         return program
 
     def inputs(self, *programs: Program | None) -> Inputs:
-        """What a rule with these expressions reads, which decides where it runs and what may be tolerated."""
+        """What a rule with these expressions reads, which decides what may be excused, and what is unchecked."""
         reads = self._all_reads([*filter(None, programs), *self.conditions])
         names = frozenset(name.rpartition(".")[2] for name in reads if "." in name)
         return Inputs(
             compares=not reads.isdisjoint(_COMPARISONS),
             needs_template=not reads.isdisjoint(_VIEWS) and not reads.isdisjoint(_NEEDING_TEMPLATE),
-            reads_object=not reads.isdisjoint(("object", "request", "workload.kind")),
-            only_metadata=_reads_only_metadata(reads),
+            reads_spec="object" in reads and not reads.isdisjoint(("object.spec", ".spec")),
             reads_pointers=not reads.isdisjoint(("item.pointer", ".pointer")),
             field_names=names.union(*(view.SHOWN_FIELDS.get(name, ()) for name in names)),
         )

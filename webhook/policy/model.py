@@ -48,10 +48,8 @@ class Inputs(NamedTuple):
     compares: bool = False
     # For a TrainJob, it needs the runtime.
     needs_template: bool = False
-    # It reads `object` or `request`, and so may judge a TrainJob and its JobSet differently.
-    reads_object: bool = False
-    # Of the object it reads only `object.metadata`, so it is about whatever a user submits and not about the pods.
-    only_metadata: bool = False
+    # It reads the `spec` of `object` itself, which differs between a TrainJob and its JobSet.
+    reads_spec: bool = False
     # It reads a pointer into the pod templates.
     reads_pointers: bool = False
     # The name of each field that it reads, of whatever value.

@@ -40,7 +40,7 @@ def compile_policy(document: Document, checks_fields: bool = True, deadline: Dea
     if not rules and not mutations and not applies_mode:
         expressions.complain(("spec",), "this policy does nothing; add validations or mutations")
     if mutations and "CREATE" not in operations:
-        expressions.complain(("spec", "operations"), "mutations run on creation only; add CREATE to operations")
+        expressions.complain(("spec", "operations"), "mutations must run on creation; add CREATE to operations")
     if tenant == ANY_NAMESPACE:
         expressions.warn(("metadata",), "this names no namespace, so it is taken to be in that of each object")
     elif not tenant and (namespace := document.value["metadata"].get("namespace")):

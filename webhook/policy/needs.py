@@ -9,7 +9,7 @@ from webhook.paths import Json
 from webhook.policy.matching import selection_of
 from webhook.policy.model import Inputs, Policy
 from webhook.policy.ruleset import RuleSet
-from webhook.workload.obstacles.finders import FINDERS
+from webhook.preflight.finders import FINDERS
 
 
 def every_field() -> Fields:

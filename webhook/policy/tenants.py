@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 
 import orjson
 
+from webhook import view
 from webhook.cel import CompileError, EvalError, Shape
 from webhook.cel.libraries import regex
 from webhook.cluster.inventory import SECRETS
@@ -14,7 +15,6 @@ from webhook.documents.document import Document, InputError, InputErrors
 from webhook.paths import lookup
 from webhook.policy.expressions import POLICY_VARIABLES
 from webhook.policy.model import ANY_NAMESPACE
-from webhook.workload import view
 
 if TYPE_CHECKING:
     from webhook.cel.syntax import Node

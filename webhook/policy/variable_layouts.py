@@ -3,12 +3,12 @@
 import functools
 from collections.abc import Iterator, Mapping
 
+from webhook import view
 from webhook.apiserver.object_layouts import CRON_JOBS, any_object, definition, known_objects, object_of
 from webhook.cel import Shape, layouts
 from webhook.cel.layouts import SCALAR, UNKNOWN, Layout, Struct, WrittenMap, either, list_of, map_of, struct
 from webhook.cluster.interface import CLUSTER_RUNTIMES, JOBS, JOBSETS, NAMESPACES, TRAINING_KINDS, TRAINJOBS
 from webhook.paths import Json
-from webhook.workload import view
 
 # The parts of the view that show a part of a manifest as it is, and their types in the schemas.
 _MANIFEST_PARTS = {

@@ -1,25 +1,32 @@
-"""The annotation in which traingate records what it did to an object, and what it admitted the object with.
+"""The format of the annotation `traingate.dev/applied`. It is stored on users' objects, so every release must read it.
 
-It is stored on users' objects, so every later release must read this format. A release leaves alone the keys that it
-does not know, and that is how replicas of two releases work side by side. Each key is left out if it is empty.
+It does two jobs. Each key is left out if it is empty, and a release passes over the keys that it does not know.
 
-    version    1
-    modes      The preemption mode of each pod set at creation: {"workers": "constrain"}.
-    fields     Each field that creation changed: {"path": [...], "before": "<hash>", "after": <value>}. `before` is null
-               for a field that was absent. On a template it also has `was`, the value before. If the record would grow
-               too large, `after` and `was` are left out, and the stored object's value serves.
-    rendered   On a child: hashes of the selector values and toleration lists that it was created with.
-    mutations  Each mutation that changed something: {"by": "<policy>/<mutation>", "edits": [...]}, and on a parent also
-               the edits `writtenThrough` and `onChild`, and `inEntry`: true.
+The undo log says what traingate changed when the object was last created or edited. See undo.py.
+
+    modes      The preemption mode of each pod set: {"workers": "constrain"}.
+    fields     Each field that was changed: {"path": [...], "before": "<hash>", "after": <value>}. `before` is null for
+               a field that was absent. A field that the mode may change also has `was`, the value before. If the
+               record would grow too large, `after` and `was` are left out, and the stored object's value serves.
+    mutations  Each mutation that changed something: {"by": "<policy>/<mutation>", "edits": [...]}. On a TrainJob it
+               may also have the edits `writtenThrough` and `onChild`, `inEntry`: true, and `secrets`.
                An edit is {"path": [...], "old": ..., "new": ..., "start": 2}.
-    admitted   On a parent: {"user": ..., "template": "<hash>", "fixed": "<hash>", "metadata": "<hash>",
-               "settings": ["<slot>:<hash>"], "generatedName": true, "authorsEntry": "<hash>"}. See footprints.py.
-    judged     On a child: a hash of all that can change in it, as traingate last saw that written.
-    baseline   On a child: the `fixed`, `metadata` and `settings` of what can change in it, as that was last judged.
 
-In a path, a list of one string stands for the item of that name: ["spec", "replicatedJobs", ["workers"], "replicas"].
+The admission says what was judged. See counts.py and trainjob/admitted.py.
+
+    counts     On a kind with counts: {"fields": [{"path": [...], "value": 4}], "pods": "<hash>"}.
+    admitted   On a TrainJob: {"user": ..., "template": "<hash>", "fixed": "<hash>", "metadata": "<hash>",
+               "settings": ["<slot>:<hash>"], "generatedName": true, "authorsEntry": "<hash>"}.
+    judged     On its JobSet: a hash of all that can change in it, as traingate last saw that written.
+    baseline   On its JobSet: the `fixed`, `metadata` and `settings` of what can change in it, as that was last judged.
+    rendered   On the JobSet of a TrainJob with no admission: hashes of the selector values and toleration lists that
+               it was created with.
+
+`version` is 1. In a path, a list of one string stands for the item of that name, as in
+["spec", "replicatedJobs", ["workers"], "replicas"].
 """
 
+import hashlib
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
@@ -46,12 +53,25 @@ class AppliedMutation(NamedTuple):
     by: str
     # What it did to the object itself.
     edits: Sequence[Edit] = ()
-    # Its edits of a parent's child go three ways. Some are made by these edits of the parent's own fields.
+    # Its edits of a TrainJob's JobSet go three ways. Some are made by these edits of the TrainJob's own fields.
     written_through: Sequence[Edit] = ()
-    # Some are made by our entry among the parent's patches.
-    is_in_entry: bool = False
-    # The rest are these, which are made on the child when its controller creates it.
-    on_child: Sequence[Edit] = ()
+    # Some are made by our item of runtimePatches.
+    is_in_patch: bool = False
+    # The rest are these, which are made on the JobSet when Trainer creates it.
+    on_jobset: Sequence[Edit] = ()
+    # Hashes of the uses of Secrets that it brought into a TrainJob.
+    secrets: Sequence[str] = ()
+
+    @property
+    def is_tenants(self) -> bool:
+        """Only the name of a NamespacedPolicy has a colon in it."""
+        return ":" in self.by.partition("/")[0]
+
+
+class AdmittedCounts(NamedTuple):
+    fields: Mapping[Path, int | bool]
+    # The hash of the pods that those counts gave.
+    pods: str
 
 
 class Setting(NamedTuple):
@@ -61,8 +81,8 @@ class Setting(NamedTuple):
     value: str
 
 
-class Footprint(NamedTuple):
-    """Hashes of a child, in parts, so that it is still recognised after Kueue has placed it."""
+class JobSetHashes(NamedTuple):
+    """Hashes of a JobSet, in parts, so that it is still recognised after Kueue has placed it."""
 
     fixed: str = ""
     metadata: str = ""
@@ -71,32 +91,33 @@ class Footprint(NamedTuple):
 
 class Admitted(NamedTuple):
     user: str
-    # The hash of the template that the parent was judged with, or "" if there was none.
-    template: str
-    footprint: Footprint
-    # Whether the API server chose the parent's name, after the footprint was taken.
+    # The hash of the runtime that the TrainJob was judged with, or "" if there was none.
+    runtime: str
+    hashes: JobSetHashes
+    # Whether the API server chose the TrainJob's name, after the hashes were taken.
     has_generated_name: bool = False
-    # The hash of the pod templates in Kueue's entry, as someone other than Kueue last filled them.
-    authors_entry: str = ""
+    # The hash of the pod templates in Kueue's patch, as someone other than Kueue last filled them.
+    authors_kueue_patch: str = ""
 
 
 class Record(NamedTuple):
+    # The undo log.
     modes: Mapping[str, str] = {}
     fields: Sequence[ChangedField] = ()
-    rendered: Sequence[str] = ()
     mutations: Sequence[AppliedMutation] = ()
+    # The admission.
+    counts: AdmittedCounts | None = None
     admitted: Admitted | None = None
     judged: str = ""
-    baseline: Footprint | None = None
+    baseline: JobSetHashes | None = None
+    rendered: Sequence[str] = ()
 
 
-_EDIT_LISTS = {"edits": "edits", "writtenThrough": "written_through", "onChild": "on_child"}
+_EDIT_LISTS = {"edits": "edits", "writtenThrough": "written_through", "onChild": "on_jobset"}
 
 
 def digest(data: bytes) -> str:
     """128 bits, which is too many for a tenant to find two objects with the same digest."""
-    import hashlib  # It takes milliseconds to import, and most runs of `check` never need it.
-
     return hashlib.sha256(data).hexdigest()[:32]
 
 
@@ -117,9 +138,10 @@ def read(manifest: Json) -> Record:
             fields=[_read_field(field) for field in stored.get("fields", ())],
             rendered=[item for item in stored.get("rendered", ()) if type(item) is str],
             mutations=[_read_mutation(mutation) for mutation in stored.get("mutations", ())],
+            counts=_read_counts(stored["counts"]) if "counts" in stored else None,
             admitted=_read_admitted(stored["admitted"]) if "admitted" in stored else None,
             judged=str(stored.get("judged", "")),
-            baseline=_read_footprint(stored["baseline"]) if "baseline" in stored else None,
+            baseline=_read_hashes(stored["baseline"]) if "baseline" in stored else None,
         )
     except (ValueError, TypeError, KeyError, AttributeError):
         return Record()
@@ -148,21 +170,29 @@ def _read_edit(stored: Json) -> Edit:
 
 def _read_mutation(stored: Json) -> AppliedMutation:
     lists = {name: [_read_edit(edit) for edit in stored.get(key, ())] for key, name in _EDIT_LISTS.items()}
-    return AppliedMutation(str(stored["by"]), is_in_entry=stored.get("inEntry") is True, **lists)
+    secrets = list(map(str, stored.get("secrets", ())))
+    return AppliedMutation(str(stored["by"]), is_in_patch=stored.get("inEntry") is True, secrets=secrets, **lists)
 
 
-def _read_footprint(stored: Json) -> Footprint:
+def _read_counts(stored: Json) -> AdmittedCounts:
+    fields = {tuple(map(_read_step, field["path"])): field["value"] for field in stored["fields"]}
+    if not all(path and isinstance(value, int) for path, value in fields.items()):
+        raise ValueError(stored)
+    return AdmittedCounts(fields, str(stored["pods"]))
+
+
+def _read_hashes(stored: Json) -> JobSetHashes:
     settings = frozenset(Setting(*setting.split(":")) for setting in stored.get("settings", ()))
-    return Footprint(str(stored.get("fixed", "")), str(stored.get("metadata", "")), settings)
+    return JobSetHashes(str(stored.get("fixed", "")), str(stored.get("metadata", "")), settings)
 
 
 def _read_admitted(stored: Json) -> Admitted:
     return Admitted(
         user=str(stored["user"]),
-        template=str(stored.get("template", "")),
-        footprint=_read_footprint(stored),
+        runtime=str(stored.get("template", "")),
+        hashes=_read_hashes(stored),
         has_generated_name=stored.get("generatedName") is True,
-        authors_entry=str(stored.get("authorsEntry", "")),
+        authors_kueue_patch=str(stored.get("authorsEntry", "")),
     )
 
 
@@ -182,9 +212,10 @@ def _encoded(record: Record) -> str:
         "fields": [{"path": field.path, "before": field.before} | field.values for field in record.fields],
         "rendered": record.rendered,
         "mutations": [_mutation_json(mutation) for mutation in record.mutations],
+        "counts": record.counts and _counts_json(record.counts),
         "admitted": record.admitted and _admitted_json(record.admitted),
         "judged": record.judged,
-        "baseline": record.baseline and _footprint_json(record.baseline),
+        "baseline": record.baseline and _hashes_json(record.baseline),
     }
     # `default` turns a named step into its list of one string.
     return orjson.dumps(_without_empty(parts), default=list, option=orjson.OPT_SORT_KEYS).decode()
@@ -192,25 +223,29 @@ def _encoded(record: Record) -> str:
 
 def _mutation_json(mutation: AppliedMutation) -> Json:
     lists = {key: [_edit_json(edit) for edit in getattr(mutation, name)] for key, name in _EDIT_LISTS.items()}
-    return {"by": mutation.by} | _without_empty(lists | {"inEntry": mutation.is_in_entry})
+    return {"by": mutation.by} | _without_empty(lists | {"inEntry": mutation.is_in_patch, "secrets": mutation.secrets})
+
+
+def _counts_json(counts: AdmittedCounts) -> Json:
+    return {"fields": [{"path": path, "value": value} for path, value in counts.fields.items()], "pods": counts.pods}
 
 
 def _edit_json(edit: Edit) -> Json:
     return {key: value for key, value in edit._asdict().items() if value is not None}
 
 
-def _footprint_json(footprint: Footprint) -> Json:
-    settings = sorted(f"{setting.slot}:{setting.value}" for setting in footprint.settings)
-    return _without_empty({"fixed": footprint.fixed, "metadata": footprint.metadata, "settings": settings})
+def _hashes_json(hashes: JobSetHashes) -> Json:
+    settings = sorted(f"{setting.slot}:{setting.value}" for setting in hashes.settings)
+    return _without_empty({"fixed": hashes.fixed, "metadata": hashes.metadata, "settings": settings})
 
 
 def _admitted_json(admitted: Admitted) -> Json:
     parts = {
-        "template": admitted.template,
+        "template": admitted.runtime,
         "generatedName": admitted.has_generated_name,
-        "authorsEntry": admitted.authors_entry,
+        "authorsEntry": admitted.authors_kueue_patch,
     }
-    return {"user": admitted.user} | _footprint_json(admitted.footprint) | _without_empty(parts)
+    return {"user": admitted.user} | _hashes_json(admitted.hashes) | _without_empty(parts)
 
 
 def _without_empty(parts: Json) -> Json:

@@ -35,3 +35,6 @@ class Environment(NamedTuple):
     tenants_budget: TenantsBudget | None = None
     # Whether policies' messages need a public form too, since the caller is not authenticated.
     needs_public_forms: bool = False
+    # What the table of writes says of the write under review.
+    is_edit: bool = False
+    gets_preflight: bool = True

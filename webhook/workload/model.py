@@ -4,7 +4,7 @@ import dataclasses
 import itertools
 from collections.abc import Callable, Collection, Iterator
 from types import NoneType
-from typing import Any, Generic, NamedTuple, TypeVar
+from typing import Any, Generic, NamedTuple, Self, TypeVar
 
 from webhook.apiserver import sizes
 from webhook.apiserver.shape import Malformed
@@ -13,18 +13,19 @@ from webhook.cel.export import to_json
 from webhook.cel.values import type_name
 from webhook.deadline import NO_DEADLINE, Deadline
 from webhook.kinds.defaults import with_defaults
-from webhook.kinds.model import Child, Kind, PodSetSource
-from webhook.kinds.origins import Origin
+from webhook.kinds.model import Kind, PodSetSource
 from webhook.kinds.patterns import Found, find
-from webhook.kinds.renderer import Patcher, Rendering
-from webhook.paths import Json, Path, lookup, starts_with, with_value, with_values
-from webhook.text import private, public
+from webhook.paths import Json, Path, lookup, with_values
+from webhook.scheduling.markers import Mode
+from webhook.text import public
 from webhook.workload import applied
 from webhook.workload.changes import Change, differences
+from webhook.workload.modes import MODE_ANNOTATION, ModeRequest, chosen_or
 
 T = TypeVar("T")
 
 FINALIZERS: Path = ("metadata", "finalizers")
+OWNERS: Path = ("metadata", "ownerReferences")
 LAST_APPLIED: Path = ("metadata", "annotations", "kubectl.kubernetes.io/last-applied-configuration")
 
 # The rest of an object's metadata is the API server's, or cannot change.
@@ -82,13 +83,6 @@ class PodSet(NamedTuple):
         return (*self.path, "spec")
 
 
-class _Rendered(NamedTuple):
-    rendering: Rendering
-    # Holding the two objects keeps their identities, by which the rendering is found, from being used again.
-    manifest: Json
-    template: Json | None
-
-
 @dataclasses.dataclass(eq=False)
 class Workload:
     """It is never changed. An edit makes a new one, which works its facts out afresh."""
@@ -96,61 +90,30 @@ class Workload:
     kind: Kind
     manifest: Json
     # The stored object that this one is an update of.
-    old: "Workload | None" = None
-    # The object from which a controller made this one.
-    parent: "Workload | None" = None
+    old: Self | None = None
     # Whether it is in the cluster already, so that its record was written by traingate.
     is_stored: bool = False
     # That of the review. Working out any fact may raise OutOfTime, or TooLarge.
     deadline: Deadline = NO_DEADLINE
 
-    # The remaining fields are for a kind with a child.
-    # It has either the object that it names as its template, or the reason why that is missing.
-    template: "Workload | None" = None
-    template_problem: EvalError | None = None
-    # The child as it will be after its own mutation, once that has been worked out.
-    mutated_child: Json | None = None
-    # The child is rendered without these entries, and with or without what its controller adds of its own accord.
-    ignored_entries: Collection[Patcher] = ()
-    with_additions: bool = True
-    # The copies of a workload share these, because most of them differ in nothing that its child depends on.
-    renderings: dict[object, _Rendered] = dataclasses.field(default_factory=dict, repr=False)
-
-    def edited(self, manifest: Json) -> "Workload":
+    def edited(self, manifest: Json, is_checked: bool = False) -> Self:
+        """With `is_checked`, the caller vouches for the types of the fields, which spares checking them again."""
         if manifest is self.manifest:
             return self
-        return dataclasses.replace(self, manifest=manifest, mutated_child=None, renderings={})
-
-    def ignoring(self, *patchers: Patcher) -> "Workload":
-        return dataclasses.replace(self, ignored_entries=patchers, mutated_child=None)
-
-    def without_additions(self) -> "Workload":
-        old = self.old and self.old.without_additions()
-        return dataclasses.replace(self, old=old, with_additions=False, mutated_child=None)
-
-    def with_template(self, template: "Workload | None", problem: EvalError | None) -> "Workload":
-        return dataclasses.replace(self, template=template, template_problem=problem, mutated_child=None, renderings={})
-
-    def as_new(self) -> "Workload":
-        """The object as its creation showed it, with no stored version before it."""
-        return self if self.old is None else dataclasses.replace(self, old=None, is_stored=True)
-
-    def with_child(self, child: Json) -> "Workload":
-        if child is self.child:
-            return self
-        edited = dataclasses.replace(self, mutated_child=child)
-        edited.rendering = self.rendering
+        edited = self._with_manifest(manifest)
+        if is_checked:
+            edited.checked = manifest
         return edited
+
+    def _with_manifest(self, manifest: Json) -> Self:
+        return dataclasses.replace(self, manifest=manifest)
+
+    def as_update_of(self, old: Self | None) -> Self:
+        return dataclasses.replace(self, old=old)
 
     @property
     def name(self) -> str:
         return name_of(self.manifest)
-
-    @property
-    def becomes(self) -> Child:
-        """For a kind with a child."""
-        assert self.kind.child is not None
-        return self.kind.child
 
     @property
     def inner_path(self) -> Path:
@@ -164,29 +127,21 @@ class Workload:
         return self.manifest
 
     @lazy
-    def rendering(self) -> Rendering:
-        template = self.template.checked if self.template else None
-        renderer, ignored = self.becomes.renderer, frozenset(self.ignored_entries)
-        key = id(self.manifest), id(template), ignored, self.with_additions
-        if key not in self.renderings:
-            rendering = renderer.render(self.checked, template, ignored, self.with_additions, self.deadline)
-            self.renderings[key] = _Rendered(rendering, self.manifest, template)
-        return self.renderings[key].rendering
-
-    @property
-    def child(self) -> Json:
-        return self.mutated_child or self.rendering.child
-
-    def as_child(self) -> "Workload":
-        """The child, as its controller would write it."""
-        old = self.old and self.old.as_child()
-        return Workload(self.becomes.kind, self.child, old=old, parent=self, deadline=self.deadline)
+    def document(self) -> Json:
+        """What the paths of pod sets and findings lead into."""
+        return self.spelt_out
 
     @lazy
-    def document(self) -> Json:
-        """The manifest, with its child, if it has one, at `inner_path`."""
-        document: Json = with_value(self.checked, self.inner_path, self.child) if self.kind.child else self.spelt_out
-        return document
+    def authors_part(self) -> Json:
+        """The manifest without what traingate and Kueue keep in it apart from the author's fields."""
+        return self.checked
+
+    def with_authors_part(self, manifest: Json) -> Self:
+        return self.edited(manifest)
+
+    def authors_field(self, path: Path) -> Path:
+        """The field of the manifest that answers for the value at `path` of `document`."""
+        return path
 
     @lazy
     def spelt_out(self) -> Json:
@@ -217,10 +172,13 @@ class Workload:
             if types and type(value) not in types:
                 raise EvalError(f"`{program.source}` gives {type_name(value)}")
         except (EvalError, BudgetExceeded) as error:
-            # The error may quote a value, and that of a parent may be its template's.
-            reason = private(f", but {error}") if self.kind.child else public(f", but {error}")
+            reason = self.quoting(f", but {error}")
             raise Malformed(public(f"needs {what} that can be worked out") + reason, path) from None
         return value
+
+    def quoting(self, text: str, instead: str = "") -> str:
+        """For a text that quotes `document`. Any caller may be told it, as all of that was sent."""
+        return public(text)
 
     @lazy
     def is_taken_by_kueue(self) -> bool:
@@ -240,7 +198,7 @@ class Workload:
         if len(items) > sizes.MAX_POD_SETS:
             problem = f"makes {len(items):,} {self.kind.pod_set_noun}s, and the limit is {sizes.MAX_POD_SETS}"
             remedy = "use fewer, each with more replicas, or split the job"
-            raise sizes.TooLarge(f"{problem}; {remedy}", self.origin(items[-1][1].path[:-1]).path)
+            raise sizes.TooLarge(f"{problem}; {remedy}", self.authors_field(items[-1][1].path[:-1]))
         sizes.check_pods(lookup(found.value, (*source.template, "spec")) or {} for source, found in items)
 
     @lazy
@@ -274,9 +232,7 @@ class Workload:
     @lazy
     def comparable(self) -> Json:
         """The object with its defaults, without what the API server, kubectl and controllers keep for themselves."""
-        # A parent's child lies outside its spec, and so need not be rendered for this.
-        defaulted = with_defaults(self.checked, self.kind.defaults) if self.kind.child else self.defaulted
-        return self._comparable(defaulted.get("spec"))
+        return self._comparable(self.defaulted.get("spec"))
 
     @lazy
     def comparable_as_written(self) -> Json:
@@ -292,20 +248,52 @@ class Workload:
 
     @lazy
     def changes(self) -> list[Change]:
+        """How it differs from the stored object, apart from our record, which only traingate writes."""
         if self.old is None:
             return []
-        found = self.deadline.during(differences(self.old.comparable, self.comparable))
+        found = self.deadline.during(_not_ours(differences(self.old.comparable, self.comparable)))
         changes = list(itertools.islice(found, sizes.MAX_CHANGES + 1))
         if len(changes) > sizes.MAX_CHANGES:
             problem = f"changes more than {sizes.MAX_CHANGES:,} fields in one update"
             raise sizes.TooLarge(f"{problem}; change it in smaller steps, or create it anew")
         return changes
 
-    def is_in_child(self, path: Path) -> bool:
-        return self.kind.child is not None and starts_with(path, self.inner_path)
+    def changes_as_written(self) -> Iterator[Change]:
+        """The same, found one at a time and without filling in defaults, for an object that may be too large."""
+        if self.old is not None:
+            yield from _not_ours(differences(self.old.comparable_as_written, self.comparable_as_written))
 
-    def origin(self, path: Path) -> Origin:
-        """Who set the value at `path` of `document`."""
-        if not self.is_in_child(path):
-            return Origin(path)
-        return self.rendering.origin(path[len(self.inner_path) :], self.child)
+    @lazy
+    def mode_requests(self) -> list[ModeRequest]:
+        """Of two for the whole object, the later one counts."""
+        # Users annotate a CronJob's Job template as they label it for Kueue.
+        own = dict.fromkeys([(*self.kind.queued_metadata, *MODE_ANNOTATION[1:]), MODE_ANNOTATION])
+        requests = [ModeRequest(None, lookup(self.checked, path), path) for path in own]
+        for pod_set in self.pod_sets:
+            mode = lookup(pod_set.template, MODE_ANNOTATION)
+            requests.append(ModeRequest(pod_set.name, mode, (*pod_set.path, *MODE_ANNOTATION)))
+        return [request for request in requests if request.mode is not None]
+
+    def modes(self, default_mode: str) -> dict[str, str]:
+        """The preemption mode that each pod set is held to."""
+        return self.modes_of([pod_set.name for pod_set in self.pod_sets], default_mode)
+
+    def modes_of(self, names: Collection[str], default_mode: str) -> dict[str, str]:
+        if self.kind.is_template:
+            # A template runs nothing, so a namespace's default is not for it.
+            return chosen_or(Mode.NONE.value, self.mode_requests, names)
+        if self.old is not None and not self.kind.has_editable_templates:
+            # Its affinity cannot change, so neither can its mode.
+            return self.old.modes_of(names, default_mode)
+        # Only the record of a new object can be its author's own work.
+        recorded = self.record.modes if self.is_stored or self.old is not None else {}
+        modes = {name: recorded[name] for name in names if name in recorded}
+        unrecorded = [name for name in names if name not in modes]
+        return modes | self._unrecorded_modes(unrecorded, default_mode) if unrecorded else modes
+
+    def _unrecorded_modes(self, names: Collection[str], default_mode: str) -> dict[str, str]:
+        return chosen_or(default_mode, self.mode_requests, names)
+
+
+def _not_ours(changes: Iterator[Change]) -> Iterator[Change]:
+    return (change for change in changes if change.path != applied.ANNOTATION)

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from webhook.apiserver.builtin_kinds import with_job_defaults
 from webhook.cluster.interface import JOBS, Resource
+from webhook.kinds.model import Kind
 from webhook.paths import Json, Path, lookup, with_value
 from webhook.workload.made_objects import jobs_of
 from webhook.workload.model import PodSet, Workload
@@ -57,8 +58,13 @@ def first_job(workload: Workload, pod_set: PodSet, namespace: str) -> Made | Non
     return Made(JOBS, with_job_defaults(job), title, (*jobs.path, "spec"), (*jobs.path, "metadata"), _creator(workload))
 
 
+def maker_of(workload: Workload) -> Kind:
+    """The kind whose controller makes them. For a TrainJob or a runtime, that is JobSet."""
+    return workload.kind.inner.kind if workload.kind.inner else workload.kind
+
+
 def _metadata(workload: Workload, source: Json, name: str, namespace: str) -> Json:
-    owner = workload.kind.child.kind.resource if workload.kind.child else workload.kind.resource
+    owner = maker_of(workload).resource
     reference = controlling_reference(owner.api_version, owner.kind, workload.name)
     copied = {key: value for key in ("labels", "annotations") if (value := lookup(source, ("metadata", key)))}
     return {"name": name, "namespace": namespace, "ownerReferences": [reference]} | copied
@@ -70,5 +76,5 @@ def controlling_reference(api_version: str, kind: str, name: str) -> Json:
 
 
 def _creator(workload: Workload) -> str:
-    controller = (workload.kind.child.kind if workload.kind.child else workload.kind).controller
+    controller = maker_of(workload).controller
     return controller.accounts[0] if controller and controller.accounts else workload.kind.pods.creator

@@ -1,14 +1,11 @@
 """The objects around a training object: its owner, and the Workload in which Kueue has given it flavors."""
 
-from collections.abc import Iterator
-from typing import NamedTuple
-
 from webhook.cluster.interface import FLAVORS, WORKLOADS, Resource, Unknown
 from webhook.cluster.reads import Reads
-from webhook.kinds.renderer import Patcher
-from webhook.paths import Json, Path, lookup
+from webhook.paths import Json, lookup, with_values
 from webhook.scheduling import flavors
-from webhook.workload.model import Workload
+from webhook.workload import applied
+from webhook.workload.model import LAST_APPLIED, Workload
 
 
 def controlling_owner(manifest: Json, resource: Resource) -> Json | None:
@@ -66,19 +63,10 @@ def _assigned_names(stored: Json, reads: Reads, namespace: str) -> dict[str, lis
     return {}
 
 
-class SelectorPair(NamedTuple):
-    pod_set: str
-    key: str
-    value: str
-    # The field that the author would change.
-    path: Path
-
-
-def selector_pairs(workload: Workload) -> Iterator[SelectorPair]:
-    """Each pair of each nodeSelector, including those that Kueue's entry hides for as long as it is filled."""
-    versions = [workload, workload.ignoring(Patcher.QUEUE)] if workload.kind.child else [workload]
-    for version in versions:
-        for pod_set in version.pod_sets:
-            for key, value in (pod_set.spec.get("nodeSelector") or {}).items():
-                origin = version.origin((*pod_set.spec_path, "nodeSelector", key))
-                yield SelectorPair(pod_set.name, key, value, origin.path)
+def with_owners_metadata(manifest: Json, owner: Json) -> Json:
+    """The object with its owner's labels and annotations laid under its own. A controller seldom copies them."""
+    inherited = with_values(owner, [(applied.ANNOTATION, None), (LAST_APPLIED, None)])
+    maps = [("metadata", "labels"), ("metadata", "annotations")]
+    merged = [(path, (lookup(inherited, path) or {}) | (lookup(manifest, path) or {}) or None) for path in maps]
+    result: Json = with_values(manifest, merged)
+    return result

@@ -9,7 +9,7 @@ import click
 from webhook.cel.libraries import formats
 from webhook.cli import options, switched_off, terminal
 from webhook.cli.explanations import text
-from webhook.cli.explanations.entries import entry_of
+from webhook.cli.explanations.entries import patch_of
 from webhook.cli.inputs import Inputs, read_context, read_inputs
 from webhook.cli.reports.json import gaps_json
 from webhook.cli.results import Result, Run, result_of
@@ -128,7 +128,7 @@ def _explain_file(document: Document, simulator: Simulator) -> _Explained | None
     as_stored = outcome.request._replace(object=outcome.object)
     prospect = prospect_of(as_stored, outcome.findings, simulator.rules, simulator.cluster)
     result = result_of(outcome, document, patch=[])
-    return _Explained(result, entry_of(result, prospect))
+    return _Explained(result, patch_of(result, prospect))
 
 
 def _explain_stored(job: _Named, simulator: Simulator, cluster: Cluster) -> _Explained:
@@ -141,7 +141,7 @@ def _explain_stored(job: _Named, simulator: Simulator, cluster: Cluster) -> _Exp
         )
     examined = stuck.examine(stored, job.resource, simulator, deadline)
     result = result_of(examined.outcome, document=None, patch=[])
-    return _Explained(result, entry_of(result, examined.prospect, examined.condition))
+    return _Explained(result, patch_of(result, examined.prospect, examined.condition))
 
 
 def _hint(job: _Named, namespace: str, cluster: Cluster, deadline: float) -> str:

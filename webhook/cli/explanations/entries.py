@@ -11,7 +11,7 @@ from webhook.scheduling.kueue.assessment import Assessment, FlavorAssessment
 from webhook.scheduling.nodes.groups import NodeGroup, PlacementFit
 
 
-def entry_of(result: Result, prospect: Prospect, condition: KueueCondition | None = None) -> Json:
+def patch_of(result: Result, prospect: Prospect, condition: KueueCondition | None = None) -> Json:
     return {
         "file": result.file,
         "line": result.line,

@@ -1,39 +1,76 @@
-"""The second stage: an object as traingate changes it. Each module is named for what it mutates, or for what with."""
+"""The second stage: an object as traingate changes it. `writes.TREATMENTS` says which mutations a write gets."""
 
-from webhook.engine.mutation.children import mutate_new_child, with_mutated_child
-from webhook.engine.mutation.marks import with_mark
-from webhook.engine.mutation.new_objects import mutate_new_object
-from webhook.engine.mutation.parents import mutate_new_parent
-from webhook.engine.mutation.products import without_unjudged_annotations
-from webhook.engine.mutation.repeats import mutated_once
-from webhook.engine.mutation.updates import mutate_update
+from webhook.cluster.interface import JOBSETS
+from webhook.engine.mutation import field_owners
+from webhook.engine.mutation.creation import mutate_creation
+from webhook.engine.mutation.edits import mutate_edit
+from webhook.engine.mutation.trainjobs import mutate_new_jobset, with_mutated_jobset
 from webhook.engine.report import Report
 from webhook.engine.request import CREATE, Facts
 from webhook.engine.tenants import with_full_meter
-from webhook.paths import Json
-from webhook.scheduling.flavors import MULTIKUEUE
+from webhook.engine.writes import Effect, Mutations, Writer
+from webhook.kinds.model import Kind
+from webhook.paths import Json, lookup, with_value
+from webhook.trainjob import admitted
+from webhook.trainjob.model import OwnedJobSet, TrainJob
+from webhook.workload import applied
+from webhook.workload.model import Workload
+from webhook.workload.modes import MODE_ANNOTATION
 
-__all__ = ["mutate_object", "with_mark", "with_mutated_child"]
+__all__ = ["mutate_object", "with_mutated_jobset"]
 
 
 def mutate_object(facts: Facts) -> tuple[Json | None, Report]:
-    """The report has the mutations that failed, and warnings about what was taken out."""
-    workload, report = facts.workload, Report()
-    if workload is None:
-        return facts.request.object, report
-    if facts.judged_maker is not None:
-        return without_unjudged_annotations(workload, facts.judged_maker, facts), report
-    if workload.old is not None:
-        return mutate_update(workload, workload.old, facts, report), report
-    # A mirror that differs from its original never runs, and the original was mutated on the manager cluster.
-    if facts.request.operation != CREATE or facts.environment.writer == MULTIKUEUE:
-        return workload.manifest, report
-    if workload.parent is not None:
-        return mutate_new_child(workload, workload.parent, facts, report), report
-    mutate = mutate_new_parent if workload.kind.child else mutate_new_object
-    facts = with_full_meter(facts)
-    if not facts.settings.mutating:
-        return mutated_once(workload, mutate, facts)
-    from webhook.engine.mutation.clashes import mutated_without_clashes  # Most runs of `check` have no mutation.
+    """Takes an update as its author means it. The report has the mutations that failed, and what was taken out."""
+    workload, write = facts.workload, facts.write
+    if workload is None or (workload.old is None and facts.request.operation != CREATE):
+        return facts.request.object, Report()
+    if facts.judged_owner is not None:
+        return _without_unjudged_annotations(workload, facts.judged_owner, facts), Report()
+    if isinstance(workload, OwnedJobSet) and workload.old is None:
+        manifest, report = mutate_new_jobset(workload, facts)
+    elif write.mutations is Mutations.RUN:
+        manifest, report = mutate_creation(workload, with_full_meter(facts))
+    elif write.mutations is Mutations.AFRESH:
+        manifest, report = mutate_edit(workload, with_full_meter(facts))
+    else:
+        manifest, report = workload.manifest, Report()
+    return _with_bookkeeping(workload.edited(manifest), facts), report
 
-    return mutated_without_clashes(workload, facts, lambda narrowed: mutated_once(workload, mutate, narrowed))
+
+def _with_bookkeeping(workload: Workload, facts: Facts) -> Json:
+    """What follows from the object once all else in it is mutated: an admission, and who owns our fields."""
+    write, old = facts.write, workload.old
+    if write.writer is Writer.MULTIKUEUE:
+        return workload.manifest
+    if old is not None and write.writer is Writer.KUEUE:
+        workload = workload.edited(field_owners.with_restored_fields_disowned(workload, old))
+    elif write.mutations in (Mutations.RUN, Mutations.AFRESH) and not isinstance(workload, OwnedJobSet):
+        workload = workload.edited(field_owners.with_our_fields_disowned(workload))
+    if isinstance(workload, TrainJob) and isinstance(old, TrainJob) and write.writer is not Writer.KUEUE:
+        admission = admitted.renewed_admission(workload, old, write.edits_spec)
+        if admission != old.record.admitted:
+            return applied.write(workload.manifest, workload.record._replace(admitted=admission))
+    is_owner_unknown = write.writer is Writer.OWNERS_CONTROLLER and not isinstance(workload, OwnedJobSet)
+    if workload.kind.resource == JOBSETS and not is_owner_unknown:
+        is_judged_whole = write.users_effect is Effect.RESUME or (write.edits_spec and write.writer is not Writer.KUEUE)
+        is_resume = old is not None and old.is_suspended and not workload.is_suspended
+        return admitted.with_mark(workload, is_judged_whole or is_resume, write.edits_spec, facts.settings.preemption)
+    return workload.manifest
+
+
+def _without_unjudged_annotations(dependent: Workload, owner: Kind, facts: Facts) -> Json:
+    """A dependent such as a Job was mutated with its owner, so nothing is added.
+
+    Its annotations come from a template, in which a user could have put a forged record or a forbidden mode. Either
+    would count once the user edits this object. A copy has its owner's own annotations, which were judged.
+    """
+    product = owner.product(dependent.kind.resource)
+    if facts.request.operation != CREATE or (product is not None and product.copy_of is not None):
+        return dependent.manifest
+    manifest: Json = dependent.manifest
+    if lookup(manifest, applied.ANNOTATION) is not None:
+        manifest = with_value(manifest, applied.ANNOTATION, None)
+    if lookup(manifest, MODE_ANNOTATION) not in (None, *facts.settings.preemption.allowed_modes):
+        manifest = with_value(manifest, MODE_ANNOTATION, None)
+    return manifest

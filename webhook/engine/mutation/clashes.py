@@ -5,21 +5,19 @@ call has to speak, and it leaves that mutation out like any other that fails.
 """
 
 from collections import Counter
-from collections.abc import Callable, Hashable, Iterator
+from collections.abc import Hashable, Iterator
 from typing import Any, NamedTuple
 
 from webhook.apiserver.list_keys import KEY_DEFAULTS, LIST_KEYS
 from webhook.edits import without_edits
 from webhook.engine.disclosure import sees_only_the_request
-from webhook.engine.mutation.by_policy import BoundMutation, mutations_for, without_mutations
+from webhook.engine.mutation.by_policy import BoundMutation, Run
 from webhook.engine.report import Report, finding_of
-from webhook.engine.request import Facts
 from webhook.engine.verdict import Outcome
 from webhook.kinds.model import Kind, Provenance
 from webhook.paths import Json, Path, PathNamer, format_path, hashable, lookup
 from webhook.policy.model import DENY, WARN
 from webhook.text import private, public, shorten
-from webhook.workload import applied
 from webhook.workload.applied import AppliedMutation
 from webhook.workload.model import Workload
 
@@ -40,28 +38,19 @@ class _Repeat(NamedTuple):
         return public("a second item with ") + shown + public(f" to {format_path(self.path)}")
 
 
-def mutated_without_clashes(
-    written: Workload, facts: Facts, mutate: Callable[[Facts], tuple[Json, Report]]
-) -> tuple[Json, Report]:
-    in_force = {which.id: which for which in mutations_for(written, facts.settings)}
-    clashes = Report()
-    while True:
-        manifest, report = mutate(facts)
-        done = [each for each in applied.read(manifest).mutations if each.by in in_force] if in_force else []
-        found = _clashes(manifest, done)
-        refused = next(((by, repeat) for by, repeat in found if _is_refused(repeat, written.kind)), None)
-        if refused is None:
-            report.extend(clashes)
-            for by, repeat in dict(found).items():
-                added = repeat.describe(sees_only_the_request(in_force[by].bound.policy, facts))
-                advice = public(", which some kinds refuse; the policy should use `defaults`")
-                problem = public("this mutation adds ") + added + advice
-                report.findings.append(finding_of(in_force[by].bound, in_force[by].mutation.name, WARN, problem))
-            return manifest, report
-        by, repeat = refused
-        which = in_force.pop(by)
-        _report_failure(which, repeat.describe(sees_only_the_request(which.bound.policy, facts)), clashes)
-        facts = without_mutations(facts, {by})
+def is_refused(mutated: Workload, mutation: AppliedMutation, run: Run) -> bool:
+    """Takes the object just after the mutation. What there is to say goes into the run's report."""
+    repeats = _new_repeats(mutated.manifest, mutation)
+    if not repeats:
+        return False
+    is_key_public = sees_only_the_request(run.bound.policy, run.facts)
+    if refused := next((repeat for repeat in repeats if _is_refused(repeat, mutated.kind)), None):
+        _report_failure(run.which, refused.describe(is_key_public), run.report)
+        return True
+    advice = public(", which some kinds refuse; the policy should use `defaults`")
+    problem = public("this mutation adds ") + repeats[-1].describe(is_key_public) + advice
+    run.report.findings.append(finding_of(run.bound, run.mutation.name, WARN, problem))
+    return False
 
 
 def _is_refused(repeat: _Repeat, kind: Kind) -> bool:
@@ -80,28 +69,21 @@ def _report_failure(which: BoundMutation, added: str, report: Report) -> None:
     report.findings.append(finding_of(which.bound, which.mutation.name, DENY, message)._replace(outcome=Outcome.ERROR))
 
 
-def _clashes(manifest: Json, mutations: list[AppliedMutation]) -> list[tuple[str, _Repeat]]:
-    """Each repeat that the object would not have without some mutation, with that mutation. The earliest is first."""
-    if not mutations:
-        return []
+def _new_repeats(manifest: Json, mutation: AppliedMutation) -> list[_Repeat]:
+    """Those that the object would not have without the mutation."""
     namer = PathNamer(manifest)
-    edited = {_around(edit.path) for each in mutations for edit in (*each.edits, *each.written_through)}
+    edited = {_around(edit.path) for edit in (*mutation.edits, *mutation.written_through)}
     places = sorted(filter(None, map(namer.by_index, edited)), key=repr)
 
     def repeats_in(version: Json) -> dict[_Repeat, None]:
         return dict.fromkeys(repeat for path in places for repeat in _repeats(lookup(version, path), path))
 
-    remaining = repeats_in(manifest)
-    found: list[tuple[str, _Repeat]] = []
-    for mutation in reversed(mutations):
-        if not remaining:
-            break
-        manifest = without_edits(without_edits(manifest, mutation.written_through).document, mutation.edits).document
-        # An item that was put in front has moved the others, so repeats are compared without their indexes.
-        before = set(map(_without_indexes, repeats_in(manifest)))
-        found = [(mutation.by, repeat) for repeat in remaining if _without_indexes(repeat) not in before] + found
-        remaining = {repeat: None for repeat in remaining if _without_indexes(repeat) in before}
-    return found
+    if not (repeats := repeats_in(manifest)):
+        return []
+    earlier = without_edits(without_edits(manifest, mutation.written_through).document, mutation.edits).document
+    # An item that was put in front has moved the others, so repeats are compared without their indexes.
+    before = set(map(_without_indexes, repeats_in(earlier)))
+    return [repeat for repeat in repeats if _without_indexes(repeat) not in before]
 
 
 def _without_indexes(repeat: _Repeat) -> _Repeat:

@@ -8,8 +8,9 @@ from webhook.apiserver.merging import LISTS_OF_MERGED_ITEMS, RESOURCE_FIELDS, WH
 from webhook.apiserver.resources import amounts_of
 from webhook.cel import EvalError, Record
 from webhook.cel.values import type_name
-from webhook.engine.mutation.json_patch import Patch, deep_copy
 from webhook.paths import Json, Path, format_pointer, hashable, lookup, pointer_parts
+from webhook.trainjob.model import TrainJob
+from webhook.workload.json_patch import Patch, deep_copy
 from webhook.workload.model import Workload, lazy
 
 _TEMPLATE_FIELDS = ("metadata", "spec")
@@ -33,7 +34,7 @@ class Defaulter:
         if inner is None or type(spec) is not dict or inner.spec_fields.isdisjoint(spec):
             return list(_fill(self._document, own, ()))
         held: Json = {"spec": {field: spec[field] for field in spec if field in inner.spec_fields}}
-        if self._workload.kind.child is not None:
+        if isinstance(self._workload, TrainJob):
             held["metadata"] = own.get("metadata")
         for step in reversed(inner.at):
             held = {step: held}

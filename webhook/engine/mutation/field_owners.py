@@ -1,23 +1,42 @@
-"""Mutates `managedFields` when Kueue evicts a job, so that a server-side apply of the author's file works again.
+"""Takes fields that hold our edits out of `managedFields`, so that a server-side apply of the author's file works.
 
-Whoever changes a list such as `tolerations` owns all of it. After an eviction Kueue thus owns a list that holds just
-the author's items and ours. The author's file lacks ours, and the API server would refuse it as a conflict before any
-webhook is called. A field that nobody owns causes no conflict.
+The file lacks our edits. If another manager owns such a field, the API server refuses the apply as a conflict before
+any webhook is called. A field that nobody owns causes no conflict.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 import orjson
 
-from webhook.kinds.renderer import OURS, Patcher
 from webhook.paths import Json, Named, Path, PathNamer, Step, lookup, starts_with, with_value, with_values
+from webhook.trainjob.managers import OURS, PatchManager
+from webhook.trainjob.model import TrainJob
+from webhook.trainjob.runtime_patches import has_patch, patches_path
 from webhook.workload.model import Workload
 
 _MANAGED_FIELDS: Path = ("metadata", "managedFields")
 
 
+def with_our_fields_disowned(workload: Workload) -> Json:
+    """For a creation or an edit. A manager that applies keeps its fields, so that it can still remove them."""
+    owners = lookup(workload.manifest, _MANAGED_FIELDS)
+    if type(owners) is not list or not workload.record.fields:
+        return workload.manifest
+    disowned = _as_fields(field.path for field in workload.record.fields if field.path[0] == "spec")
+    edited = [
+        _owning_less(owner, disowned, also_around=True) if lookup(owner, ("operation",)) == "Update" else owner
+        for owner in owners
+    ]
+    result: Json = workload.manifest if edited == owners else with_value(workload.manifest, _MANAGED_FIELDS, edited)
+    return result
+
+
 def with_restored_fields_disowned(workload: Workload, old: Workload) -> Json:
-    """Takes Kueue's write. It keeps what it owns in an admitted job, so that no apply can drop a flavor's values."""
+    """Takes Kueue's write. It keeps what it owns in an admitted job, so that no apply can drop a flavor's values.
+
+    Whoever changes a list such as `tolerations` owns all of it. After an eviction Kueue thus owns a list that holds
+    just the author's items and ours.
+    """
     owners = lookup(workload.manifest, _MANAGED_FIELDS)
     if not workload.is_suspended or type(owners) is not list:
         return workload.manifest
@@ -28,18 +47,17 @@ def with_restored_fields_disowned(workload: Workload, old: Workload) -> Json:
     ]
     if not paths:
         return workload.manifest
-    disowned = with_values({}, [(tuple(map(_key_of, path)), {}) for path in paths])
+    disowned = _as_fields(paths)
     edited: Json = with_value(workload.manifest, _MANAGED_FIELDS, [_owning_less(owner, disowned) for owner in owners])
     return edited
 
 
 def _back_as_created(workload: Workload, old: Workload) -> Iterator[Path]:
     """The fields, by name, that both creation and Kueue change, and that are now as creation left them."""
-    if workload.kind.child is not None:
-        renderer, manifest = workload.becomes.renderer, workload.manifest
-        has_ours = any(renderer.has_entry(manifest, patcher) for patcher in OURS)
-        if has_ours and not renderer.has_entry(manifest, Patcher.QUEUE):
-            yield renderer.entries_path(manifest)
+    if isinstance(workload, TrainJob):
+        manifest = workload.manifest
+        if any(has_patch(manifest, manager) for manager in OURS) and not has_patch(manifest, PatchManager.KUEUE):
+            yield patches_path(manifest)
         return
     written = PathNamer(workload.manifest)
     is_back: dict[Path, bool] = {}
@@ -61,25 +79,33 @@ def _is_taken_back(stored: object, written: object) -> bool:
     return written != stored
 
 
+def _as_fields(paths: Iterable[Path]) -> Json:
+    fields: Json = with_values({}, [(tuple(map(_key_of, path)), {}) for path in paths])
+    return fields
+
+
 def _key_of(step: Step) -> str:
     """A step as the FieldsV1 format spells it."""
     return f"k:{orjson.dumps({'name': step.name}).decode()}" if isinstance(step, Named) else f"f:{step}"
 
 
-def _owning_less(owner: Json, disowned: Json) -> Json:
+def _owning_less(owner: Json, disowned: Json, also_around: bool = False) -> Json:
     fields = lookup(owner, ("fieldsV1",))
-    return owner | {"fieldsV1": _difference(fields, disowned)} if type(fields) is dict else owner
+    return owner | {"fieldsV1": _difference(fields, disowned, also_around)} if type(fields) is dict else owner
 
 
-def _difference(fields: Json, disowned: Json) -> Json:
-    """An empty map stands for a field that is owned whole. One that is owned item by item is left as it is."""
+def _difference(fields: Json, disowned: Json, also_around: bool) -> Json:
+    """An empty map stands for a field that is owned whole. One that is owned item by item is left as it is.
+
+    With `also_around`, a field that is owned whole goes even if only a part of it is disowned.
+    """
     remaining = {}
     for key, below in fields.items():
         if key not in disowned or type(below) is not dict:
             remaining[key] = below
         elif not below:
-            if disowned[key]:
+            if disowned[key] and not also_around:
                 remaining[key] = below
-        elif rest := _difference(below, disowned[key]):
+        elif rest := _difference(below, disowned[key], also_around):
             remaining[key] = rest
     return remaining

@@ -14,6 +14,7 @@ items:
         group: trainer.kubeflow.org
         versions: [v1alpha1]
         isTemplate: true
+        hasEditableTemplates: true
         # A runtime's own spec is left to its CRD, which in some distributions has a TTL.
         holds:
           kind: JobSet

@@ -13,9 +13,6 @@ spec:
   becomes:
     kind: JobSet
     at: jobSet
-    controller: trainer
-    controllerTitle: Trainer
-    renderer: trainer
     specFields:
       [replicatedJobs, network, successPolicy, failurePolicy, startupPolicy, coordinator, volumeClaimPolicies,
        ttlSecondsAfterFinished]

@@ -1,0 +1,173 @@
+"""The last stage: a denial becomes a warning for what was itself admitted, so that no job is trapped.
+
+`writes.TREATMENTS` says which do. A precedent is another version of the object, whose findings may excuse this one's.
+"""
+
+from collections.abc import Callable, Collection, Iterable
+from typing import NamedTuple
+
+from webhook.engine.pairing import identity_of, with_precedent
+from webhook.engine.request import CREATE, Facts
+from webhook.engine.verdict import ABOUT_THE_OBJECT, Finding, Outcome
+from webhook.engine.writes import TREATMENTS, Effect, Part, Ratcheting, Write
+from webhook.paths import Json, PathNamer, starts_with
+from webhook.policy.matching import Route
+from webhook.policy.model import DENY, WARN, weaker
+from webhook.text import public
+from webhook.trainjob import admitted
+from webhook.trainjob.model import OwnedJobSet, TrainJob, jobset_kind
+from webhook.trainjob.sources import SetBy
+from webhook.workload import counts
+from webhook.workload.model import Workload
+
+_TRAINJOBS = "its TrainJob was admitted with this"
+_PLUGINS = "Trainer adds this, and the policy does not cover the JobSet"
+
+
+class Judged(NamedTuple):
+    workload: Workload
+    # Their paths lead into the workload's document.
+    findings: list[Finding]
+
+
+class Precedent(NamedTuple):
+    # It is to be judged by these policies, as they are today.
+    workload: Workload
+    policies: Collection[str]
+    reason: str
+    # It takes the object under review and the precedent, and gives the indexes of the findings that are excused.
+    excuses: Callable[[Judged, Judged], Iterable[int]]
+
+    def applied_to(self, judged: Judged, own: Judged) -> Judged:
+        excused = set(self.excuses(judged, own))
+        findings = [as_warning(f, self.reason) if index in excused else f for index, f in enumerate(judged.findings)]
+        return judged._replace(findings=findings)
+
+
+def as_warning(finding: Finding, reason: str) -> Finding:
+    if finding.action != DENY:
+        return finding
+    return finding._replace(action=WARN, message=finding.message + public(f" (not denied: {reason})"))
+
+
+def ratchet(judged: Judged, facts: Facts) -> tuple[Judged, list[Precedent]]:
+    """Excuses what needs no comparing, and gives the precedents that may excuse more."""
+    workload, write = judged.workload, facts.write
+    if write.treatment.ratcheting is Ratcheting.ALL:
+        return judged._replace(findings=[as_warning(finding, write.effect.value) for finding in judged.findings]), []
+    is_dependent = write.treatment.ratcheting is Ratcheting.OWNERS
+    allowance = admitted.allowance_of(workload, facts.settings.preemption) if is_dependent else None
+    has_admitted_spec = allowance is not None and allowance.covers_spec
+    if allowance is not None and has_admitted_spec:
+        judged = _as_admitted(judged, allowance.covers_metadata)
+    # Only the policies that deny are run again, since nothing else needs an excuse.
+    denying = {finding.policy for finding in judged.findings if finding.action == DENY}
+    precedents = _stored_precedents(workload, write, denying) if denying else []
+    if denying and is_dependent and isinstance(workload, OwnedJobSet) and admitted.is_as_admitted(workload.owner):
+        # Another webhook, or another version of Trainer, can make the JobSet differ from the recorded one in ways that
+        # have nothing to do with a finding. The TrainJob then still answers for each that it has at the same place.
+        excuses = _with_same_value(excuses_fieldless=lambda _: has_admitted_spec)
+        precedents.append(Precedent(workload.owner.as_jobset(), denying, _TRAINJOBS, excuses))
+    if isinstance(workload, TrainJob) and (own := denying & _only_about_trainjobs(facts)):
+        precedents.append(Precedent(workload.without_plugins(), own, _PLUGINS, _added_by_plugins(own)))
+    return judged, precedents
+
+
+def _stored_precedents(workload: Workload, write: Write, denying: Collection[str]) -> list[Precedent]:
+    old, effect = workload.old, write.users_effect
+    # What an outage let through was never admitted, and is judged in full before it starts.
+    if old is None or (effect in (Effect.RESUME, Effect.EDIT) and not admitted.is_judged(old)):
+        return []
+    # The stored object is judged as an update that changes nothing, so that the same policies apply to it.
+    stored, reason = old.as_update_of(old), Effect.METADATA.value
+    if TREATMENTS[effect].ratcheting is Ratcheting.SAME_VALUE:
+        return [Precedent(stored, denying, reason, _after_an_edit(write))]
+    # A job that was stopped by scaling it to zero breaks any minimum, and that is no reason to let it start below one.
+    precedents = [] if Part.RAISES_FROM_ZERO in write.parts else [Precedent(stored, denying, reason, _with_same_spec)]
+    if write.raises_counts and (as_admitted := counts.at_admitted_counts(old)):
+        reason = "the object was admitted with this"
+        precedents.append(Precedent(as_admitted.as_update_of(old), denying, reason, _with_same_spec))
+    return precedents
+
+
+def _paired(
+    judged: Judged, precedents: Iterable[Finding], document: Json, excuses_fieldless: Callable[[Finding], bool]
+) -> Iterable[int]:
+    """Each precedent excuses one finding of the same rule, about the same item, with the same place and value."""
+    denials = {index: finding for index, finding in enumerate(judged.findings) if finding.action == DENY}
+    eligible = {index: finding for index, finding in denials.items() if finding.path or excuses_fieldless(finding)}
+    # A timeout or a failed read says nothing about the object, so it neither needs a precedent nor is one.
+    counted = [found for found in precedents if found.action == DENY and found.outcome in ABOUT_THE_OBJECT]
+    return with_precedent(eligible, judged.workload.defaulted, counted, document)
+
+
+def _with_same_value(excuses_fieldless: Callable[[Finding], bool]) -> Callable[[Judged, Judged], Iterable[int]]:
+    return lambda judged, other: _paired(judged, other.findings, other.workload.defaulted, excuses_fieldless)
+
+
+def _with_same_spec(judged: Judged, other: Judged) -> Iterable[int]:
+    """The two specs differ at most in counts and suspension, so only values in the metadata are compared."""
+    document = judged.workload.defaulted | {"metadata": other.workload.defaulted.get("metadata")}
+    return _paired(judged, other.findings, document, excuses_fieldless=lambda _: True)
+
+
+def _after_an_edit(write: Write) -> Callable[[Judged, Judged], Iterable[int]]:
+    def excuses(judged: Judged, stored: Judged) -> Iterable[int]:
+        # A policy in Kubernetes' style has no field by which to tell an old violation from a second one.
+        precedents = [f for f in stored.findings if not f.format.is_kubernetes_style and not f.inputs.compares]
+        if isinstance(trainjob := stored.workload, TrainJob) and not admitted.is_as_admitted(trainjob):
+            # What its runtime gives now may never have been admitted.
+            precedents = [f for f in precedents if f.path and trainjob.origin(f.path).set_by is SetBy.AUTHOR]
+        return _paired(judged, precedents, stored.workload.defaulted, _cannot_see_the_changes(judged.workload, write))
+
+    return excuses
+
+
+def _cannot_see_the_changes(workload: Workload, write: Write) -> Callable[[Finding], bool]:
+    """A finding without a field is old if the update only places the job, in fields that its rule does not read."""
+    if not write.only_schedules:
+        return lambda finding: False
+    changes = [change for change in workload.changes if not starts_with(change.path, ("metadata",))]
+    placement_fields = {field[-1] for field in workload.kind.scheduling_fields}
+    changed = {step for change in changes for step in change.path if step in placement_fields}
+    return lambda finding: changed.isdisjoint(finding.inputs.field_names)
+
+
+def _as_admitted(judged: Judged, has_admitted_metadata: bool) -> Judged:
+    """For a JobSet whose whole spec its TrainJob was admitted with, and so also the items that a rule never reached."""
+
+    def is_covered(finding: Finding) -> bool:
+        if finding.outcome not in (*ABOUT_THE_OBJECT, Outcome.CUT_SHORT) or finding.inputs.compares:
+            return False
+        # In Kubernetes' style, only the findings on a Pod have a path, and a Pod has metadata of its own.
+        is_on_pod = finding.format.is_kubernetes_style and bool(finding.path)
+        return has_admitted_metadata or is_on_pod or "metadata" not in finding.inputs.field_names
+
+    return judged._replace(findings=[as_warning(f, _TRAINJOBS) if is_covered(f) else f for f in judged.findings])
+
+
+def _only_about_trainjobs(facts: Facts) -> set[str]:
+    settings, jobsets = facts.settings, Route(jobset_kind().resource, CREATE)
+    return {
+        bound.policy.name for bound in settings.for_route(facts.request.route) if not settings.covers(bound, jobsets)
+    }
+
+
+def _added_by_plugins(policies: Collection[str]) -> Callable[[Judged, Judged], Iterable[int]]:
+    """A policy that does not cover JobSets would let what Trainer's plugins add pass when the JobSet is written."""
+
+    def excuses(judged: Judged, plain: Judged) -> Iterable[int]:
+        namer, plain_namer = PathNamer(judged.workload.defaulted), PathNamer(plain.workload.defaulted)
+        found_without = {identity_of(finding, plain_namer) for finding in plain.findings}
+        for index, finding in enumerate(judged.findings):
+            is_candidate = finding.policy in policies and finding.outcome in ABOUT_THE_OBJECT
+            if is_candidate and identity_of(finding, namer) not in found_without:
+                yield index
+
+    return excuses
+
+
+def without_waiting_for_reads(findings: list[Finding], write: Write) -> list[Finding]:
+    if write.can_wait_for_reads:
+        return findings
+    return [f._replace(action=weaker(f.action, WARN)) if f.outcome is Outcome.FAILED_READ else f for f in findings]

@@ -1,1 +1,0 @@
-"""What Kubeflow Trainer makes of a TrainJob and its runtime."""

@@ -1,0 +1,27 @@
+"""Trainer's XGBoost plugin: the variables by which the workers find their tracker."""
+
+from webhook.paths import Json
+from webhook.trainjob.drafts import JobSetDraft
+from webhook.trainjob.plugins import common
+from webhook.trainjob.sources import from_plugin
+
+VARIABLES = ("DMLC_TRACKER_URI", "DMLC_TRACKER_PORT", "DMLC_TASK_ID", "DMLC_NUM_WORKER")
+
+_SOURCE = from_plugin("xgboost")
+
+
+def apply(draft: JobSetDraft, settings: Json) -> None:
+    if (container := draft.container_to_configure) is None:
+        return
+    env = common.variables(
+        {
+            "DMLC_TRACKER_URI": common.first_node(draft),
+            "DMLC_TRACKER_PORT": common.PORT,
+            "DMLC_TASK_ID": common.POD_INDEX,
+            "DMLC_NUM_WORKER": draft.num_nodes * max(common.gpus_per_node(draft), 1),
+        }
+    )
+    # Whether these come before or after the TrainJob's variables depends on the order in which Trainer runs this plugin
+    # and PlainML, which it draws anew at each start.
+    container.add(("env",), env, _SOURCE)
+    common.open_port(container, _SOURCE)

@@ -1,0 +1,164 @@
+"""The fields of the view that are about pod sets, whatever kind holds them."""
+
+from typing import Any
+
+from webhook.apiserver.pods import CONTAINER_LISTS
+from webhook.apiserver.resources import added
+from webhook.cel import Record
+from webhook.cel.libraries.quantities import Quantity
+from webhook.cel.libraries.strings import quote
+from webhook.paths import Json, PathNamer, format_path, format_pointer
+from webhook.scheduling import preemption
+from webhook.trainjob.model import OwnedJobSet, TrainJob
+from webhook.trainjob.secrets import Supplied, in_pods
+from webhook.view.fields import Field, Located, View, record, require_types
+from webhook.workload import secrets, totals
+from webhook.workload.model import PodSet, Workload, lazy
+from webhook.workload.secrets import SecretReference, Use
+
+POD = record("job", "count", "metadata", "spec", "path", "pointer", preemption=record("mode", "met", "reason", "path"))
+POD |= record("requests", "gpus", "maySpot")
+_SECRET_REF = record("name", "path", "fromRuntime", "isNew")
+
+
+class _Pod(Record):
+    __slots__ = ("_deadline", "_mode", "_pod_set", "_preemption")
+    fields = POD
+
+    def __init__(self, pod_set: PodSet, view: View) -> None:
+        self._pod_set = pod_set
+        self._deadline = view.workload.deadline
+        self._mode = view.mode_of(pod_set.name)
+        self._preemption = view.environment.preemption
+        metadata = pod_set.template.get("metadata") or {}
+        self.update(job=pod_set.name, count=pod_set.pod_count, metadata=metadata, spec=pod_set.spec)
+
+    def compute(self, field: str) -> Any:
+        if field == "path":
+            return format_path(self._pod_set.path)
+        if field == "pointer":
+            return format_pointer(self._pod_set.path)
+        self._deadline.check()
+        if field == "requests":
+            require_types(self["spec"], {"resources": {"limits": {}, "requests": {}}})
+            return totals.as_quantities(totals.requests_of_pod(self["spec"]))
+        if field == "gpus":
+            return totals.count_gpus(self["requests"])
+        if field == "maySpot":
+            from webhook.scheduling.spot_reach import may_spot  # Few policies ask.
+
+            return may_spot(self["spec"], self._mode, self._preemption)
+        problem = preemption.shortfall(self["spec"], self._mode, self._preemption.markers)
+        if problem is None:
+            return Located(self._pod_set.path, mode=self._mode, met=True, reason="")
+        return Located((*self._pod_set.spec_path, problem.field), mode=self._mode, met=False, reason=problem.reason)
+
+
+def _requests(view: View) -> dict[str, Quantity]:
+    """All pod sets count, even those that run one after the other, as they do for Kueue."""
+    of_pod_sets = (
+        {name: amount.nanos * pod["count"] for name, amount in pod["requests"].items()}
+        for pod in view["pods"]
+        if pod["count"] > 0
+    )
+    return totals.as_quantities(added(of_pod_sets))
+
+
+def _containers(view: View) -> list[Json]:
+    return [
+        {
+            "name": container.get("name") or "",
+            "job": pod["job"],
+            "spec": container,
+            "path": f"{pod['path']}.spec.{field}[{index}]",
+            "pointer": f"{pod['pointer']}/spec/{field}/{index}",
+        }
+        for pod in view["pods"]
+        for field in CONTAINER_LISTS
+        for index, container in enumerate(pod["spec"].get(field) or ())
+    ]
+
+
+def _node_selectors(view: View) -> list[Json]:
+    """Each key is quoted in its path, even one that could do without, because findings have always shown it so."""
+    return [
+        {
+            "job": pod["job"],
+            "name": key,
+            "value": value,
+            "path": f"{pod['path']}.spec.nodeSelector[{quote(key)}]",
+        }
+        for pod in view["pods"]
+        for key, value in (pod["spec"].get("nodeSelector") or {}).items()
+    ]
+
+
+def _references(workload: Workload) -> list[SecretReference]:
+    found = secrets.outside_pod_templates(workload)
+    if isinstance(workload, TrainJob | OwnedJobSet):
+        return found + list(in_pods(workload))
+    return found + [
+        each for pod_set in workload.pod_sets for each in secrets.in_pod_spec(pod_set.spec, pod_set.spec_path)
+    ]
+
+
+class _Provenance:
+    """Where an object's references to Secrets come from. Few policies ask, so it is worked out only then."""
+
+    def __init__(self, workload: Workload) -> None:
+        self._workload = workload
+        self._namer = PathNamer(workload.defaulted)
+
+    def is_supplied(self, reference: SecretReference) -> bool:
+        """Whether a TrainJob's runtime or the platform's mutations brought the reference, and not its author."""
+        return reference in self._supplied
+
+    def is_new(self, reference: SecretReference) -> bool:
+        return Use(reference.name, self._namer.without_indexes(reference.path)) not in self._earlier_uses
+
+    @lazy
+    def _supplied(self) -> Supplied | frozenset[SecretReference]:
+        return Supplied(self._workload) if isinstance(self._workload, TrainJob) else frozenset()
+
+    @lazy
+    def _earlier_uses(self) -> set[Use]:
+        workload = self._workload
+        versions = [workload.old, workload.owner.as_jobset() if isinstance(workload, OwnedJobSet) else None]
+        return {use for version in versions if version for use in secrets.uses(_references(version), version)}
+
+
+class _SecretRef(Record):
+    """Spelling out a path costs more than finding the reference, so that waits until a rule asks."""
+
+    __slots__ = ("_provenance", "_reference")
+    fields = _SECRET_REF
+
+    def __init__(self, reference: SecretReference, provenance: _Provenance) -> None:
+        self["name"] = reference.name
+        self._reference = reference
+        self._provenance = provenance
+
+    def compute(self, field: str) -> Any:
+        if field == "path":
+            return format_path(self._reference.path)
+        if field == "fromRuntime":
+            return self._provenance.is_supplied(self._reference)
+        return self._provenance.is_new(self._reference)
+
+
+def _secret_refs(view: View) -> list[_SecretRef]:
+    provenance = _Provenance(view.workload)
+    return [_SecretRef(reference, provenance) for reference in _references(view.workload)]
+
+
+FIELDS = {
+    "pods": Field(lambda view: [_Pod(pod_set, view) for pod_set in view.workload.pod_sets], [POD], needs_template=True),
+    "podsByJob": Field(lambda view: {pod["job"]: pod for pod in view["pods"]}, needs_template=True),
+    "requests": Field(_requests, needs_template=True),
+    "gpus": Field(lambda view: totals.count_gpus(view["requests"]), needs_template=True),
+    "containers": Field(_containers, [record("name", "job", "spec", "path", "pointer")], needs_template=True),
+    "nodeSelectors": Field(
+        _node_selectors, [record("job", "name", "value", "path")], needs_template=True, shows=("nodeSelector",)
+    ),
+    "secretRefs": Field(_secret_refs, [_SECRET_REF], needs_template=True),
+}

@@ -1,0 +1,61 @@
+"""How many pods an object runs, and how many it was admitted with. Going back up to that many is a resume."""
+
+import orjson
+
+from webhook.apiserver.equality import leaves
+from webhook.apiserver.pods import CONTAINER_LISTS
+from webhook.kinds.patterns import find
+from webhook.paths import Json, Path, lookup, with_values
+from webhook.workload import applied
+from webhook.workload.applied import AdmittedCounts
+from webhook.workload.model import Workload
+
+
+def amount(value: object) -> int | None:
+    """What a count's value lets run, for comparing it with another. None for a value that is no count.
+
+    A count that is not set runs one pod at most in every built-in kind. A boolean suspends its pod set.
+    """
+    if value is None or type(value) is bool:
+        return 0 if value else 1
+    return value if type(value) is int and value >= 0 else None
+
+
+def fields_of(workload: Workload) -> dict[Path, int | bool]:
+    found = (field for pattern in workload.kind.counts for field in find(workload.manifest, pattern))
+    return {path: value for path, value in found if amount(value) is not None}
+
+
+def with_counts(workload: Workload, counts: dict[Path, int | bool]) -> Json:
+    """The manifest with these counts, and with no others."""
+    wanted = dict.fromkeys(fields_of(workload)) | counts
+    values = [(path, value) for path, value in wanted.items() if type(lookup(workload.manifest, path[:-1])) is dict]
+    manifest: Json = with_values(workload.manifest, values)
+    return manifest
+
+
+def admission_of(workload: Workload) -> AdmittedCounts | None:
+    """None for a kind that has no counts."""
+    return AdmittedCounts(fields_of(workload), _pods_hash(workload)) if workload.kind.counts else None
+
+
+def at_admitted_counts(workload: Workload) -> Workload | None:
+    """None unless it has an admission, and that is still about its pods.
+
+    An edit that was made while traingate was down, or through an earlier release, leaves the old admission behind.
+    """
+    if (admitted := workload.record.counts) is None:
+        return None
+    restored = workload.edited(with_counts(workload, dict(admitted.fields)))
+    return restored if _pods_hash(restored) == admitted.pods else None
+
+
+def _pods_hash(workload: Workload) -> str:
+    """It covers what a count multiplies. The API server fills defaults into other fields after the mutating call."""
+    pods = []
+    for pod_set in workload.each_pod_set():
+        containers = [container for field in CONTAINER_LISTS for container in pod_set.spec.get(field) or ()]
+        asked = [holder.get("resources") for holder in (pod_set.spec, *containers)]
+        amounts = sorted(orjson.dumps(leaf, default=list).decode() for leaf in leaves({"resources": asked}))
+        pods.append([pod_set.name, pod_set.pod_count, amounts])
+    return applied.digest(orjson.dumps(sorted(pods)))
