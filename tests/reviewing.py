@@ -11,7 +11,7 @@ from webhook.cluster.files import FileCluster
 from webhook.cluster.interface import TRAINING_KINDS
 from webhook.kinds.loading import builtin_kinds
 from webhook.policy.loading import Sources, load
-from webhook.workload.model import Workload
+from webhook.trainjob import model as trainjobs
 
 
 def rules(settings=None, policies=(), builtin=True):
@@ -30,9 +30,12 @@ def review(manifest, rule_set, old=None, user="alice", context=(), namespace="de
     return engine.review(request, rule_set, cluster)
 
 
-def workload_of(manifest, old=None, **more):
-    kind = builtin_kinds().find(TRAINING_KINDS[manifest["kind"]])
-    return Workload(kind, manifest, old and Workload(kind, old, is_stored=True, **more), **more)
+def workload_of(manifest, old=None, runtime=None, runtime_problem=None, is_stored=False):
+    kinds = builtin_kinds()
+    workload = trainjobs.workload_of(kinds.find(TRAINING_KINDS[manifest["kind"]]), manifest, kinds, is_stored)
+    if runtime or runtime_problem:
+        workload = workload.with_runtime(runtime, runtime_problem)
+    return workload.as_update_of(workload_of(old, None, runtime, runtime_problem, True)) if old else workload
 
 
 def summary(verdict):

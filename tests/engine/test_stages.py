@@ -1,9 +1,8 @@
-"""Expand, evaluate and tolerate, each by itself: from data to data, with no cluster and no review."""
+"""Expand, evaluate and ratchet, each by itself: from data to data, with no cluster and no review."""
 
 import math
 
 import pytest
-from webhook.engine.tolerate import Judged, Precedents, Writer, tolerate
 
 from tests.manifests import (
     FORBIDDEN,
@@ -28,12 +27,14 @@ from webhook.deadline import Deadline
 from webhook.engine import Finding
 from webhook.engine.evaluate import evaluate
 from webhook.engine.expand import expand
-from webhook.engine.request import Request
+from webhook.engine.ratchet import Judged, ratchet
+from webhook.engine.request import Facts, Request
 from webhook.engine.verdict import Outcome
+from webhook.engine.writes import Writer, classify
 from webhook.paths import parse_path
 from webhook.policy.model import Format
 from webhook.scheduling.markers import Preemption
-from webhook.view import Environment
+from webhook.workload.environment import Environment
 
 ENVIRONMENT = Environment(Reads(FileCluster(), math.inf), "ml", Preemption(), "")
 ON_PODS = admission_policy("pods", "!has(object.spec.hostPID)", on=("", "pods"))
@@ -54,7 +55,7 @@ def rule(expression, **more):
 
 
 def test_a_trainjob_expands_to_its_jobset_and_a_pod():
-    workload = workload_of(trainjob({"spec.trainer.image": "mine:2"}), template=workload_of(runtime()))
+    workload = workload_of(trainjob({"spec.trainer.image": "mine:2"}), runtime=workload_of(runtime()))
     own, child, pod = targets(workload, settings(rule("true"), *ON_PODS))
     assert [target.request.resource.kind for target in (own, child, pod)] == ["TrainJob", "JobSet", "Pod"]
     assert at(child.request.object, f"{POD}.containers[0].image") == "mine:2"
@@ -65,7 +66,7 @@ def test_a_trainjob_expands_to_its_jobset_and_a_pod():
 
 
 def test_what_no_policy_is_about_is_not_built():
-    workload = workload_of(trainjob(), template=workload_of(runtime()))
+    workload = workload_of(trainjob(), runtime=workload_of(runtime()))
     only_trainjobs = policy(kinds=["TrainJob"], validations=[{"name": "a", "expression": "true"}])
     assert len(targets(workload, settings(only_trainjobs))) == 1
 
@@ -110,7 +111,7 @@ def test_a_pods_finding_points_at_its_template():
 
 
 def test_without_its_runtime_only_what_a_trainjob_sets_is_found():
-    workload = workload_of(trainjob({"spec.trainer.image": "a"}), template_problem=EvalError("it is not there"))
+    workload = workload_of(trainjob({"spec.trainer.image": "a"}), runtime_problem=EvalError("it is not there"))
     validations = [
         {"name": field, "forEach": "workload.containers", "expression": "false", "fieldPath": f"item.path + '.{field}'"}
         for field in ("image", "resources")
@@ -133,31 +134,38 @@ PLACED = {f"{POD}.tolerations": [GPU]}
 BOUND = denial(binding="b", format=Format.ADMISSION_POLICY)
 
 
+USER, KUEUE = Writer.USER, Writer.KUEUE
+
+
+def ratcheted(changes, findings, stored_findings, writer=USER):
+    workload = workload_of(edit(STORED, changes), STORED)
+    request = Request("UPDATE", workload.kind.resource, "ml", workload.name, {}, workload.manifest, STORED)
+    facts = Facts(request, settings(), ENVIRONMENT, workload, classify(workload, writer, Preemption()))
+    judged, precedents = ratchet(Judged(workload, findings), facts)
+    for precedent in precedents:
+        judged = precedent.applied_to(judged, Judged(precedent.workload, stored_findings))
+    return [finding.action for finding in judged.findings]
+
+
 @pytest.mark.parametrize(
-    ("changes", "role", "finding", "precedent", "action"),
+    ("changes", "writer", "finding", "precedent", "action"),
     [
-        pytest.param({}, "", denial(), None, "Warn", id="no change"),
-        pytest.param(PLACED, "kueue", denial(), None, "Warn", id="Kueue places it"),
-        pytest.param(PLACED, "", denial(), None, "Deny", id="a user places it"),
-        pytest.param({TTL: 6}, "kueue", denial(), None, "Deny", id="Kueue does more"),
-        pytest.param({"spec.suspend": False}, "", BOUND, BOUND, "Warn", id="a resume"),
-        pytest.param({"spec.suspend": False}, "", denial(), None, "Deny", id="a resume with no precedent"),
-        pytest.param(PLACED, "", BOUND, BOUND, "Deny", id="an edit under a binding"),
-        pytest.param(PLACED, "", denial(TTL), denial(TTL), "Warn", id="the same place and value"),
-        pytest.param({TTL: 6}, "", denial(TTL), denial(TTL), "Deny", id="another value"),
-        pytest.param(MOUNTED, "", denial(VOLUME), denial(PULL_SECRET), "Deny", id="another place"),
-        pytest.param(PLACED, "", denial(TTL), denial(TTL, outcome=Outcome.TIMEOUT), "Deny", id="a timeout"),
+        pytest.param({}, USER, denial(), None, "Warn", id="no change"),
+        pytest.param(PLACED, KUEUE, denial(), None, "Warn", id="Kueue places it"),
+        pytest.param(PLACED, USER, denial(), None, "Deny", id="a user places it"),
+        pytest.param({TTL: 6}, KUEUE, denial(), None, "Deny", id="Kueue does more"),
+        pytest.param({"spec.suspend": False}, USER, BOUND, BOUND, "Warn", id="a resume"),
+        pytest.param({"spec.suspend": False}, USER, denial(), None, "Deny", id="a resume with no precedent"),
+        pytest.param(PLACED, USER, BOUND, BOUND, "Deny", id="an edit under a binding"),
+        pytest.param(PLACED, USER, denial(TTL), denial(TTL), "Warn", id="the same place and value"),
+        pytest.param({TTL: 6}, USER, denial(TTL), denial(TTL), "Deny", id="another value"),
+        pytest.param(MOUNTED, USER, denial(VOLUME), denial(PULL_SECRET), "Deny", id="another place"),
+        pytest.param(PLACED, USER, denial(TTL), denial(TTL, outcome=Outcome.TIMEOUT), "Deny", id="a timeout"),
     ],
 )
-def test_what_is_tolerated(changes, role, finding, precedent, action):
-    workload = workload_of(edit(STORED, changes), STORED)
-    precedents = Precedents(stored=Judged(workload.old, [precedent] if precedent else []))
-    (result,) = tolerate(Judged(workload, [finding]), lambda: precedents, Writer(role), Preemption())
-    assert result.action == action
+def test_which_denials_become_warnings(changes, writer, finding, precedent, action):
+    assert ratcheted(changes, [finding], [precedent] if precedent else [], writer) == [action]
 
 
 def test_one_precedent_excuses_one_finding():
-    workload = workload_of(edit(STORED, PLACED), STORED)
-    precedents = Precedents(stored=Judged(workload.old, [denial(TTL)]))
-    results = tolerate(Judged(workload, [denial(TTL), denial(TTL)]), lambda: precedents, Writer(), Preemption())
-    assert [finding.action for finding in results] == ["Warn", "Deny"]
+    assert ratcheted(PLACED, [denial(TTL), denial(TTL)], [denial(TTL)]) == ["Warn", "Deny"]

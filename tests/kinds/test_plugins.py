@@ -96,7 +96,7 @@ def test_torchtunes_command(trainer, added):
     assert " ".join(at(rendering.jobset, f"{NODE}.command")) == f"tune run {added} output_dir=/out"
     assert "PET_MASTER_ADDR" not in env_of(rendering)
     assert origin_of(rendering, f"{NODE}.command")[1] == "spec.trainer.command"
-    assert origin_of(rendering, f"{NODE}.command[3]")[0] == "CONTROLLER"
+    assert origin_of(rendering, f"{NODE}.command[3]")[0] == "PLUGIN"
 
 
 def test_jax_gives_way_to_the_trainjobs_variables():
@@ -135,13 +135,13 @@ def test_flux_wraps_the_command_and_leaves_the_runtimes_args():
     assert at(rendering.jobset, f"{NODE}.command") == ["/bin/bash", "/etc/flux-config/entrypoint.sh", "lmp -in x"]
     assert at(rendering.jobset, f"{NODE}.args") == ["old"]
     assert origin_of(rendering, f"{NODE}.command[2]") == ("AUTHOR", "spec.trainer.command", "")
-    assert [origin_of(rendering, f"{NODE}.{path}")[0] for path in ("command[0]", "args")] == ["CONTROLLER", "TEMPLATE"]
+    assert [origin_of(rendering, f"{NODE}.{path}")[0] for path in ("command[0]", "args")] == ["PLUGIN", "RUNTIME"]
 
 
 def test_fluxs_installer_image_leads_to_whoever_can_change_it():
     image = f"{INSTALLER}.image"
     words = f"added by Trainer's flux plugin for TrainingRuntime 'torch', at {image}"
-    assert origin_of(rendered(None, FLUX), image) == ("CONTROLLER", "spec.runtimeRef", words)
+    assert origin_of(rendered(None, FLUX), image) == ("PLUGIN", "spec.runtimeRef", words)
 
     base = FLUX | {f"{RUNTIME_NODE}.env": [{"name": "FLUX_VIEW_IMAGE", "value": "admins"}]}
     rendering = rendered(None, base)

@@ -59,7 +59,7 @@ def test_a_zero_value_in_a_patch_clears_nothing_unless_it_is_a_pointer():
         "securityContext": {"runAsUser": 0},
         "containers": [{"name": "node", "volumeMounts": [mount | {"readOnly": False}]}],
     }
-    pod = at(patched(patch, runtime_changes=base).child, POD)
+    pod = at(patched(patch, runtime_changes=base).jobset, POD)
     assert (pod["tolerations"], pod["containers"][0]["volumeMounts"]) == ([GPU], [mount])
     assert pod["securityContext"] == {"runAsUser": 0}
     assert "serviceAccountName" not in pod
@@ -125,8 +125,8 @@ def test_targets_say_what_the_runtime_lacks():
 
 def test_a_managers_patch_can_be_skipped():
     pods = {"nodeSelector": {"a": "1", "b": "1"}}, {"nodeSelector": {"a": "2"}}
-    assert at(patched(*pods).child, f"{POD}.nodeSelector") == {"a": "2", "b": "1"}
-    assert at(patched(*pods, skip_managers={"example.com/1"}).child, f"{POD}.nodeSelector") == {"a": "1", "b": "1"}
+    assert at(patched(*pods).jobset, f"{POD}.nodeSelector") == {"a": "2", "b": "1"}
+    assert at(patched(*pods, skip_managers={"example.com/1"}).jobset, f"{POD}.nodeSelector") == {"a": "1", "b": "1"}
 
 
 def test_the_overrides_of_older_trainers():
@@ -174,11 +174,11 @@ def test_a_generated_name_has_the_length_that_it_will_have():
         (f"{NODE}.resources.limits.cpu", ("AUTHOR", "spec.trainer.resourcesPerNode.limits.cpu", "")),
         (f"{NODE}.env[0].value", ("AUTHOR", "spec.trainer.env[0].value", "")),
         (f"{POD}.volumes[0].emptyDir", ("AUTHOR", f"{PATCHED_POD}.volumes[0].emptyDir", "")),
-        (f"{POD}.volumes[1].name", ("TEMPLATE", "spec.runtimeRef", f"{FROM_RUNTIME}{RUNTIME_POD}.volumes[0].name")),
+        (f"{POD}.volumes[1].name", ("RUNTIME", "spec.runtimeRef", f"{FROM_RUNTIME}{RUNTIME_POD}.volumes[0].name")),
         (
             POD,
             (
-                "TEMPLATE",
+                "RUNTIME",
                 "spec.runtimeRef",
                 f"{FROM_RUNTIME}{RUNTIME_POD}, merged with spec.runtimePatches[0], spec.trainer",
             ),
@@ -186,7 +186,7 @@ def test_a_generated_name_has_the_length_that_it_will_have():
         (
             f"{NODE}.env[1]",
             (
-                "CONTROLLER",
+                "PLUGIN",
                 "spec.runtimeRef",
                 f"added by Trainer's torch plugin for TrainingRuntime 'torch', at {NODE}.env[1]",
             ),

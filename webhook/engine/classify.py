@@ -12,7 +12,7 @@ from webhook.engine.request import Facts, Request
 from webhook.engine.verdict import ENGINE, TRY_AGAIN, Finding, Outcome
 from webhook.engine.waivers import without_skipped_mutations
 from webhook.engine.writes import Effect, Write, Writer
-from webhook.kinds.model import Kind, Provenance
+from webhook.kinds.model import Kind, Kinds, Provenance
 from webhook.paths import Json, lookup
 from webhook.policy import matching
 from webhook.policy.model import DENY
@@ -49,7 +49,7 @@ def read_facts(request: Request, rules: RuleSet, cluster: Cluster) -> tuple[Fact
         except (Unknown, ReadFailed) as error:
             trainjob, is_trainers = None, True
             note_failed_read(error, report)
-        workload = _workload(kind, request.object, request, trainjob, environment)
+        workload = _workload(kind, request, trainjob, rules.kinds, environment)
         judged_owner = writers.judged_owner(request, role, rules.kinds)
     writer = writers.writer_of(request, role, is_trainers or judged_owner is not None)
     effect = Effect.CREATE if request.old is None else Effect.EDIT
@@ -97,16 +97,14 @@ def as_meant(facts: Facts) -> Facts:
     return facts._replace(workload=workload)
 
 
-def _workload(
-    kind: Kind, manifest: Json, request: Request, owner: TrainJob | None, environment: Environment
-) -> Workload:
+def _workload(kind: Kind, request: Request, owner: TrainJob | None, kinds: Kinds, environment: Environment) -> Workload:
     def version(own: Json, is_stored: bool) -> Workload:
         if owner is not None:
             return OwnedJobSet(kind, own, is_stored=is_stored, deadline=environment.deadline, owner=owner)
-        return _with_runtime(workload_of(kind, own, is_stored, environment.deadline), environment)
+        return _with_runtime(workload_of(kind, own, kinds, is_stored, environment.deadline), environment)
 
     old = None if request.old is None else version(request.old, is_stored=True)
-    new = version(manifest, request.stored)
+    new = version(request.object or {}, request.stored)
     if isinstance(new, TrainJob) and isinstance(old, TrainJob):
         return dataclasses.replace(new, old=old, renderings=old.renderings)
     return new if old is None else new.as_update_of(old)
@@ -163,5 +161,5 @@ def _owning_trainjob(request: Request, rules: RuleSet, environment: Environment)
     if lookup(found, ("metadata", "uid")) and not reference.get("uid"):
         return None
     kind = rules.kinds.find(TRAINJOBS)
-    trainjob = kind and _with_runtime(workload_of(kind, found, True, environment.deadline), environment)
+    trainjob = kind and _with_runtime(workload_of(kind, found, rules.kinds, True, environment.deadline), environment)
     return trainjob if isinstance(trainjob, TrainJob) else None

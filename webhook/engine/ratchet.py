@@ -6,6 +6,7 @@
 from collections.abc import Callable, Collection, Iterable
 from typing import NamedTuple
 
+from webhook.cluster.interface import JOBSETS
 from webhook.engine.pairing import identity_of, with_precedent
 from webhook.engine.request import CREATE, Facts
 from webhook.engine.verdict import ABOUT_THE_OBJECT, Finding, Outcome
@@ -15,7 +16,7 @@ from webhook.policy.matching import Route
 from webhook.policy.model import DENY, WARN, weaker
 from webhook.text import public
 from webhook.trainjob import admitted
-from webhook.trainjob.model import OwnedJobSet, TrainJob, jobset_kind
+from webhook.trainjob.model import OwnedJobSet, TrainJob
 from webhook.trainjob.sources import SetBy
 from webhook.workload import counts
 from webhook.workload.model import Workload
@@ -147,7 +148,7 @@ def _as_admitted(judged: Judged, has_admitted_metadata: bool) -> Judged:
 
 
 def _only_about_trainjobs(facts: Facts) -> set[str]:
-    settings, jobsets = facts.settings, Route(jobset_kind().resource, CREATE)
+    settings, jobsets = facts.settings, Route(JOBSETS, CREATE)
     return {
         bound.policy.name for bound in settings.for_route(facts.request.route) if not settings.covers(bound, jobsets)
     }

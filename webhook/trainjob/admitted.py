@@ -21,7 +21,7 @@ from webhook.kinds.model import Kind
 from webhook.paths import Json, Path, ValueSet, item_name, lookup, with_value, with_values
 from webhook.scheduling.markers import SPOT_MODES, Preemption
 from webhook.trainjob.managers import PatchManager
-from webhook.trainjob.model import OwnedJobSet, TrainJob, jobset_kind
+from webhook.trainjob.model import OwnedJobSet, TrainJob
 from webhook.trainjob.plugins import without_plugin_settings
 from webhook.trainjob.runtime_patches import has_patch, pod_templates
 from webhook.workload import applied, relations
@@ -128,7 +128,7 @@ def hashes_of_jobset(trainjob: TrainJob, mutations: Iterable[AppliedMutation]) -
     if trainjob.runtime is None:
         return JobSetHashes()
     jobset = with_recorded_edits(trainjob.ignoring(PatchManager.KUEUE).jobset, mutations)
-    return _hashes(Workload(jobset_kind(), jobset, deadline=trainjob.deadline), trainjob)
+    return _hashes(Workload(trainjob.jobset_kind, jobset, deadline=trainjob.deadline), trainjob)
 
 
 def admission_of(trainjob: TrainJob, submitter: str) -> Admitted | None:

@@ -10,8 +10,7 @@ from webhook.cluster.interface import JOBSETS, TRAINJOBS, ReadFailed, Unknown
 from webhook.cluster.reads import Reads
 from webhook.deadline import NO_DEADLINE, Deadline
 from webhook.kinds.defaults import with_defaults
-from webhook.kinds.loading import builtin_kinds
-from webhook.kinds.model import Kind
+from webhook.kinds.model import Kind, Kinds
 from webhook.paths import Json, Path, lookup, starts_with, with_value
 from webhook.text import private, public
 from webhook.trainjob.managers import RESERVED, PatchManager
@@ -32,6 +31,8 @@ DEADLINE: Path = ("spec", "activeDeadlineSeconds")
 class TrainJob(Workload):
     """Its `document` has its JobSet at `inner_path`, and its pod sets are that JobSet's."""
 
+    # JobSet and the runtimes are always among them.
+    kinds: Kinds = dataclasses.field(kw_only=True, repr=False)
     # It has either its runtime, or the reason why that is missing.
     runtime: Workload | None = None
     runtime_problem: EvalError | None = None
@@ -69,7 +70,7 @@ class TrainJob(Workload):
     def with_named_runtime(self, reads: Reads, namespace: str) -> Self:
         """With the runtime that it names, or with why there is none. Raises Malformed."""
         reference = runtime_reference(self.checked)
-        kind = builtin_kinds().find(reference.resource) if reference.resource and reference.name else None
+        kind = self.kinds.find(reference.resource) if reference.resource and reference.name else None
         try:
             found = reads.get(kind.resource, namespace, reference.name) if kind else None
         except (Unknown, ReadFailed) as error:
@@ -93,10 +94,16 @@ class TrainJob(Workload):
     def jobset(self) -> Json:
         return self.mutated_jobset or self.rendering.jobset
 
+    @property
+    def jobset_kind(self) -> Kind:
+        kind = self.kinds.find(JOBSETS)
+        assert kind is not None
+        return kind
+
     def as_jobset(self) -> "OwnedJobSet":
         """The JobSet, as Trainer would write it."""
         old = self.old.as_jobset() if self.old else None
-        return OwnedJobSet(jobset_kind(), self.jobset, old, deadline=self.deadline, owner=self)
+        return OwnedJobSet(self.jobset_kind, self.jobset, old, deadline=self.deadline, owner=self)
 
     def is_in_jobset(self, path: Path) -> bool:
         return starts_with(path, self.inner_path)
@@ -181,16 +188,14 @@ class OwnedJobSet(Workload):
         return result
 
 
-def jobset_kind() -> Kind:
-    kind = builtin_kinds().find(JOBSETS)
-    assert kind is not None
-    return kind
-
-
-def workload_of(kind: Kind, manifest: Json, is_stored: bool = False, deadline: Deadline = NO_DEADLINE) -> Workload:
+def workload_of(
+    kind: Kind, manifest: Json, kinds: Kinds, is_stored: bool = False, deadline: Deadline = NO_DEADLINE
+) -> Workload:
     """A TrainJob has yet to be given its runtime."""
     if kind.resource == TRAINJOBS:
-        return TrainJob(kind, manifest, is_stored=is_stored, deadline=deadline, renderings=Renderings(deadline))
+        return TrainJob(
+            kind, manifest, is_stored=is_stored, deadline=deadline, kinds=kinds, renderings=Renderings(deadline)
+        )
     return Workload(kind, manifest, is_stored=is_stored, deadline=deadline)
 
 

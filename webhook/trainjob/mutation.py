@@ -15,7 +15,7 @@ from webhook.paths import Json, Named, Path, PathNamer, format_pointer, item_nam
 from webhook.scheduling.flavors import kueue_reads
 from webhook.trainjob.admitted import with_recorded_edits
 from webhook.trainjob.managers import PatchManager
-from webhook.trainjob.model import OwnedJobSet, TrainJob, jobset_kind
+from webhook.trainjob.model import OwnedJobSet, TrainJob
 from webhook.trainjob.runtime_patches import SpecFields, has_patch
 from webhook.trainjob.secrets import hashes_of_uses
 from webhook.trainjob.write_through import write_through
@@ -76,7 +76,7 @@ def edits_of_jobset(
     inherited = _as_without(mutation.id, trainjob.jobset, trainjob.runtime)
     if inherited.jobset is not trainjob.jobset:
         trainjob, patches = trainjob.with_jobset(inherited.jobset), None
-    kind, is_about_trainjob = jobset_kind(), mutation.covers(trainjob.kind)
+    kind, is_about_trainjob = trainjob.jobset_kind, mutation.covers(trainjob.kind)
     if is_about_trainjob:
         # One that reads no pointer may be about the TrainJob's own fields alone.
         patches = _for_jobset(patches or mutation.patches(trainjob, is_repeat=not mutation.reads_pointers), trainjob)
@@ -169,13 +169,13 @@ def _those_that_hold(edits: Iterable[Edit], trainjob: TrainJob) -> list[Edit]:
     Kueue never sees such an edit, so it must not be of anything that Kueue reads. And Trainer writes the JobSet again
     while traingate may be down, which keeps only what Trainer does not set itself.
     """
-    kind, jobset, rendered = jobset_kind(), trainjob.jobset, PathNamer(trainjob.rendering.jobset)
+    kind, jobset, rendered = trainjob.jobset_kind, trainjob.jobset, PathNamer(trainjob.rendering.jobset)
     holding = [
         edit
         for edit in edits
         if starts_with(edit.path, ("metadata",)) or (_only_adds(edit, rendered) and not _is_read_by_kueue(edit, kind))
     ]
-    if holding and _pod_counts(with_edits(jobset, holding)) != _pod_counts(jobset):
+    if holding and _pod_counts(kind, with_edits(jobset, holding)) != _pod_counts(kind, jobset):
         return [edit for edit in holding if edit.path[0] == "metadata" or kind.path_in_pod_template(edit.path)]
     return holding
 
@@ -195,8 +195,8 @@ def _is_read_by_kueue(edit: Edit, kind: Kind) -> bool:
     return any(path is not None and kueue_reads(path) for path in paths)
 
 
-def _pod_counts(jobset: Json) -> dict[str, int]:
-    return {pod_set.name: pod_set.pod_count for pod_set in Workload(jobset_kind(), jobset).pod_sets}
+def _pod_counts(kind: Kind, jobset: Json) -> dict[str, int]:
+    return {pod_set.name: pod_set.pod_count for pod_set in Workload(kind, jobset).pod_sets}
 
 
 class _Inherited(NamedTuple):

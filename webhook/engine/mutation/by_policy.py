@@ -15,7 +15,7 @@ from webhook.paths import Json, format_pointer
 from webhook.policy.matching import Route
 from webhook.policy.model import Mutation
 from webhook.policy.ruleset import BoundPolicy, Settings
-from webhook.trainjob.model import TrainJob, jobset_kind
+from webhook.trainjob.model import TrainJob
 from webhook.workload.json_patch import Patch
 from webhook.workload.model import Workload
 from webhook.workload.patches import Patches
@@ -34,7 +34,7 @@ class BoundMutation(NamedTuple):
 
 def mutations_for(workload: Workload, settings: Settings) -> Iterator[BoundMutation]:
     """The mutations that are about its kind, or for a TrainJob about its JobSet, in the order in which they run."""
-    kinds = [workload.kind, jobset_kind()] if isinstance(workload, TrainJob) else [workload.kind]
+    kinds = [workload.kind, workload.jobset_kind] if isinstance(workload, TrainJob) else [workload.kind]
     for bound in settings.mutating:
         if any(settings.covers(bound, Route(kind.resource, CREATE)) for kind in kinds):
             yield from (BoundMutation(bound, mutation) for mutation in bound.policy.mutations)
