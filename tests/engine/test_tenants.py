@@ -144,8 +144,9 @@ HELD = {"metadata.finalizers": ["example.com/hold"]}
         ),
         ({"metadata.deletionTimestamp": "2026-01-01T00:00:00Z"}, {TEAM: "ml"}, "alice", False),
         ({"spec.suspend": True}, {"spec.suspend": False, f"{POD}.nodeSelector": {"pool": "a"}}, KUEUE, False),
-        ({}, {TEAM: "ml"}, "alice", True),
-        ({"spec.suspend": True}, {"spec.suspend": False, TEAM: "ml"}, "alice", True),
+        ({}, {TEAM: "ml"}, "alice", False),
+        ({}, {TTL: 90000}, "alice", True),
+        ({"spec.suspend": True}, {"spec.suspend": False, TTL: 90000}, "alice", True),
     ],
 )
 def test_it_has_no_say_in_starting_stopping_or_deleting_a_job(stored, change, user, is_judged):

@@ -85,8 +85,7 @@ ANTI = {f"{RUNTIME_POD}.affinity.podAntiAffinity": {"preferredDuringSchedulingIg
 OWN_SPOT = {f"{RUNTIME_POD}.tolerations": [SPOT_TOLERATION], f"{RUNTIME_POD}.nodeSelector": {SPOT: "true", "a": "b"}}
 
 
-@pytest.mark.parametrize("own", [{}, ZONE, ANTI, OWN_SPOT], ids=["bare", "zone", "anti-affinity", "spot"])
-@pytest.mark.parametrize("by", ["apply", "edit"])
+@pytest.mark.parametrize(("own", "by"), [*itertools.product([{}, ZONE, ANTI], ["apply", "edit"]), (OWN_SPOT, "apply")])
 def test_a_runtime_with_a_new_mode_is_as_if_created_with_it(own, by):
     spot = rules(GKE)
     for modes in itertools.permutations(["constrain", "prevent", "allow", "none"]):
@@ -95,6 +94,14 @@ def test_a_runtime_with_a_new_mode_is_as_if_created_with_it(own, by):
             manifest = runtime(own | {MODE: mode})
             stored = review(edit(stored, {MODE: mode}) if stored and by == "edit" else manifest, spot, stored).object
             assert at(stored, RUNTIME_POD) == at(review(manifest, spot).object, RUNTIME_POD), modes
+
+
+def test_what_a_mode_removed_comes_back_only_if_its_author_sends_it_again():
+    """Helm sends the same patch for a chart that has dropped the selector as for one that has only another mode."""
+    spot = rules(GKE)
+    stored = review(runtime(OWN_SPOT | {MODE: "prevent"}), spot).object
+    without = runtime({f"{RUNTIME_POD}.nodeSelector": {"a": "b"}, MODE: "none"})
+    assert at(review(edit(stored, {MODE: "none"}), spot, stored).object, RUNTIME_POD) == at(without, RUNTIME_POD)
 
 
 def test_a_runtime_whose_scheduling_is_edited_is_patched_again():
@@ -117,6 +124,7 @@ VERSION_1 = {
 
 def test_version_1_of_the_record_is_written_and_read():
     manifest = jobset({MODE: "allow", f"{POD}.tolerations": [GPU], "spec.suspend": True})
-    assert json.loads(at(review(manifest, rules(GKE)).object, APPLIED)) == VERSION_1
+    written = json.loads(at(review(manifest, rules(GKE)).object, APPLIED))
+    assert written == edit(VERSION_1, {"fields[0].was": [GPU]})
     stored = edit(manifest, {APPLIED: json.dumps(VERSION_1), f"{POD}.tolerations": [GPU, SPOT_TOLERATION]})
     assert review(manifest, rules(), stored).object == stored

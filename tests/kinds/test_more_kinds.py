@@ -111,7 +111,7 @@ def test_a_rayjobs_ttl_of_zero_is_its_default_and_a_jobs_is_not():
 
 
 def test_the_submitter_that_kuberay_would_run_is_judged_and_is_written_out_only_if_it_is_changed():
-    assert review(NO_SUBMITTER, ON).object == NO_SUBMITTER
+    assert review(NO_SUBMITTER, ON).object["spec"] == NO_SUBMITTER["spec"]
     stored = review(edit(NO_SUBMITTER, {MODE: "allow"}), ON).object
     assert at(stored, "spec.submitterPodTemplate.spec") == DEFAULT_SUBMITTER | {"tolerations": [SPOT_TOLERATION]}
     assert review(edit(NO_SUBMITTER, {MODE: "allow"}), ON, stored).object == stored

@@ -124,9 +124,11 @@ def test_targets_say_what_the_runtime_lacks():
 
 
 def test_a_managers_patch_can_be_skipped():
-    pods = {"nodeSelector": {"a": "1", "b": "1"}}, {"nodeSelector": {"a": "2"}}
-    assert at(patched(*pods).jobset, f"{POD}.nodeSelector") == {"a": "2", "b": "1"}
-    assert at(patched(*pods, skip_managers={"example.com/1"}).jobset, f"{POD}.nodeSelector") == {"a": "1", "b": "1"}
+    own = pod_patch({"nodeSelector": {"a": "1", "b": "1"}})
+    patches = {"spec.runtimePatches": [own, pod_patch({"nodeSelector": {"a": "2"}}, "kueue.x-k8s.io/manager")]}
+    assert at(rendered(patches).jobset, f"{POD}.nodeSelector") == {"a": "2", "b": "1"}
+    without = rendered(patches, skip_managers={"kueue.x-k8s.io/manager"})
+    assert at(without.jobset, f"{POD}.nodeSelector") == {"a": "1", "b": "1"}
 
 
 def test_the_overrides_of_older_trainers():

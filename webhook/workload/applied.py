@@ -4,7 +4,8 @@ It does two jobs. Each key is left out if it is empty, and a release passes over
 
 The undo log says what traingate changed when the object was last created or edited. See undo.py.
 
-    modes      The preemption mode of each pod set: {"workers": "constrain"}.
+    modes      The preemption mode of each pod set: {"workers": "constrain"}. On a TrainJob, a pod set that our
+               preemption patch does not name goes by `hidden_name`.
     fields     Each field that was changed: {"path": [...], "before": "<hash>", "after": <value>}. `before` is null for
                a field that was absent. A field that the mode may change also has `was`, the value before. If the
                record would grow too large, `after` and `was` are left out, and the stored object's value serves.
@@ -119,6 +120,11 @@ _EDIT_LISTS = {"edits": "edits", "writtenThrough": "written_through", "onChild":
 def digest(data: bytes) -> str:
     """128 bits, which is too many for a tenant to find two objects with the same digest."""
     return hashlib.sha256(data).hexdigest()[:32]
+
+
+def hidden_name(name: str) -> str:
+    """A TrainJob's pod sets are named by its runtime, and the record goes to whoever asks for a mutation."""
+    return f"#{fingerprint(name)}"
 
 
 def fingerprint(value: Any) -> str | None:

@@ -287,7 +287,8 @@ class Workload:
             return self.old.modes_of(names, default_mode)
         # Only the record of a new object can be its author's own work.
         recorded = self.record.modes if self.is_stored or self.old is not None else {}
-        modes = {name: recorded[name] for name in names if name in recorded}
+        keys = {name: name if name in recorded else applied.hidden_name(name) for name in names if recorded}
+        modes = {name: recorded[key] for name, key in keys.items() if key in recorded}
         unrecorded = [name for name in names if name not in modes]
         return modes | self._unrecorded_modes(unrecorded, default_mode) if unrecorded else modes
 

@@ -59,6 +59,11 @@ def changed_fields(before: Json, after: Json, kind: Kind) -> Iterator[ChangedFie
             yield ChangedField(namer.by_name(path), applied.fingerprint(was), values)
 
 
+def fields_as_sent(sent: Json, result: Json, kind: Kind) -> Iterator[ChangedField]:
+    """With these, sending the same again changes nothing. They undo nothing, since what was sent may hold our edits."""
+    return (field._replace(values={"after": field.values["after"]}) for field in changed_fields(sent, result, kind))
+
+
 def surviving_fields(
     claimed: Iterable[ChangedField], mutated: Workload, could_be_ours: Callable[[Path], bool]
 ) -> dict[Path, ChangedField]:

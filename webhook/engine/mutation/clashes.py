@@ -26,7 +26,7 @@ _REPEATABLE_IN_A_POD = frozenset({"env", "ports", "hostAliases", "imagePullSecre
 _MAX_KEY = 100
 
 
-class _Repeat(NamedTuple):
+class Repeat(NamedTuple):
     # Of the list.
     path: Path
     key: tuple[Hashable, ...]
@@ -38,9 +38,10 @@ class _Repeat(NamedTuple):
         return public("a second item with ") + shown + public(f" to {format_path(self.path)}")
 
 
-def is_refused(mutated: Workload, mutation: AppliedMutation, run: Run) -> bool:
-    """Takes the object just after the mutation. What there is to say goes into the run's report."""
-    repeats = _new_repeats(mutated.manifest, mutation)
+def is_refused(added: list[Repeat], mutated: Workload, run: Run) -> bool:
+    """Takes a mutation's repeats, and the object after all mutations. What there is to say goes into its report."""
+    standing = set(map(_without_indexes, _repeats(mutated.manifest, ()))) if added else set()
+    repeats = [repeat for repeat in added if _without_indexes(repeat) in standing]
     if not repeats:
         return False
     is_key_public = sees_only_the_request(run.bound.policy, run.facts)
@@ -53,7 +54,7 @@ def is_refused(mutated: Workload, mutation: AppliedMutation, run: Run) -> bool:
     return False
 
 
-def _is_refused(repeat: _Repeat, kind: Kind) -> bool:
+def _is_refused(repeat: Repeat, kind: Kind) -> bool:
     return kind.provenance is Provenance.ALWAYS_ON or repeat.path[-1] not in _REPEATABLE_IN_A_POD
 
 
@@ -69,13 +70,13 @@ def _report_failure(which: BoundMutation, added: str, report: Report) -> None:
     report.findings.append(finding_of(which.bound, which.mutation.name, DENY, message)._replace(outcome=Outcome.ERROR))
 
 
-def _new_repeats(manifest: Json, mutation: AppliedMutation) -> list[_Repeat]:
+def new_repeats(manifest: Json, mutation: AppliedMutation) -> list[Repeat]:
     """Those that the object would not have without the mutation."""
     namer = PathNamer(manifest)
     edited = {_around(edit.path) for edit in (*mutation.edits, *mutation.written_through)}
     places = sorted(filter(None, map(namer.by_index, edited)), key=repr)
 
-    def repeats_in(version: Json) -> dict[_Repeat, None]:
+    def repeats_in(version: Json) -> dict[Repeat, None]:
         return dict.fromkeys(repeat for path in places for repeat in _repeats(lookup(version, path), path))
 
     if not (repeats := repeats_in(manifest)):
@@ -86,7 +87,7 @@ def _new_repeats(manifest: Json, mutation: AppliedMutation) -> list[_Repeat]:
     return [repeat for repeat in repeats if _without_indexes(repeat) not in before]
 
 
-def _without_indexes(repeat: _Repeat) -> _Repeat:
+def _without_indexes(repeat: Repeat) -> Repeat:
     return repeat._replace(path=tuple(step for step in repeat.path if type(step) is str))
 
 
@@ -96,10 +97,10 @@ def _around(path: Path) -> Path:
     return path[:-2] if is_key else path
 
 
-def _repeats(value: Any, path: Path) -> Iterator[_Repeat]:
+def _repeats(value: Any, path: Path) -> Iterator[Repeat]:
     if type(value) is list and (fields := LIST_KEYS.get(str(path[-1]))):
         keys = Counter(_key_of(item, fields) for item in value if type(item) is dict)
-        yield from (_Repeat(path, key) for key, count in keys.items() if count > 1 and key[0] is not None)
+        yield from (Repeat(path, key) for key, count in keys.items() if count > 1 and key[0] is not None)
     parts = value.items() if type(value) is dict else enumerate(value) if type(value) is list else ()
     for step, part in parts:
         if type(part) in (dict, list):

@@ -11,9 +11,8 @@ from itertools import takewhile
 
 from webhook.apiserver.equality import differing_paths
 from webhook.edits import edits_between, without_edits
-from webhook.engine.mutation import spot, trainjobs
+from webhook.engine.mutation import clashes, spot, trainjobs
 from webhook.engine.mutation.by_policy import Run, mutations_for
-from webhook.engine.mutation.clashes import is_refused
 from webhook.engine.report import FAILURES, Report
 from webhook.engine.request import Facts
 from webhook.paths import Json, Path, lookup, with_value
@@ -93,7 +92,9 @@ def _mutated(written: Workload, facts: Facts, report: Report) -> Json:
 def _after_each(runs: Sequence[Run], original: Workload, facts: Facts) -> tuple[Workload, list[AppliedMutation]]:
     """Each mutation sees the result of those before it, and one that fails changes nothing."""
     workload, done = original.edited(original.spelt_out), trainjobs.skipped_mutations(original, facts)
+    repeats: dict[Run, list[clashes.Repeat]] = {}
     for run in runs:
+        run.report = Report()
         try:
             if isinstance(workload, TrainJob):
                 mutated: Workload
@@ -106,9 +107,12 @@ def _after_each(runs: Sequence[Run], original: Workload, facts: Facts) -> tuple[
         except FAILURES as error:
             run.report.add_failure(run.bound, run.mutation.name, DENY, error)
             continue
-        if any(mutation[1:]) and not is_refused(mutated, mutation, run):
-            workload = mutated
+        if any(mutation[1:]):
+            workload, repeats[run] = mutated, clashes.new_repeats(mutated.manifest, mutation)
             done.append(mutation)
+    # A later mutation may take a repeat out again, so only the result can say which one is refused.
+    if refused := next((run for run, added in repeats.items() if clashes.is_refused(added, workload, run)), None):
+        return _after_each([run for run in runs if run is not refused], original, facts)
     return workload, done
 
 
@@ -151,7 +155,7 @@ def _record(written: Workload, original: Workload, mutated: Workload, facts: Fac
         original.record.fields, mutated, lambda path: may_be_mutated or kind.path_in_pod_spec(path) in spot_fields
     )
     # The file of a copy has what we gave its original, and will be applied again as it is.
-    as_sent = undo.changed_fields(written.authors_part, result, kind) if original.record.fields else ()
-    recorded = [*(each for each in as_sent if each != fields.get(each.path)), *fields.values()]
+    as_sent = undo.fields_as_sent(written.authors_part, result, kind) if original.record.fields else ()
+    recorded = list({(each.path, each.before): each for each in (*as_sent, *fields.values())}.values())
     admission = counts.admission_of(mutated)
     return Record(modes if (recorded or admission) and not kind.is_template else {}, recorded, counts=admission)

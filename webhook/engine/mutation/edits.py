@@ -122,7 +122,7 @@ def _renewed_record(
         if namer.by_index(field.path) is not None
         and (not may_change(field.path) or any(starts_with(field.path, path) for path in once_paths))
     ]
-    as_sent = undo.changed_fields(edited.edited(sent).authors_part, edited.authors_part, kind)
+    as_sent = undo.fields_as_sent(edited.edited(sent).authors_part, edited.authors_part, kind)
     renewed = [field for field in (*as_sent, *afresh.fields) if may_change(field.path)]
     fields = list({(field.path, field.before): field for field in (*kept, *renewed)}.values())
 

@@ -107,9 +107,11 @@ def _with_mode_patch(trainjob: TrainJob, templates: dict[str, Json], facts: Fact
 def with_admission(trainjob: TrainJob, record: Record, facts: Facts) -> Json:
     """The record that the TrainJob came with is its author's word, and must have no say in the hashes."""
     trainjob = trainjob.edited(applied.write(trainjob.manifest, record), is_checked=True)
-    record = record._replace(admitted=admitted.admission_of(trainjob, facts.request.username))
+    record = record._replace(modes={}, admitted=admitted.admission_of(trainjob, facts.request.username))
     if record.admitted or runtime_patches.has_patch(trainjob.manifest, PatchManager.PREEMPTION):
-        record = record._replace(modes=trainjob.modes(facts.settings.preemption.default_mode))
+        named = runtime_patches.pod_templates(trainjob.manifest, PatchManager.PREEMPTION)
+        modes = trainjob.modes(facts.settings.preemption.default_mode)
+        record = record._replace(modes={n if n in named else applied.hidden_name(n): mode for n, mode in modes.items()})
     return applied.write(trainjob.manifest, record)
 
 
