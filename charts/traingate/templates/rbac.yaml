@@ -28,6 +28,7 @@ rules:
   {{- end }}
   {{- end }}
   {{- if $selfManaged }}
+  {{- /* account-limits.yaml narrows this to the caBundle, and the Role below to the Secret's data. */}}
   - apiGroups: [admissionregistration.k8s.io]
     resources: [mutatingwebhookconfigurations, validatingwebhookconfigurations]
     resourceNames: [{{ $name }}]
