@@ -1,4 +1,5 @@
 # docs/operations.md explains these. values.schema.json refuses a key that is misspelt.
+# As a dependency of another chart, this one also takes `global`, and `enabled` for the dependency's `condition`.
 
 image:
   # Build the Dockerfile, push it to your registry, and name it here.

@@ -1,6 +1,12 @@
+{{/* The alias under which another chart has this one as a dependency, if any. */}}
+{{- define "traingate.alias" -}}
+{{- if ne .Chart.Name "traingate" }}{{ .Chart.Name | lower | replace "_" "-" }}{{ end -}}
+{{- end -}}
+
 {{/* At most 52 characters, which leaves room for the suffixes. */}}
 {{- define "traingate.name" -}}
 {{- $derived := contains "traingate" .Release.Name | ternary .Release.Name (printf "%s-traingate" .Release.Name) -}}
+{{- with include "traingate.alias" . }}{{ $derived = printf "%s-%s" $.Release.Name . }}{{ end -}}
 {{- .Values.fullnameOverride | default $derived | replace "." "-" | trunc 52 | trimSuffix "-" -}}
 {{- end -}}
 
@@ -29,9 +35,10 @@ and inject-apiserver-ca, and OpenShift's inject-cabundle.
 {{- end -}}
 {{- end -}}
 
+{{/* One release may have the chart under several aliases, and each must select only its own pods. */}}
 {{- define "traingate.selector" -}}
 app.kubernetes.io/name: traingate
-app.kubernetes.io/instance: {{ .Release.Name | quote }}
+app.kubernetes.io/instance: {{ include "traingate.alias" . | empty | ternary .Release.Name (include "traingate.name" .) | quote }}
 {{- end -}}
 
 {{- define "traingate.labels" -}}

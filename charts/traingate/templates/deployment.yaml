@@ -1,5 +1,8 @@
 {{- $name := include "traingate.name" . }}
 {{- $tls := .Values.tls }}
+{{- if and .Chart.IsRoot (eq (toString .Values.enabled) "false") }}
+{{- fail "enabled is for the condition of a chart that depends on this one; to check nothing, set webhook.enabled=false" }}
+{{- end }}
 {{- if and .Values.hostNetwork (has (int .Values.containerPort) (list 10248 10249 10250 10256)) }}
 {{- fail "with hostNetwork, this containerPort is the kubelet's or kube-proxy's; choose one that is free on the nodes" }}
 {{- end }}
