@@ -1,6 +1,8 @@
 """`make sandbox`: a cluster with the webhook registered, until Ctrl-C."""
 
+import argparse
 import contextlib
+import runpy
 import signal
 import sys
 import tempfile
@@ -34,8 +36,14 @@ def main() -> None:
         server.process.popen.wait()
 
 
+parser = argparse.ArgumentParser(prog="python -m sandbox", description=__doc__)
+parser.add_argument("--node", action="store_true", help="install the chart on a real node, where Jobs run; needs root")
 try:
     with contextlib.suppress(KeyboardInterrupt):
-        main()
+        if parser.parse_args().node:
+            # It is not imported, because it needs packages that the plain sandbox does without.
+            runpy.run_module("sandbox.node", run_name="__main__")
+        else:
+            main()
 except binaries.Missing as error:
     sys.exit(str(error))

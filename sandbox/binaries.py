@@ -10,11 +10,15 @@ from sandbox import ROOT
 
 _PREFIX = ROOT / ".tools"
 _SERVER = "kubernetes-server=1.34"
+_NODE = "kubernetes-node=1.34"
 _PACKAGES = {
     "etcd": "etcd",
     "kube-apiserver": _SERVER,
     "kube-controller-manager": _SERVER,
     "kube-scheduler": _SERVER,
+    "kubelet": _NODE,
+    "kube-proxy": _NODE,
+    "coredns": "coredns",
     "kustomize": "kustomize",
     "kubectl": "kubernetes-client=1.34",
     "helm": "kubernetes-helm",

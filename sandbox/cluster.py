@@ -28,6 +28,11 @@ def write_certificates(folder: Path, *hosts: str) -> None:
 class Cluster:
     """Runs for the length of a `with` block. `flags` are added to the API server's. Raises binaries.Missing."""
 
+    # What the API server's certificate covers.
+    _addresses: tuple[str, ...] = (LOOPBACK,)
+    # These wait for controllers that do not run here.
+    _disabled_admission_plugins: tuple[str, ...] = ("ServiceAccount", "TaintNodesByCondition")
+
     def __init__(self, folder: Path, with_crds: bool = True, flags: Sequence[str] = ()) -> None:
         folder.mkdir(parents=True, exist_ok=True)
         self.folder = folder
@@ -37,7 +42,7 @@ class Cluster:
         self._etcd_url = f"http://{LOOPBACK}:{free_port()}"
         self._token = secrets.token_hex(16)
         self._running = contextlib.ExitStack()
-        write_certificates(folder, LOOPBACK)
+        write_certificates(folder, *self._addresses)
         self._context = ssl.create_default_context(cafile=folder / "ca.crt")
         (folder / "tokens.csv").write_text(f"{self._token},admin,admin,system:masters\n")
         self.kubeconfig = self.kubeconfig_for("admin", self._token)
@@ -72,7 +77,7 @@ class Cluster:
             "service-cluster-ip-range": _SERVICE_RANGE,
             "authorization-mode": "RBAC",
             "token-auth-file": folder / "tokens.csv",
-            "disable-admission-plugins": "ServiceAccount,TaintNodesByCondition",
+            "disable-admission-plugins": ",".join(self._disabled_admission_plugins),
             "allow-privileged": "true",
             "tls-cert-file": folder / "tls.crt",
             "tls-private-key-file": folder / "tls.key",
