@@ -44,7 +44,8 @@ def run(folder: Path) -> None:
         cluster.wait()
 
 
-for ending in (signal.SIGTERM, signal.SIGHUP):
+# SIGINT is among them because a shell has a program ignore it if that is started in the background.
+for ending in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
     signal.signal(ending, signal.default_int_handler)
 try:
     with contextlib.suppress(KeyboardInterrupt), tempfile.TemporaryDirectory(prefix="traingate-sandbox-") as scratch:
