@@ -214,14 +214,14 @@ def test_a_read_that_fails_does_not_pass_for_a_fix(cluster, ns, audit, monkeypat
     lost = {f"{POD}.serviceAccountName": "absent"}
     clean(ns.apply([jobset(lost), jobset(lost | {TTL: 1}, "both")]))
     assert "2 created" in audit("--write-reports").out
-    before, call = stored(cluster, ns.name), Api._call_once
+    before, call = stored(cluster, ns.name), Api._open
 
     def flaky(api, method, path, *others):
         if "/serviceaccounts" in path:
             raise Refused("etcd is away", 500)
         return call(api, method, path, *others)
 
-    monkeypatch.setattr(Api, "_call_once", flaky)
+    monkeypatch.setattr(Api, "_open", flaky)
     ran = audit("--write-reports")
     assert ran.status == 2
     assert "findings may be missing, because etcd is away" in ran.err
