@@ -2,6 +2,8 @@
 
 from collections.abc import Sequence
 
+import orjson
+
 from webhook.apiserver import shape, sizes
 from webhook.engine.request import Facts, Request
 from webhook.kinds.model import Provenance
@@ -22,12 +24,22 @@ def _may_use_margin(workload: Workload, facts: Facts) -> bool:
     return all(change.path == workload.kind.suspend or change.path[0] == "metadata" for change in changes)
 
 
+def _always_fits(workload: Workload, body_size: int | None) -> bool:
+    """A command has no body to go by, but writing one out takes far less time than counting its values."""
+    if body_size is None:
+        try:
+            body_size = len(orjson.dumps([workload.manifest, workload.old and workload.old.manifest]))
+        except orjson.JSONEncodeError:
+            return False
+    return body_size <= sizes.ALWAYS_FITS
+
+
 def check_sizes(facts: Facts) -> None:
     """Raises TooLarge unless each object that the review would work on is within its limit."""
-    workload, body_size = facts.workload, facts.request.body_size
+    workload = facts.workload
     if workload is None:
         return
-    if body_size is None or body_size > sizes.ALWAYS_FITS:
+    if not _always_fits(workload, facts.request.body_size):
         limit = sizes.LIMIT if workload.kind.child is None else sizes.PARENTS_LIMIT
         if sizes.check(workload.manifest, limit).exceeds(limit) and not _may_use_margin(workload, facts):
             sizes.check(workload.manifest, limit, has_margin=False)
