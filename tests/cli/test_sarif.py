@@ -106,7 +106,7 @@ def test_what_is_in_no_file_is_a_notification(check, write, tmp_path):
     assert at(run, "invocations[0].executionSuccessful") is False
     (tmp_path / "empty").mkdir()
     run = check("empty")
-    assert (run["results"], [each["level"] for each in notifications(run)]) == ([], ["error"])
+    assert (run["results"], [each["level"] for each in notifications(run)]) == ([], ["error", "note"])
 
 
 def test_standard_input_has_results_only_if_it_has_a_name(repository, monkeypatch):

@@ -1,9 +1,12 @@
 """The commands that read a cluster."""
 
+import signal
+
 import pytest
 
 from tests.cluster.harness import clean
 from tests.manifests import FORBIDDEN, GKE, MODE, POD, RUNTIME_POD, TTL, at, config, edit, jobset, runtime, trainjob
+from webhook.cluster import command_api
 
 
 def rules_by_name(report):
@@ -56,3 +59,21 @@ def test_a_cluster_that_refuses_is_an_error_with_its_reason(gate, traingate, wri
         ran = traingate(*command, kubeconfig)
         assert ran.status == 2
         assert "Unauthorized; check the kubeconfig" in ran.err + ran.out
+
+
+def test_audit_gives_up_on_an_api_server_that_freezes_between_two_calls(bare_cluster, traingate, monkeypatch):
+    api_server, call = bare_cluster.api_server.popen, command_api.CommandApi.call
+
+    def call_and_freeze(*arguments, **options):
+        try:
+            return call(*arguments, **options)
+        finally:
+            api_server.send_signal(signal.SIGSTOP)
+
+    monkeypatch.setattr(command_api, "SILENCE_SECONDS", 2)
+    monkeypatch.setattr(command_api.CommandApi, "call", call_and_freeze)
+    try:
+        ran = traingate("audit", "-A", f"--kubeconfig={bare_cluster.kubeconfig}")
+    finally:
+        api_server.send_signal(signal.SIGCONT)
+    assert (ran.status, ran.err.count("it timed out"), "the audit is incomplete" in ran.err) == (2, 1, True)

@@ -2,21 +2,22 @@
 
 import logging
 import time
-from collections.abc import Callable
 from typing import NamedTuple, Protocol
 
 from webhook import engine
 from webhook.cluster.interface import Cluster
 from webhook.engine import Finding, Request, Verdict
-from webhook.engine.verdict import ENGINE, Outcome
+from webhook.engine.verdict import ENGINE, TRY_AGAIN, Outcome
 from webhook.engine.writers import role_by_name
 from webhook.paths import Json, json_patch
 from webhook.policy.model import DENY, WARN
 from webhook.policy.ruleset import RuleSet
 from webhook.server import admission, ping
+from webhook.server.cluster_policies import FollowedRules
 from webhook.server.lanes import Overloaded, Sender
 from webhook.server.metrics import Metrics
 from webhook.server.turns import LARGE, Turn, Turns
+from webhook.text import public
 from webhook.workload.model import name_of
 
 log = logging.getLogger("traingate")
@@ -24,10 +25,15 @@ log = logging.getLogger("traingate")
 _PHASES = {"mutate": engine.mutate, "validate": engine.validate}
 _MAX_LOGGED = 20
 _INTERNAL = Finding(
-    ENGINE, "internal", DENY, "traingate could not judge this object; its log says why", outcome=Outcome.ERROR
+    ENGINE, "internal", DENY, public("traingate could not judge this object; its log says why"), outcome=Outcome.ERROR
 )
-# This is a denial too. It has the code 429, on which kubectl and controllers try again by themselves.
-_OVERLOADED = Finding(ENGINE, "overloaded", DENY, str(Overloaded()), reason="TooManyRequests", outcome=Outcome.TIMEOUT)
+_OVERLOADED = Finding(ENGINE, "overloaded", DENY, str(Overloaded()), reason=TRY_AGAIN, outcome=Outcome.TIMEOUT)
+
+
+class Caller(NamedTuple):
+    address: str = ""
+    # Whether it showed a client certificate that --client-ca and --client-name accept.
+    is_authenticated: bool = False
 
 
 class Arrival(NamedTuple):
@@ -39,6 +45,7 @@ class Arrival(NamedTuple):
     body: bytes
     # A reading of `time.monotonic`.
     started: float
+    caller: Caller = Caller()
 
     @classmethod
     def of(cls, body: bytes, timeout: float, started: float) -> "Arrival":
@@ -49,7 +56,8 @@ class Arrival(NamedTuple):
         return cls(uid, request, body, started)
 
     def whole_request(self) -> Request:
-        return admission.parse(self.body, self.request.timeout)[1] if len(self.body) > LARGE else self.request
+        request = admission.parse(self.body, self.request.timeout)[1] if len(self.body) > LARGE else self.request
+        return request._replace(is_authenticated=self.caller.is_authenticated)
 
 
 class Rules(Protocol):
@@ -58,50 +66,59 @@ class Rules(Protocol):
         """Those in force at this moment."""
 
 
-# Takes a phase and a request, and gives None unless that is no matter for the engine.
-OtherReview = Callable[[str, Request], Verdict | None]
-
-
 class Reviewer:
     def __init__(
-        self, rules: Rules, cluster: Cluster, metrics: Metrics, turns: Turns, other: OtherReview | None = None
+        self, rules: Rules, cluster: Cluster, metrics: Metrics, turns: Turns, followed: FollowedRules | None = None
     ) -> None:
-        self._other = other
+        self._followed = followed
         self._rules = rules
         self._cluster = cluster
         self._metrics = metrics
         self.turns = turns
 
     def review(self, phase: str, arrival: Arrival) -> bytes:
-        uid, request, body, started = arrival
+        uid, request, body, started, caller = arrival
         rules = self._rules.value
         sender = Sender(request.namespace, role_by_name(request, rules))
         try:
             with Turn(self.turns, sender, len(body), request.timeout, started) as turn:
                 request = arrival.whole_request()._replace(deadline=turn)
+                if self._followed and request.namespace in rules.missing and not sender.controller:
+                    self._followed.wait_for_policies(request.namespace)
+                    rules = self._rules.value
                 verdict = (
                     ping.reply(phase, request)
-                    or (self._other and self._other(phase, request))
+                    or (self._followed and self._followed.review_policy(phase, request))
                     or _PHASES[phase](request, rules, self._cluster)
                 )
                 patch = json_patch(request.object, verdict.object) if verdict.object is not request.object else []
-                answer = admission.respond(uid, phase, verdict, patch)
+                answer = admission.respond(uid, phase, verdict, patch, caller.is_authenticated)
         # An HTTP error would admit the object wherever failurePolicy is Ignore.
         except Exception as error:
             if isinstance(error, Overloaded):
                 finding = _OVERLOADED
             else:
                 finding = _INTERNAL
-                log.exception("a review failed", extra={"fields": {"uid": uid[:100]}})
+                log.exception("a review failed", extra={"fields": {"uid": uid[:100]} | _caller_fields(caller)})
             verdict, patch = Verdict([finding], [], request.object, [], {}, 0), []
-            answer = admission.respond(uid, phase, verdict, patch)
+            answer = admission.respond(uid, phase, verdict, patch, caller.is_authenticated)
         outcome = _outcome(verdict, patch)
         kind, seconds = rules.kinds.find(request.resource), time.monotonic() - started
         label = kind.name if kind else "other"
         self._metrics.count_review(phase, label, request.operation, outcome, verdict.findings, bool(patch), seconds)
         if outcome != "allowed" or verdict.findings or verdict.waivers:
-            log.info(outcome, extra={"fields": _log_fields(uid, phase, request, verdict, patch)})
+            fields = _log_fields(uid, phase, request, verdict, patch) | _caller_fields(caller)
+            log.info(outcome, extra={"fields": fields})
         return answer
+
+    def refuse(self, phase: str, uid: str, caller: Caller) -> bytes:
+        """The answer to a review that there was no room to read."""
+        self._metrics.count_review(phase, "other", "unknown", "denied", [_OVERLOADED], patched=False, seconds=0)
+        findings = [{"policy": _OVERLOADED.policy, "rule": _OVERLOADED.rule, "action": _OVERLOADED.action}]
+        log.info(
+            "denied", extra={"fields": {"uid": uid, "phase": phase, "findings": findings} | _caller_fields(caller)}
+        )
+        return admission.respond(uid, phase, Verdict([_OVERLOADED], [], None, [], {}, 0), patch=[])
 
 
 def _outcome(verdict: Verdict, patch: list[Json]) -> str:
@@ -110,6 +127,11 @@ def _outcome(verdict: Verdict, patch: list[Json]) -> str:
     if verdict.unchecked or (verdict.findings and any(finding.action == WARN for finding in verdict.findings)):
         return "warned"
     return "patched" if patch else "allowed"
+
+
+def _caller_fields(caller: Caller) -> Json:
+    """Unless the caller is authenticated, the rest of a line is only what it claims."""
+    return {"from": caller.address, "authenticated": caller.is_authenticated}
 
 
 def _log_fields(uid: str, phase: str, request: Request, verdict: Verdict, patch: list[Json]) -> Json:
@@ -130,6 +152,8 @@ def _log_fields(uid: str, phase: str, request: Request, verdict: Verdict, patch:
         "patch": [f"{operation['op']} {operation['path'][:300]}" for operation in patch[:_MAX_LOGGED]],
         "exceptions": [waiver.policy for waiver in verdict.waivers],
         "unchecked": len(verdict.unchecked),
+        # The answer may leave out what the API server said.
+        "failedRead": next((f.message for f in verdict.findings if f.outcome is Outcome.FAILED_READ), ""),
     }
     return {key: value[:300] for key, value in (who | what).items()} | {
         key: value for key, value in details.items() if value
