@@ -4,7 +4,8 @@ It is stored on users' objects, so every later release must read this format. A 
 does not know, and that is how replicas of two releases work side by side. Each key is left out if it is empty.
 
     version    1
-    modes      The preemption mode of each pod set at creation: {"workers": "constrain"}.
+    modes      The preemption mode of each pod set at creation: {"workers": "constrain"}. On a parent, a pod set that
+               our placement entry does not name goes by "#<hash of its name>".
     fields     Each field that creation changed: {"path": [...], "before": "<hash>", "after": <value>}. `before` is null
                for a field that was absent. On a template it also has `was`, the value before. If the record would grow
                too large, `after` and `was` are left out, and the stored object's value serves.

@@ -3,8 +3,10 @@
 from collections.abc import Collection
 from typing import NamedTuple
 
+from webhook.kinds.renderer import Patcher
 from webhook.paths import Path, lookup
 from webhook.scheduling.markers import Mode
+from webhook.workload import applied
 from webhook.workload.model import Workload
 
 MODE_ANNOTATION: Path = ("metadata", "annotations", "traingate.dev/preemption")
@@ -59,6 +61,20 @@ def modes_of(workload: Workload, default_mode: str) -> dict[str, str]:
     return _modes(workload, [pod_set.name for pod_set in workload.pod_sets], default_mode)
 
 
+def modes_to_record(parent: Workload, default_mode: str) -> dict[str, str]:
+    """A parent's pod sets are named by its template, and the record goes to whoever asks for a mutation.
+
+    So one that our entry among the parent's patches does not name anyway is recorded under a hash of its name.
+    """
+    modes = modes_of(parent, default_mode)
+    named = parent.becomes.renderer.entry_templates(parent.manifest, Patcher.PLACEMENT)
+    return {name if name in named else _hashed(name): mode for name, mode in modes.items()}
+
+
+def _hashed(name: str) -> str:
+    return f"#{applied.fingerprint(name)}"
+
+
 def _modes(workload: Workload, names: Collection[str], default_mode: str) -> dict[str, str]:
     if workload.kind.is_template:
         # A template runs nothing, so it may be given another mode at any time, and a namespace's default is not for it.
@@ -66,8 +82,9 @@ def _modes(workload: Workload, names: Collection[str], default_mode: str) -> dic
     if workload.old is not None:
         return _modes(workload.old, names, default_mode)
     recorded = workload.record.modes if workload.is_stored else {}
-    unrecorded = [name for name in names if name not in recorded]
-    modes = {name: recorded[name] for name in names if name in recorded}
+    keys = {name: name if name in recorded else _hashed(name) for name in names} if recorded else {}
+    modes = {name: recorded[key] for name, key in keys.items() if key in recorded}
+    unrecorded = [name for name in names if name not in modes]
     if not unrecorded:
         return modes
     if workload.parent is not None:

@@ -28,7 +28,7 @@ from webhook.text import public
 from webhook.workload import applied, footprints
 from webhook.workload.applied import Admitted, AppliedMutation
 from webhook.workload.model import Workload
-from webhook.workload.modes import modes_of
+from webhook.workload.modes import modes_to_record
 
 
 class _Mutated(NamedTuple):
@@ -66,7 +66,7 @@ def mutate_new_parent(written: Workload, facts: Facts, report: Report) -> Json:
         )
         record = record._replace(admitted=admitted)
     if record.admitted or renderer.has_entry(parent.manifest, Patcher.PLACEMENT):
-        record = record._replace(modes=modes_of(parent, facts.settings.preemption.default_mode))
+        record = record._replace(modes=modes_to_record(parent, facts.settings.preemption.default_mode))
     return applied.write(parent.manifest, record)
 
 
