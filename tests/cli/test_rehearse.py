@@ -159,7 +159,7 @@ def test_an_outage_only_delays_trainers_resume(traingate, write, path, value, mo
 
 def test_a_stop_that_jobset_would_refuse_in_an_outage_fails(traingate, write, monkeypatch):
     # The engine declines such a mutation, so it is made to take this list for one that an apply merges.
-    monkeypatch.setattr("webhook.engine.mutation.children.ATOMIC_FIELDS", ())
+    monkeypatch.setattr("webhook.trainjob.mutation.ATOMIC_FIELDS", ())
     status, result = _rehearse_trainjob(traingate, write, _mutation("/livenessProbe/httpGet/httpHeaders/-", HEADER))
     last = result["outage"][-1]
     assert (status, last["step"], last["result"]) == (1, "outage: update the JobSet", "refused")
