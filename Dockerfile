@@ -8,7 +8,7 @@ RUN python3 -m venv /opt/builder && python3 -m venv --without-pip /opt/traingate
     && /opt/builder/bin/pip install --no-cache-dir --only-binary :all: --require-hashes -r requirements/build.txt \
     && /opt/builder/bin/pip --python /opt/traingate \
         install --no-cache-dir --only-binary :all: --require-hashes -r requirements/runtime.txt
-COPY pyproject.toml README.md LICENSE ./
+COPY pyproject.toml hatch_build.py README.md LICENSE ./
 COPY policies policies
 COPY webhook webhook
 # With no index, this fails if the lock no longer has what pyproject.toml asks for.

@@ -65,12 +65,15 @@ $(PIP) --no-index --no-build-isolation --editable '$(2)' \
 	|| { echo 'If the dependencies in pyproject.toml have changed, run: make lock' >&2; exit 1; }
 endef
 
-$(INSTALLED): pyproject.toml requirements/build.txt requirements/runtime.txt | $(BIN)/pip
+# An install generates the CEL parser's tables and the built-in expressions' syntax trees, which depend on these.
+PARSER := hatch_build.py $(addprefix webhook/cel/,kubernetes.lark parser.py prebuilt.py syntax.py)
+
+$(INSTALLED): pyproject.toml requirements/build.txt requirements/runtime.txt $(PARSER) | $(BIN)/pip
 	@echo 'Installing traingate into .venv'
 	@$(call install,runtime,.)
 	@touch $@
 
-$(DEV): pyproject.toml requirements/build.txt requirements/dev.txt | $(BIN)/pip
+$(DEV): pyproject.toml requirements/build.txt requirements/dev.txt $(PARSER) | $(BIN)/pip
 	@echo 'Installing traingate and its test tools into .venv'
 	@$(call install,dev,.[dev])
 	@touch $@ $(INSTALLED)

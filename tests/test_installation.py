@@ -20,7 +20,7 @@ from sandbox.server import Server
 from tests.manifests import FORBIDDEN, POD, jobset
 
 WHEELS = ROOT / "build/wheels"
-SOURCES = ["pyproject.toml", "README.md", "LICENSE", "policies", "webhook"]
+SOURCES = ["pyproject.toml", "hatch_build.py", "README.md", "LICENSE", "policies", "webhook"]
 # Taken before the tests' own environment drops the proxy settings, which a download may need.
 USERS_ENVIRONMENT = dict(os.environ)
 # The image's base is Debian 12 or later, which has glibc 2.36.
@@ -60,7 +60,10 @@ def run(folder, *command):
 def copy(names, folder):
     for name in names:
         (folder / name).parent.mkdir(parents=True, exist_ok=True)
-        (shutil.copytree if (ROOT / name).is_dir() else shutil.copy)(ROOT / name, folder / name)
+        if (ROOT / name).is_dir():
+            shutil.copytree(ROOT / name, folder / name, dirs_exist_ok=True)
+        else:
+            shutil.copy(ROOT / name, folder / name)
 
 
 def install_into_empty_environment(prefix, *arguments):
@@ -69,6 +72,7 @@ def install_into_empty_environment(prefix, *arguments):
 
 
 def from_wheel(source, prefix):
+    """`build` makes an sdist, and the wheel from that."""
     copy(SOURCES, source)
     run(source, sys.executable, "-m", "build", "--no-isolation")
     install_into_empty_environment(prefix, "--only-binary", ":all:", *source.glob("dist/*.whl"))
@@ -83,6 +87,9 @@ def from_git(source, prefix):
 
 
 def by_the_dockerfiles_steps(source, prefix):
+    # What an editable install left behind must not reach the wheel.
+    (source / "webhook/cel/generated").mkdir(parents=True)
+    (source / "webhook/cel/generated/stale").touch()
     steps = (ROOT / "Dockerfile").read_text().replace("\\\n", "").replace("python3 ", f"{sys.executable} ")
     steps = steps.replace("/opt/traingate", str(prefix)).replace("/opt/builder", str(source / ".builder"))
     assert "/opt/" not in steps.replace(sys.executable, "")
@@ -109,6 +116,8 @@ def test_check_and_serve_work(install, locked_wheels, tmp_path, monkeypatch):
     assert b"forbidden-secrets" in checked.stdout
     with Server(tmp_path, command=command) as server:
         assert "forbidden-secrets" in server.review("/validate", job)["status"]["message"]
+    generated = (tmp_path / "prefix").glob("lib/*/site-packages/webhook/cel/generated/*")
+    assert sorted(file.name.partition("-")[0] for file in generated) == ["tables", "trees.json"]
     (installed,) = (tmp_path / "prefix").glob("lib/*/site-packages/traingate-*.dist-info")
     assert "License-Expression: Apache-2.0" in (installed / "METADATA").read_text()
     assert "Apache License" in (installed / "licenses/LICENSE").read_text()
@@ -129,5 +138,5 @@ def test_the_declared_dependencies_are_those_that_are_imported():
     providers = importlib.metadata.packages_distributions()
     imported = {providers[module][0].lower().replace("_", "-") for module in foreign}
     declared = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]["dependencies"]
-    # The time zones are read as data.
-    assert {re.match(r"[\w-]+", line)[0] for line in declared} == imported | {"tzdata"}
+    # These two are read as data: CEL's grammar, and the time zones.
+    assert {re.match(r"[\w-]+", line)[0] for line in declared} == imported | {"cel-python", "tzdata"}

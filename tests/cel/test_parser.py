@@ -10,7 +10,8 @@ def written_out(node):
     """Operators first, as in Lisp."""
     if not node.children and node.kind in ("name", "literal"):
         return str(node.value)
-    return f"({' '.join([node.value if type(node.value) is str else node.kind, *map(written_out, node.children)])})"
+    operator = node.value if node.kind in ("binary", "select") else node.kind
+    return f"({' '.join([operator, *map(written_out, node.children)])})"
 
 
 @pytest.mark.parametrize(
@@ -52,7 +53,8 @@ def test_the_tree(source, tree):
         ("a + 'b\n'", "not closed", 4),
         ("a + if", "reserved word", 4),
         ("a.in", "cannot follow a dot", 2),
-        ("-1u", "does not fit", 0),
+        ("-1u", "unexpected 'u'", 2),
+        ("9223372036854775808", "does not fit", 0),
         ("1e999", "too large", 0),
         ("(" * 50_000, "nested more than 250 deep", 250),
         ("!-" * 20_000 + "a", "nested more than 250 deep", 40_000),

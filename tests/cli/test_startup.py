@@ -55,4 +55,4 @@ def test_a_first_check_imports_nothing_that_is_slow_and_seldom_needed(python, wr
     done = python("-X", "importtime", "-m", "webhook", "check", write("a.yaml", jobset()))
     imported = {line.rpartition("|")[2].strip() for line in done.stderr.splitlines()}
     assert "webhook.cel.parser" in imported
-    assert imported.isdisjoint({"pickle", "multiprocessing", "subprocess", "jsonschema", "kubernetes", "rich"})
+    assert imported.isdisjoint({"celpy", "multiprocessing", "subprocess", "jsonschema", "kubernetes", "rich"})
