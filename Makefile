@@ -66,14 +66,15 @@ $(PIP) --no-index --no-build-isolation --editable '$(2)' \
 endef
 
 # An install generates the CEL parser's tables and the built-in expressions' syntax trees, which depend on these.
-PARSER := hatch_build.py $(addprefix webhook/cel/,kubernetes.lark parser.py prebuilt.py syntax.py)
+PREBUILT_FROM := hatch_build.py $(addprefix webhook/cel/,kubernetes.lark parser.py prebuilt.py syntax.py) \
+	$(wildcard policies/*/policy.yaml webhook/kinds/descriptions/*/*.yaml) webhook/apiserver/schemas.json
 
-$(INSTALLED): pyproject.toml requirements/build.txt requirements/runtime.txt $(PARSER) | $(BIN)/pip
+$(INSTALLED): pyproject.toml requirements/build.txt requirements/runtime.txt $(PREBUILT_FROM) | $(BIN)/pip
 	@echo 'Installing traingate into .venv'
 	@$(call install,runtime,.)
 	@touch $@
 
-$(DEV): pyproject.toml requirements/build.txt requirements/dev.txt $(PARSER) | $(BIN)/pip
+$(DEV): pyproject.toml requirements/build.txt requirements/dev.txt $(PREBUILT_FROM) | $(BIN)/pip
 	@echo 'Installing traingate and its test tools into .venv'
 	@$(call install,dev,.[dev])
 	@touch $@ $(INSTALLED)

@@ -4,7 +4,8 @@ import lark
 import pytest
 
 import hatch_build
-from webhook.cel import CompileError, parser, prebuilt
+from webhook.cel import CompileError, compile_expression, parser, prebuilt
+from webhook.cel.loading import compile_with_tree
 from webhook.kinds.loading import builtin_kinds, optional_kinds
 from webhook.policy.loading import builtin_policies
 
@@ -35,21 +36,22 @@ def use(monkeypatch):
 def test_each_built_in_expression_has_the_tree_that_the_grammar_gives(built, use, monkeypatch):
     use(built)
     sources = set()
-    monkeypatch.setattr("webhook.cel.loading.parse", lambda source: sources.add(source) or parser.parse(source))
+    find_tree = prebuilt.find_tree
+    monkeypatch.setattr(prebuilt, "find_tree", lambda source: sources.add(source) or find_tree(source))
     for load in (builtin_policies, builtin_kinds, optional_kinds):
         load.__wrapped__()
     assert len(sources) > 200
-    assert [source for source in sources if prebuilt.find_tree(source) is None] == []
+    assert [source for source in sources if find_tree(source) is None] == []
     for source in sources:
-        assert contents(prebuilt.find_tree(source)) == contents(parser.parse_with_grammar(source))
+        assert contents(find_tree(source)) == contents(parser.parse(source))
 
 
 @pytest.mark.parametrize("source", ["1u", "b'a'", "1.0", "-0.0", "-9223372036854775808", "[?a, null, true]", "'é'"])
 def test_a_literal_keeps_its_type(source, use, tmp_path):
     use(tmp_path)
-    tree = parser.parse_with_grammar(source)
+    tree = parser.parse(source)
     prebuilt.write_trees({source: tree}, tmp_path)
-    assert repr(contents(parser.parse(source))) == repr(contents(tree))
+    assert repr(contents(compile_with_tree(source, {"a": None}, ())[1])) == repr(contents(tree))
 
 
 def test_a_users_expression_is_parsed_with_the_stored_tables(built, use, monkeypatch):
@@ -76,5 +78,5 @@ def test_tables_of_another_release_of_lark_are_not_used(built, use, monkeypatch)
 
 def test_a_source_tree_that_was_never_built_parses_and_writes_nothing(use, tmp_path):
     use(tmp_path / "generated")
-    assert parser.parse("a + 1").value == "+"
+    assert compile_expression("1 + 2", {}).evaluate({}) == 3
     assert list(tmp_path.iterdir()) == []

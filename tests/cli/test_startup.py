@@ -54,5 +54,6 @@ def test_an_entry_in_the_cache_of_an_earlier_release_is_not_run(check_with_every
 def test_a_first_check_imports_nothing_that_is_slow_and_seldom_needed(python, write):
     done = python("-X", "importtime", "-m", "webhook", "check", write("a.yaml", jobset()))
     imported = {line.rpartition("|")[2].strip() for line in done.stderr.splitlines()}
-    assert "webhook.cel.parser" in imported
-    assert imported.isdisjoint({"celpy", "multiprocessing", "subprocess", "jsonschema", "kubernetes", "rich"})
+    assert "webhook.cel.compiler" in imported
+    assert imported.isdisjoint({"pickle", "multiprocessing", "subprocess", "jsonschema", "kubernetes", "rich"})
+    assert "lark" not in imported, "a built-in expression was parsed; if it is new, run: make .venv/.installed-dev"

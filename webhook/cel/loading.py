@@ -2,8 +2,8 @@
 
 from collections.abc import Callable, Collection, Mapping
 
+from webhook.cel import prebuilt
 from webhook.cel.compiler import Compiler
-from webhook.cel.parser import parse
 from webhook.cel.program import Program, Shape
 from webhook.cel.syntax import Node
 
@@ -20,7 +20,14 @@ def compile_with_tree(
 
     `vet` is given the tree before it is compiled, and may raise CompileError.
     """
-    tree = parse(source)
+    tree = prebuilt.find_tree(source) or _parse(source)
     if vet is not None:
         vet(tree)
     return Compiler(variables, documents).compile(source, tree), tree
+
+
+def _parse(source: str) -> Node:
+    # lark is slow to import, and is needed only for an expression that the build has not parsed.
+    from webhook.cel.parser import parse
+
+    return parse(source)

@@ -1,6 +1,7 @@
 """Text to syntax tree, with cel-python's grammar and the overrides in kubernetes.lark."""
 
 import functools
+import hashlib
 import importlib.util
 import math
 import re
@@ -35,10 +36,6 @@ _building = threading.Lock()
 
 
 def parse(source: str) -> Node:
-    return prebuilt.find_tree(source) or parse_with_grammar(source)
-
-
-def parse_with_grammar(source: str) -> Node:
     if len(source) > MAX_LENGTH:
         raise CompileError(f"longer than {MAX_LENGTH:,} characters; move parts into variables or params")
     if surrogate := re.search("[\ud800-\udfff]", source):
@@ -90,10 +87,15 @@ def build_parser(grammar: str) -> lark.Lark:
     return lark.Lark(grammar, parser="lalr", start="expr", maybe_placeholders=False, transformer=_Builder())
 
 
+def tables_file(grammar: str, folder: str) -> Path:
+    """Tables fit one grammar and one release of lark, and a user may have other releases than the build had."""
+    return Path(folder, f"tables-{hashlib.sha256(grammar.encode()).hexdigest()[:16]}-lark-{lark.__version__}")
+
+
 @functools.cache
 def _parser() -> lark.Lark:
     grammar = read_grammar()
-    tables = prebuilt.tables_file(grammar, prebuilt.FOLDER)
+    tables = tables_file(grammar, prebuilt.FOLDER)
     if not tables.exists():
         return build_parser(grammar)
     with tables.open("rb") as file:

@@ -4,29 +4,23 @@ A run only reads these files. In a source tree that was never built they are abs
 """
 
 import functools
-import hashlib
+import os
 from collections.abc import Mapping
-from pathlib import Path
 from typing import Any
 
-import lark
 import orjson
 
 from webhook.cel.syntax import Node
 
-FOLDER = Path(__file__).with_name("generated")
+FOLDER = os.path.join(os.path.dirname(os.path.abspath(__file__)), "generated")
 _TREES = "trees.json"
 
 
-def tables_file(grammar: str, folder: Path) -> Path:
-    """Tables fit one grammar and one release of lark, and a user may have other releases than the build had."""
-    return folder / f"tables-{hashlib.sha256(grammar.encode()).hexdigest()[:16]}-lark-{lark.__version__}"
-
-
-def write_trees(trees: Mapping[str, Node], folder: Path) -> None:
+def write_trees(trees: Mapping[str, Node], folder: str) -> None:
     """`trees` are keyed by the expression's text. Those that JSON cannot hold are left to be parsed at run time."""
     plain = {source: _to_json(tree) for source, tree in trees.items() if _fits_json(tree)}
-    (folder / _TREES).write_bytes(orjson.dumps(plain))
+    with open(os.path.join(folder, _TREES), "wb") as file:
+        file.write(orjson.dumps(plain))
 
 
 def find_tree(source: str) -> Node | None:
@@ -36,9 +30,13 @@ def find_tree(source: str) -> Node | None:
 
 
 @functools.cache
-def _read_trees(folder: Path) -> dict[str, list[Any]]:
-    file = folder / _TREES
-    return orjson.loads(file.read_bytes()) if file.exists() else {}
+def _read_trees(folder: str) -> dict[str, list[Any]]:
+    path = os.path.join(folder, _TREES)
+    if not os.path.exists(path):
+        return {}
+    with open(path, "rb") as file:
+        trees: dict[str, list[Any]] = orjson.loads(file.read())
+    return trees
 
 
 def _fits_json(tree: Node) -> bool:
