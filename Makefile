@@ -25,9 +25,9 @@ quick: $(DEV)
 test: $(DEV)
 	$(PYTEST)
 
-## A real API server with the webhook registered, to try with kubectl.
-sandbox: $(INSTALLED)
-	@$(BIN)/python -m sandbox
+## A real API server with the webhook registered, to try with kubectl. As root, NODE=1 adds a node that runs Jobs.
+sandbox: $(if $(NODE),$(DEV),$(INSTALLED))
+	@$(BIN)/python -m sandbox $(if $(NODE),--node)
 
 lint: $(DEV)
 	$(BIN)/ruff check .

@@ -36,7 +36,7 @@ def test_ci_runs_on_the_images_python():
     (setup,) = (step for step in steps if "setup-python" in step.get("uses", ""))
     in_image = re.search(r"BASE=python:([\d.]+)", (ROOT / "Dockerfile").read_text())[1]
     assert setup["with"]["python-version"] == in_image
-    assert {"run": ".ci/run"} in steps
+    assert any(step.get("run", "").endswith(" .ci/run") for step in steps)
 
 
 def test_the_manifest_that_the_image_is_tried_on_is_admitted(traingate):

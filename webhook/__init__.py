@@ -1,3 +1,3 @@
 """traingate: an admission webhook and CI checker for ML training objects. These modules are not a public API."""
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"

@@ -39,7 +39,8 @@ jobs:
         run: |
           python -m scripts.upstream_crds "$RUNNER_TEMP/upstream"
           echo "UPSTREAM_FIXTURES=$RUNNER_TEMP/upstream" >> "$GITHUB_ENV"
-      - run: .ci/run
+      # The tests on a real node need root.
+      - run: sudo --preserve-env env "PATH=$PATH" .ci/run
 
   image:
     strategy:

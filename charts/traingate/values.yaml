@@ -94,6 +94,7 @@ tls:
     caBundle: ""
     # Says that something does. It is not needed if webhook.annotations asks cert-manager or OpenShift to.
     caBundleInjected: false
+  # With this, only the API server can call, and answers have the full messages (docs/answers.md).
   clientAuth:
     # A ConfigMap with the key ca.crt. If set, reviews need a client certificate from that CA.
     caConfigMap: ""

@@ -2,13 +2,18 @@
 
 import contextlib
 import json
+import os
+import re
+import signal
+import threading
+import time
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
 from sandbox.processes import wait_for
 from sandbox.server import Server, review_of
-from tests.manifests import jobset
+from tests.manifests import jobset, replicated_job
 from tests.serving import costly_policy
 
 HEAVY = jobset(name="heavy")
@@ -23,13 +28,10 @@ def server(tmp_path_factory):
 
 
 def test_a_review_is_answered_as_out_of_time_and_its_connection_goes_on(server):
-    def answer_unless_starved():
-        response = client.call("POST", "/validate?timeout=1s", review_of(HEAVY)).json()["response"]
-        return response["status"]["code"] != 429 and response
-
+    """On a busy machine the time is not the review's fault, and it is overloaded. test_turns.py tells the two apart."""
     with contextlib.closing(server.connect()) as client:
-        response = wait_for(answer_unless_starved, "a review that has a core to itself", 120)
-        assert (response["allowed"], "ran out of time" in response["status"]["message"]) == (False, True)
+        status = client.call("POST", "/validate?timeout=1s", review_of(HEAVY)).json()["response"]["status"]
+        assert {403: "ran out of time", 429: "overloaded"}[status["code"]] in status["message"]
         assert client.call("POST", "/validate", review_of(jobset())).json()["response"]["allowed"]
 
 
@@ -47,6 +49,42 @@ def test_heavy_reviews_are_refused_while_others_and_the_probes_are_answered(serv
     assert len(refused) >= 12
     assert all(status["details"] == {"retryAfterSeconds": 1} for status in refused)
     assert answered_meanwhile > 1
+
+
+def test_a_starved_worker_says_overloaded_and_blames_no_rule(tmp_path):
+    """A CPU limit stops a process at any point, as the signal does here."""
+    done, review = (
+        threading.Event(),
+        review_of(jobset({"spec.replicatedJobs": [replicated_job(n) for n in "abcdefgh"]})),
+    )
+
+    def send():
+        with contextlib.closing(starved.connect()) as client:
+            while not done.is_set():
+                answers.append(client.call("POST", "/validate?timeout=1s", review))
+
+    def wait_for_answers(count):
+        wait_for(lambda: len(answers) > count, "reviews to be under way")
+
+    answers = []
+    with Server(tmp_path) as starved, ThreadPoolExecutor(16) as pool:
+        senders = [pool.submit(send) for _ in range(16)]
+        (worker,) = starved.process.children()
+        try:
+            for _ in range(4):
+                wait_for_answers(len(answers) + 32)
+                os.kill(worker, signal.SIGSTOP)
+                time.sleep(1.1)
+                os.kill(worker, signal.SIGCONT)
+        finally:
+            os.kill(worker, signal.SIGCONT)
+            done.set()
+        assert [sender.result() for sender in senders] == [None] * 16
+    assert {answer.status for answer in answers} == {200}
+    refusals = [answer.json()["response"].get("status") for answer in answers]
+    assert {(status["code"], re.search(r"\[\S+/\S+\]", status["message"])[0]) for status in refusals if status} == {
+        (429, "[traingate/overloaded]")
+    }
 
 
 def test_a_large_review_that_cannot_be_taken_in_is_denied_as_overloaded_and_is_no_http_error(server):
