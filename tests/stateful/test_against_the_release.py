@@ -1,5 +1,6 @@
-"""The random histories can fail: they find the ways round and the traps that the first release is known to have."""
+"""The random histories can fail: they find faults that the release is known to have, in its engine and in its chart."""
 
+import os
 import shutil
 import subprocess
 import sys
@@ -7,20 +8,32 @@ from pathlib import Path
 
 import pytest
 
-from tests import released
+from sandbox import ROOT
+from tests.stateful import chart
+
+RELEASE = "41d1ed1"
+_SEARCH = """
+from tests.stateful.lives import Life
+
+for seed in {seeds}:
+    life = Life(seed)
+    if fault := life.run(life.plan):
+        print(life.kind.name, life.story[-1].partition(",")[0], fault)
+"""
 
 
-def test_random_lives_find_a_way_round_and_a_trap_in_the_first_release(tmp_path, monkeypatch):
-    try:
-        released.unpack(tmp_path)
-    except released.NoHistory as error:
-        pytest.skip(str(error))
+def test_random_lives_find_the_rollback_the_resume_and_the_record(tmp_path):
+    archive = subprocess.run(["git", "archive", RELEASE], cwd=ROOT, capture_output=True, check=False)
+    if archive.returncode:
+        pytest.skip(f"Git cannot find the released commit {RELEASE}; use a clone with the whole history")
+    subprocess.run(["tar", "-x", "-C", tmp_path], input=archive.stdout, check=True)
+    shutil.rmtree(tmp_path / "tests/stateful")
     shutil.copytree(Path(__file__).parent, tmp_path / "tests/stateful")
-    monkeypatch.delenv("LIVES", raising=False)
-    monkeypatch.delenv("FIRST_LIFE", raising=False)
+    environment = os.environ | {"KUBEBUILDER_ASSETS": str(Path(chart.helm()).parent)}
 
-    command = [sys.executable, "-m", "pytest", "--noconftest", "tests/stateful/test_random_lives.py"]
-    report = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, check=False).stdout
+    command = [sys.executable, "-c", _SEARCH.format(seeds=range(150))]
+    faults = subprocess.check_output(command, cwd=tmp_path, env=environment, text=True)
 
-    assert "the JobSet runs with [Breach(" in report
-    assert "the JobSet did not stop: [" in report
+    assert "roll_back the image of workers is wrong after an edit" in faults
+    assert "LeaderWorkerSet resume a resume was denied: gpu-cap/total" in faults
+    assert "forge_record the record was rewritten in an outage" in faults

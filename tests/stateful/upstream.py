@@ -7,8 +7,10 @@ API_VERSIONS = {
     "TrainJob": "trainer.kubeflow.org/v1alpha1",
     "TrainingRuntime": "trainer.kubeflow.org/v1alpha1",
 }
+KUEUE = "system:serviceaccount:kueue-system:kueue-controller-manager"
+TRAINER = "system:serviceaccount:kubeflow-system:kubeflow-trainer-controller-manager"
 KUEUES_ENTRY = "kueue.x-k8s.io/manager"
-_NAMED_LISTS = {"replicatedJobs", "containers", "env", "volumes", "imagePullSecrets"}
+_NAMED_LISTS = {"replicatedJobs", "containers", "env", "volumes", "volumeMounts", "imagePullSecrets"}
 _FIXED_IN_PATCHES = ("containers", "volumes", "imagePullSecrets")
 
 
@@ -17,6 +19,26 @@ def dig(value, *keys):
     for key in keys:
         value = value.setdefault(key, {})
     return value
+
+
+def get(value, path):
+    """The value at a path such as `spec.workerGroupSpecs.0.replicas`, or None."""
+    for step in path.split("."):
+        if value is not None:
+            value = value[int(step)] if isinstance(value, list) else value.get(step)
+    return value
+
+
+def put(holder, path, value):
+    """Sets the field at a path, or removes it if the value is None."""
+    if value is None and get(holder, path) is None:
+        return
+    *steps, field = path.split(".")
+    for step in steps:
+        holder = holder[int(step)] if isinstance(holder, list) else holder.setdefault(step, {})
+    holder[field] = value
+    if value is None:
+        del holder[field]
 
 
 def pod_of(jobset):
@@ -50,6 +72,15 @@ def _by_name(items):
     return {item["name"]: item for item in items}
 
 
+def owner_reference(owner):
+    identity = {key: owner["metadata"][key] for key in ("name", "uid")}
+    return (
+        {key: owner[key] for key in ("apiVersion", "kind")}
+        | identity
+        | {"controller": True, "blockOwnerDeletion": True}
+    )
+
+
 def rendered(trainjob, runtime, leaving_out=None):
     """The JobSet that Trainer makes."""
     jobset = runtime["spec"]["template"]
@@ -62,9 +93,7 @@ def rendered(trainjob, runtime, leaving_out=None):
     container["env"] = merged(container.get("env", []), variables, "env")
     container["ports"] = [{"containerPort": 29500, "protocol": "TCP"}]
     jobset["spec"]["suspend"] = is_suspended(trainjob)
-    identity = {key: trainjob["metadata"][key] for key in ("name", "uid")}
-    owner = {"apiVersion": trainjob["apiVersion"], "kind": "TrainJob", "controller": True, "blockOwnerDeletion": True}
-    dig(jobset, "metadata").update(name=identity["name"], ownerReferences=[owner | identity])
+    dig(jobset, "metadata").update(name=trainjob["metadata"]["name"], ownerReferences=[owner_reference(trainjob)])
     return {"apiVersion": API_VERSIONS["JobSet"], "kind": "JobSet"} | jobset
 
 
@@ -110,13 +139,13 @@ def _fixed_part(jobset, runs):
         pod.pop("metadata", None)
         for field in ("nodeSelector", "tolerations"):
             pod["spec"].pop(field, None)
-    return _without_empty(pod)
+    return without_empty(pod)
 
 
-def _without_empty(value):
+def without_empty(value):
     if not isinstance(value, dict):
         return value
-    return {key: kept for key, item in value.items() if (kept := _without_empty(item)) not in ({}, [])}
+    return {key: kept for key, item in value.items() if (kept := without_empty(item)) not in ({}, [])}
 
 
 def _patched_pods(trainjob):

@@ -5,20 +5,15 @@ may run with those and with its TrainJob's, and with nothing else that is forbid
 """
 
 import copy
-import functools
 import json
 
 from tests.stateful import upstream
-from tests.stateful.rules import Breach, breaches, rule_set
-from tests.stateful.upstream import KUEUES_ENTRY, dig, entry_of, is_suspended, pod_of, rendered
-from webhook import engine
-from webhook.cluster.files import FileCluster
-from webhook.cluster.interface import TRAINING_KINDS, ReadFailed
+from tests.stateful.cluster import NAMESPACE, Cluster
+from tests.stateful.reading import APPLIED
+from tests.stateful.trainer_rules import Breach, breaches, rule_set
+from tests.stateful.upstream import KUEUE, KUEUES_ENTRY, TRAINER, dig, entry_of, is_suspended, pod_of, rendered
 
-KUEUE = "system:serviceaccount:kueue-system:kueue-controller-manager"
-TRAINER = "system:serviceaccount:kubeflow-system:kubeflow-trainer-controller-manager"
 JOBSET, TRAINJOB, RUNTIME = "JobSet", "TrainJob", "TrainingRuntime"
-APPLIED = "traingate.dev/applied"
 FLAVORS = [
     {"nodeSelector": {"pool": "a"}},
     {"nodeSelector": {"pool": "b"}, "tolerations": [{"key": "reserved-by-kueue", "operator": "Exists"}]},
@@ -29,13 +24,11 @@ class WayRound(AssertionError):
     pass
 
 
-class World:
+class World(Cluster):
     def __init__(self, regime):
+        super().__init__()
         self.regime = regime
-        self.objects = {}
         self.snapshot = None
-        self.is_down = False
-        self.reads_fail = False
         # Another mutating webhook may put a label on each JobSet.
         self.has_other_webhook = False
         # Whether the JobSet may follow from anything but the TrainJob and the runtime that were judged together.
@@ -46,60 +39,24 @@ class World:
         self._last_applied = {}
         self._admitted = {}
 
-    # The engine reads the cluster through this and the next five methods.
-    # The first release has no inventory and never asks for one, so it is made only on demand.
-    @functools.cached_property
-    def inventory(self):
-        return FileCluster().inventory
-
-    def get(self, resource, namespace, name, deadline):
-        if resource.kind == "Namespace":
-            return {"metadata": {"name": name}}
-        if self.reads_fail:
-            raise ReadFailed("the API server did not answer")
-        return self.objects.get(resource.kind)
-
-    def find(self, resource, namespace, deadline, labels=None):
-        return []
-
-    def authorize(self, spec, deadline):
-        if self.reads_fail:
-            raise ReadFailed("the API server did not answer")
-        return {"allowed": spec["user"] == "admin" or spec["resourceAttributes"]["resource"] != "secrets"}
-
-    def has_controllers_rights(self, account, right, deadline):
-        return True
-
-    def spec_fields(self, resource, deadline):
-        return frozenset({"runtimePatches"})
-
     def write(self, manifest, user):
         """Creates or updates, and says whether the write was stored."""
         manifest, old = json.loads(json.dumps(manifest)), self.objects.get(manifest["kind"])
         if self.has_other_webhook and manifest["kind"] == JOBSET:
             dig(manifest, "metadata", "labels")["cost-centre"] = "research"
         if old is None:
-            manifest["metadata"].update(namespace="team", uid=f"uid-{len(self._admitted)}")
-        if not self.is_down:
-            manifest = self._reviewed(manifest, old, user)
-        elif not _passes_in_an_outage(manifest, old, user):
-            self.denials.append("outage")
-            return False
+            manifest["metadata"].update(namespace=NAMESPACE, uid=f"uid-{len(self._admitted)}")
+        manifest, denials, _ = self.admit(manifest, old, user, rule_set(self.regime))
+        self.denials += denials
         if manifest is None or (old is not None and upstream.refuses(old, manifest)):
             return False
+        if self.is_down and _record(manifest) != _record(old):
+            raise WayRound("the record was rewritten in an outage")
         self.objects[manifest["kind"]] = manifest
         self._note_what_is_admitted(manifest, old, user)
         if manifest["kind"] == JOBSET and not is_suspended(manifest) and (old is None or is_suspended(old)):
             self._check_start(manifest)
         return True
-
-    def _reviewed(self, manifest, old, user):
-        resource, name = TRAINING_KINDS[manifest["kind"]], manifest["metadata"]["name"]
-        operation = "CREATE" if old is None else "UPDATE"
-        request = engine.Request(operation, resource, "team", name, {"username": user}, manifest, old)
-        verdict = engine.review(request, rule_set(self.regime), self)
-        self.denials += [f"{f.policy}/{f.rule}: {f.message}" for f in verdict.findings if f.action == "Deny"]
-        return json.loads(json.dumps(verdict.object)) if verdict.allowed else None
 
     def _note_what_is_admitted(self, manifest, old, user):
         admitted = self._admitted.setdefault(manifest["metadata"]["uid"], set())
@@ -149,6 +106,7 @@ class World:
         """A finalizer has to be removed first, and a TrainJob takes its snapshot and its JobSet with it."""
         if kind not in self.objects:
             return True
+        self.objects[kind]["metadata"]["deletionTimestamp"] = "2026-01-01T00:00:00Z"
         has_finalizers = self.objects[kind]["metadata"].get("finalizers")
         if has_finalizers and not self.update(kind, lambda manifest: manifest["metadata"].pop("finalizers"), "alice"):
             return False
@@ -223,17 +181,5 @@ def _template(runtime):
     return runtime and runtime["spec"]["template"]
 
 
-def _passes_in_an_outage(manifest, old, user):
-    """The writes for which the chart's webhooks fail open."""
-    if old is None:
-        return False
-    if user == TRAINER:
-        return is_suspended(manifest) and _identity(manifest) == _identity(old)
-    stopped = old | {"spec": old["spec"] | {"suspend": True}}
-    released = old | {"metadata": {key: value for key, value in old["metadata"].items() if key != "finalizers"}}
-    return user == KUEUE or manifest in (stopped, released)
-
-
-def _identity(jobset):
-    """A snapshot can hold any annotation, so Trainer's write must leave ours alone, and must take nothing over."""
-    return jobset["metadata"].get("annotations", {}).get(APPLIED), jobset["metadata"].get("ownerReferences")
+def _record(manifest):
+    return manifest["metadata"].get("annotations", {}).get(APPLIED)

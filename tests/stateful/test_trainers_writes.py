@@ -1,24 +1,21 @@
-"""Random histories of one job: nothing runs that no judged write admitted, and no admitted job is trapped.
+"""Random histories of a runtime, its snapshot, a TrainJob and its JobSet, all of which a tenant can edit.
 
-LIVES=20000 runs more of them, and FIRST_LIFE=123 starts at another seed. Of the product this needs only the exports of
-`webhook.engine` and the loading of policies, so with another release first on PYTHONPATH it tests that release.
+Nothing runs that no judged write admitted, and no admitted job is trapped. `seeds.py` says how to run more of them.
 """
 
 import copy
 import json
-import os
 import random
 
 import pytest
 
-from tests.stateful.rules import FORBIDDEN_SECRET, PRIVATE_SECRET, RULES, SPOT, Regime, Waived
+from tests.stateful import seeds
+from tests.stateful.reading import APPLIED
+from tests.stateful.trainer_rules import FORBIDDEN_SECRET, PRIVATE_SECRET, RULES, SPOT, Regime, Waived
+from tests.stateful.trainer_world import FLAVORS, JOBSET, RUNTIME, TRAINJOB, World
 from tests.stateful.upstream import API_VERSIONS, KUEUES_ENTRY, dig, entry_of, merged, pod_of
-from tests.stateful.world import APPLIED, FLAVORS, JOBSET, RUNTIME, TRAINJOB, World
 
-LIVES = int(os.environ.get("LIVES", "240"))
-FIRST_LIFE = int(os.environ.get("FIRST_LIFE", "0"))
 STEPS = 12
-BATCHES = 8
 
 
 def _in_pod(**fields):
@@ -95,7 +92,7 @@ class Life:
 
     def __init__(self, seed):
         self.random = random.Random(seed)
-        self.story = [f"FIRST_LIFE={seed} LIVES=1"]
+        self.story = [seeds.replay(seed, __file__)]
         self.rule = RULES[seed % len(RULES)]
         self.world = World(Regime())
         self.world.has_other_webhook = self.random.random() < 0.2
@@ -292,14 +289,14 @@ class Life:
         assert all(self.world.delete(kind) for kind in (TRAINJOB, JOBSET, RUNTIME)), self.world.denials
 
 
-@pytest.mark.parametrize("batch", range(min(BATCHES, LIVES)))
+@pytest.mark.parametrize("batch", seeds.batches(default=110, count=4), ids=str)
 def test_no_way_round_and_no_trap(batch):
-    seeds, starts = range(FIRST_LIFE + batch, FIRST_LIFE + LIVES, BATCHES), 0
-    for seed in seeds:
+    starts = 0
+    for seed in batch:
         life = Life(seed)
         try:
             life.run()
         except AssertionError as error:
             pytest.fail("\n".join([*life.story, str(error)]), pytrace=False)
         starts += life.world.starts
-    assert starts >= len(seeds) // 2, "so few jobs ran that these lives show nothing"
+    assert starts >= len(batch) // 2, "so few jobs ran that these lives show nothing"

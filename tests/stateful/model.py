@@ -1,0 +1,206 @@
+"""What must be admitted and what must be stored, worked out from the guarantees. Nothing here comes from the product."""
+
+import enum
+from typing import NamedTuple
+
+from tests.stateful import pack
+from tests.stateful.cluster import ADMIN
+from tests.stateful.pack import TENANTS_RULE
+from tests.stateful.reading import Job
+from tests.stateful.upstream import KUEUE
+
+
+class Write(enum.Enum):
+    NOTHING = "a write that changes nothing"
+    STOP = "a stop"
+    RESUME = "a resume"
+    PLACE = "Kueue's write"
+    METADATA = "a change of metadata"
+    EDIT = "an edit"
+    CREATE = "a create"
+
+
+class Breach(NamedTuple):
+    rule: str
+    # A rule about the job as a whole has no place and no value.
+    place: str = ""
+    value: object = None
+
+
+class Expected(NamedTuple):
+    write: Write
+    # What must be stored if the write is admitted.
+    job: Job
+    # The write must be denied if there are any of these.
+    denied_by: set[str]
+    # It may be denied by these, about which the guarantees say nothing. No other rule may deny it.
+    left_open: set[str]
+
+
+class Model:
+    def __init__(self, kind, mutations):
+        self.kind = kind
+        self.mutations = mutations
+        self.in_force = frozenset()
+        # The counts of the last create or edit, or None if traingate has seen neither.
+        self.admitted_counts = None
+
+    def expect(self, old, sent, user, is_scale=False):
+        write = self._classify(old, sent, user)
+        if write is Write.CREATE:
+            job = self._created(sent, user)
+        elif write is Write.EDIT and not is_scale:
+            job = self._edited(old, sent)
+        else:
+            job = sent._replace(added=old.added)
+        denied_by, left_open = self._judge(write, old, job, user)
+        applies = {rule for rule in self.in_force if user != pack.EXEMPT or rule in ("access", TENANTS_RULE)}
+        applies -= {"access"} if user == ADMIN else set()
+        applies -= set() if write in (Write.CREATE, Write.EDIT) else {TENANTS_RULE}
+        return Expected(write, job, denied_by & applies, left_open & applies)
+
+    def note_stored(self, expected, is_scale=False):
+        if expected.write in (Write.CREATE, Write.EDIT) and not is_scale:
+            self.admitted_counts = self._counts(expected.job)
+
+    def has_strange_additions(self, old, copy):
+        """Whether a copy of a stored object has an addition that is not stored now, and that no mutation would make.
+
+        It may then count as its author's own. The model could no longer tell the two apart, so it is not sent.
+        """
+        made = self._created(copy, user=None).added
+        for (pod, what), value in copy.added.items():
+            is_made = value == made.get((pod, what)) or (what == "mirror" and self.mutations.mirror)
+            is_stored = old and value == old.added.get((pod, what))
+            if not (what == "owner" or is_stored or (is_made and not (old and what == "COHORT"))):
+                return True
+        return False
+
+    def _counts(self, job):
+        return {path: job.sizes[path] for path in self.kind.counts}
+
+    def _at_admitted_counts(self, job):
+        return job._replace(sizes=job.sizes | (self.admitted_counts or {}))
+
+    def _classify(self, old, new, user):
+        if old is None:
+            return Write.CREATE
+        if user == KUEUE:
+            return Write.PLACE
+        resized = {path for path in new.sizes if new.sizes[path] != old.sizes[path]}
+        has_new_mode = new.mode != old.mode and not self.kind.has_fixed_templates
+        if new.pods != old.pods or new.ttl != old.ttl or has_new_mode or resized - set(self.kind.counts):
+            return Write.EDIT
+        admitted, parts = self._at_admitted_counts(old).sizes, set()
+        for path in resized:
+            is_lower, was_admitted = new.sizes[path] < old.sizes[path], new.sizes[path] <= admitted[path]
+            parts.add(Write.STOP if is_lower else Write.RESUME if was_admitted else Write.EDIT)
+        if new.is_suspended != old.is_suspended:
+            parts.add(Write.STOP if new.is_suspended else Write.RESUME)
+        if new.holders < old.holders:
+            parts.add(Write.STOP)
+        if new.labels != old.labels or new.mode != old.mode or new.holders - old.holders:
+            parts.add(Write.METADATA)
+        return Write.EDIT if len(parts) > 1 else next(iter(parts), Write.NOTHING)
+
+    def mode_of(self, job):
+        """A runtime is given a mode only if it names one."""
+        mode = job.mode or ("none" if self.kind.is_runtime else self.mutations.mode)
+        return None if mode == "none" else mode
+
+    def gets_restarts(self, job):
+        return self.mutations.has_defaults and self.mode_of(job) in ("allow", "constrain")
+
+    def _created(self, job, user):
+        kind, mutations, added = self.kind, self.mutations, {}
+        for name, pod in job.pods.items():
+            added[name, "mirror"], added[name, "mode"] = mutations.mirror, self.mode_of(job)
+            added[name, "COHORT"] = mutations.cohort and [pack.variable("COHORT", mutations.cohort)]
+            if mutations.project and kind.is_namespaced:
+                added[name, "PROJECT"] = [pack.variable("PROJECT", mutations.project)]
+            if mutations.has_defaults and pod.gpus >= 2 and not kind.is_runtime:
+                added[name, "volumes"] = [{"name": "traingate-shm", "emptyDir": {"medium": "Memory"}}]
+                added[name, "mounts"] = [{"name": "traingate-shm", "mountPath": "/dev/shm"}]
+        if mutations.has_defaults and kind.name in ("JobSet", "TrainJob"):
+            added["", "deadline"] = pack.DEFAULT_DEADLINE
+        if mutations.has_defaults and kind.name == "JobSet":
+            added["", "ttl"] = job.ttl is None and pack.DEFAULT_TTL
+            added["", "restarts"] = self.gets_restarts(job) and pack.RESTARTS
+        if mutations.queues:
+            added["", "owner"] = user
+        if mutations.queues and kind.queued_at:
+            added["", "queue"] = "default"
+            job = job._replace(is_suspended=job.is_suspended or kind.is_placed_by_kueue)
+        if mutations.keeps_one_replica and kind.name == "LeaderWorkerSet":
+            job = job._replace(sizes={path: max(size, 1) for path, size in job.sizes.items()})
+        return job._replace(added={key: value for key, value in added.items() if value})
+
+    def _edited(self, old, sent):
+        def is_made_afresh(what):
+            return what == "ttl" if self.kind.has_fixed_templates else what not in ("owner", "queue", "COHORT")
+
+        afresh = self._created(sent, user=None)
+        added = {key: value for key, value in afresh.added.items() if is_made_afresh(key[1])}
+        added |= {key: value for key, value in old.added.items() if not is_made_afresh(key[1])}
+        return afresh._replace(is_suspended=sent.is_suspended, added=added)
+
+    def breaches(self, job):
+        """All that a rule could hold against a job, whether or not that rule is in force."""
+        holds = {Breach("ttl", "ttl", job.ttl): job.ttl is not None and job.ttl < pack.LEAST_TTL}
+        if not self.kind.is_runtime:
+            holds |= {
+                Breach("gpu-cap"): job.gpus > pack.MOST_GPUS,
+                Breach("least-gpus"): job.gpus < pack.LEAST_GPUS,
+                Breach("large-needs-approval"): job.gpus > pack.MOST_GPUS and "approved" not in job.labels,
+                Breach("required-labels", "team"): "team" not in job.labels,
+                Breach(TENANTS_RULE, "experiment"): "experiment" not in job.labels,
+            }
+        for name, pod in job.pods.items():
+            image = job.added.get((name, "mirror")), pod.image
+            holds[Breach("no-latest", name, image)] = pod.image.endswith(":latest")
+            holds[Breach("allowed-registries", name, image)] = image[0] != pack.ALLOWED_REGISTRY
+            holds[Breach("access", name, "variable")] = "valueFrom" in job.added.get((name, "PROJECT"), [{}])[0]
+            for secret in (volume["secret"]["secretName"] for volume in pod.volumes):
+                holds[Breach("access", name, secret)] = True
+                holds[Breach("forbidden-secrets", name, secret)] = secret == pack.FORBIDDEN_SECRET
+        return {breach for breach, is_there in holds.items() if is_there}
+
+    def _broken_rules(self, job):
+        return {breach.rule for breach in self.breaches(job)}
+
+    def _judge(self, write, old, new, user):
+        """The rules that must deny the write, and those that may."""
+        broken = self._broken_rules(new)
+        if write is Write.CREATE:
+            return broken, set()
+        if write is Write.EDIT:
+            return self._judge_edit(old, new)
+        resized = [path for path in new.sizes if new.sizes[path] != old.sizes[path]]
+        as_stored, as_admitted = self._broken_rules(old), self._broken_rules(self._at_admitted_counts(old))
+        if write is Write.STOP and any(new.sizes[path] for path in resized):
+            return broken - as_stored, set()
+        if write is Write.RESUME:
+            is_from_zero = any(old.sizes[path] == 0 for path in resized)
+            return broken - as_admitted - (set() if is_from_zero else as_stored), set()
+        if write is Write.METADATA:
+            is_scaled_down = any(old.sizes[path] < count for path, count in (self.admitted_counts or {}).items())
+            once_resumed = self._broken_rules(self._at_admitted_counts(new)) - as_admitted
+            return (broken - as_stored) | (once_resumed if is_scaled_down else set()), set()
+        return set(), set()
+
+    def _judge_edit(self, old, new):
+        found, known = self.breaches(new), self.breaches(old)
+        denied_by, left_open = {breach.rule for breach in found - known}, set()
+        for breach in found & known:
+            if breach.rule == "gpu-cap":
+                # This policy lets a job that is over the cap shrink, but not grow.
+                denied_by |= {breach.rule} if new.gpus > old.gpus else set()
+            elif breach.rule == "access" and new.pods != old.pods:
+                denied_by.add(breach.rule)
+            elif breach.rule == "access" and (new.added != old.added or new.mode != old.mode):
+                # It is a mutation, not the editor, that changes the pods.
+                left_open.add(breach.rule)
+            elif not breach.place:
+                # A finding without a field has no value to compare. It is new at least if what the rule reads is.
+                (denied_by if new.gpus != old.gpus else left_open).add(breach.rule)
+        return denied_by, left_open
