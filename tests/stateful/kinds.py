@@ -28,6 +28,8 @@ class Kind:
     ttl: str | None = None
     has_fixed_templates: bool = False
     has_scale: bool = False
+    # The metadata on which the author names a spot mode.
+    mode_at: str = "metadata"
     # The metadata on which Kueue looks for the name of a queue. None if it does not queue the kind by default.
     queued_at: str | None = "metadata"
     # Whether Kueue admits and evicts the object itself, where it is told to queue the kind.
@@ -66,20 +68,25 @@ class Kind:
         """The spec of each pod that will run. With `as_sent`, a TrainJob's are made without traingate's patches."""
         return {name: get(manifest, f"{path}.spec") for name, path in self.templates.items()}
 
-    def workers_pod(self, manifest):
-        """The place where an author sets the workers' volumes and tolerations."""
-        return self.pods(manifest)["workers"]
+    def edit_list(self, manifest, field, edit):
+        """Changes the workers' volumes or tolerations, where an author would."""
+        pod = self.pods(manifest)["workers"]
+        put(pod, field, edit(pod.get(field, [])) or None)
 
     def set_image(self, manifest, image):
-        self.workers_pod(manifest)["containers"][0]["image"] = image
+        self.pods(manifest)["workers"]["containers"][0]["image"] = image
 
     def set_gpus(self, manifest, number):
-        self.workers_pod(manifest)["containers"][0]["resources"] = {"limits": {GPU: number}}
+        self.pods(manifest)["workers"]["containers"][0]["resources"] = {"limits": {GPU: number}}
 
     def place(self, manifest, selector):
         """What Kueue does to the pods when it admits the job, and with no selector when it evicts it."""
         for pod in self.pods(manifest).values():
             put(pod, "nodeSelector", selector)
+
+    def placement(self, manifest):
+        """What Kueue has written."""
+        return [pod.get("nodeSelector") for pod in self.pods(manifest).values()]
 
 
 class _TrainJob(Kind):
@@ -96,8 +103,14 @@ class _TrainJob(Kind):
     def pods(self, manifest, as_sent=False):
         return KINDS["JobSet"].pods(self.jobset(manifest, as_sent))
 
-    def workers_pod(self, manifest):
-        return dig(pod_of(entry_of(manifest, _AUTHORS_ENTRY)), "spec")
+    def edit_list(self, manifest, field, edit):
+        pod = dig(pod_of(entry_of(manifest, _AUTHORS_ENTRY)), "spec")
+        put(pod, field, edit(pod.get(field, [])) or None)
+        entries = [entry for entry in manifest["spec"]["runtimePatches"] if pod or entry["manager"] != _AUTHORS_ENTRY]
+        put(manifest, "spec.runtimePatches", entries or None)
+
+    def placement(self, manifest):
+        return [entry for entry in manifest["spec"].get("runtimePatches", ()) if entry["manager"] == KUEUES_ENTRY]
 
     def set_image(self, manifest, image):
         manifest["spec"]["trainer"]["image"] = image
@@ -106,7 +119,8 @@ class _TrainJob(Kind):
         manifest["spec"]["trainer"]["resourcesPerNode"] = {"limits": {GPU: str(number)}}
 
     def place(self, manifest, selector):
-        entry_of(manifest, KUEUES_ENTRY)["spec"] = {}
+        if selector or self.placement(manifest):
+            entry_of(manifest, KUEUES_ENTRY)["spec"] = {}
         if selector:
             pod_of(entry_of(manifest, KUEUES_ENTRY))["spec"] = {"nodeSelector": selector}
 
@@ -197,6 +211,7 @@ _ALL = [
         {"workers": "spec.jobTemplate.spec.template"},
         ("spec.jobTemplate.spec.parallelism",),
         ttl=f"spec.jobTemplate.{_TTL}",
+        mode_at="spec.jobTemplate.metadata",
         queued_at="spec.jobTemplate.metadata",
         is_placed_by_kueue=False,
     ),

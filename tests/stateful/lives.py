@@ -4,12 +4,13 @@ import collections
 import copy
 import random
 
-from tests.stateful import pack
+from tests.stateful import checks, pack
+from tests.stateful.checks import Fault
 from tests.stateful.clients import CLIENTS, as_go_writes, exported
 from tests.stateful.cluster import ADMIN, NAMESPACE, Cluster
 from tests.stateful.kinds import KINDS, KUBERAY, RUNTIME
 from tests.stateful.model import Model, Write
-from tests.stateful.reading import APPLIED, MODE, OWNER, read
+from tests.stateful.reading import APPLIED, MODE, read
 from tests.stateful.upstream import KUEUE, TRAINER, dig, get, owner_reference, put
 
 STEPS = 12
@@ -53,12 +54,6 @@ _FIELDS = {
 }
 
 
-class Fault(Exception):
-    def __init__(self, headline, detail):
-        super().__init__(f"{headline}: {detail}")
-        self.headline = headline
-
-
 class Life:
     """Each life is about one rule, a few fields and a few kinds of step, which makes a chain of the right steps likely.
 
@@ -82,6 +77,8 @@ class Life:
         # Whether the TrainJob's JobSet is to get a failure policy. None if traingate did not see the TrainJob created.
         self.gets_restarts = None
         self.stored_writes = collections.Counter()
+        # Those of the latest step.
+        self.faults = []
         self.story = [f"A {self.kind.name}, with {self.client}, under {self.model.mutations}"]
         self.story[0] += ", and /mutate is called twice" * self.cluster.reinvokes
         self.plan = self._plan()
@@ -100,17 +97,15 @@ class Life:
         return [(step, self.random.random()) for step in (*start, *middle, *end, *["remove_holder"] * 3)]
 
     def run(self, plan):
-        """Gives the first fault, if there is one."""
+        """Yields each fault after the step that shows it. The life can go on, from what was in fact stored."""
         for step, seed in plan:
             self.random.seed(seed)
             if self.stored is None and step not in _WITHOUT_AN_OBJECT:
                 step = "create"
             self.story.append(step)
-            try:
-                getattr(self, step)()
-            except Fault as fault:
-                return fault
-        return None
+            self.faults = []
+            getattr(self, step)()
+            yield from self.faults
 
     @property
     def stored(self):
@@ -137,15 +132,13 @@ class Life:
         elif field == "workers":
             kind.set_workers(manifest, value if kind.counts else max(value, 1))
         elif field == "secret":
-            pod = kind.workers_pod(manifest)
-            others = [volume for volume in pod.get("volumes", ()) if "secret" not in volume]
-            put(pod, "volumes", others + [{"name": "keys", "secret": {"secretName": value}}] * bool(value) or None)
+            volume = [{"name": "keys", "secret": {"secretName": value}}] if value else []
+            kind.edit_list(manifest, "volumes", lambda items: [v for v in items if "secret" not in v] + volume)
         elif field == "toleration":
-            pod = kind.workers_pod(manifest)
-            others = [item for item in pod.get("tolerations", ()) if item["key"] not in _VALUES[field]]
-            put(pod, "tolerations", others + [{"key": value, "operator": "Exists"}] * bool(value) or None)
+            own, new = _VALUES[field], [{"key": value, "operator": "Exists"}] if value else []
+            kind.edit_list(manifest, "tolerations", lambda items: [t for t in items if t["key"] not in own] + new)
         elif field == "mode":
-            annotations = dig(manifest, "metadata", "annotations")
+            annotations = dig(manifest, *kind.mode_at.split("."), "annotations")
             annotations.pop(MODE, None)
             annotations.update({MODE: value} if value else {})
         elif path := {"ttl": kind.ttl, "suspend": kind.suspend}.get(field, f"metadata.labels.{field}"):
@@ -163,39 +156,37 @@ class Life:
             manifest["spec"].setdefault("suspend", False)
         return manifest
 
-    def _others_refuse(self, old, new, user):
-        """Whether the API server, the kind's own webhook or Kueue's would refuse the update, so that it is not tried."""
-        for name, pod in new.pods.items():
-            before = old.pods[name]
-            if pod.selector != before.selector and user != KUEUE:
-                return True
-            if self.kind.has_fixed_templates and old.is_suspended:
-                before = before._replace(tolerations=pod.tolerations)
-            if self.kind.has_fixed_templates and pod != before._replace(selector=pod.selector):
-                return True
-        return self.kind.name == "TrainJob" and new.sizes != old.sizes
+    def _others_refuse(self, manifest, user):
+        """Whether the API server, the kind's own webhook or Kueue's would refuse the update."""
+        if user != KUEUE and self.kind.placement(manifest) != self.kind.placement(self.stored):
+            return True
+        if not self.kind.has_fixed_templates or user == KUEUE:
+            return False
+        old, new = read(self.stored), read(manifest, as_sent=True)
+        before, after = old.pods["workers"], new.pods["workers"]
+        if old.is_suspended:
+            before = before._replace(tolerations=after.tolerations)
+        return before != after or (self.kind.name == "TrainJob" and new.sizes != old.sizes)
 
     def _write(self, manifest, user, is_patch=False, subresource=""):
         """Sends the write, checks the answer, and says whether it was stored."""
         stored, manifest = self.stored, self._with_servers_fields(manifest)
         old, sent = stored and read(stored), read(manifest, as_sent=True)
-        if (old and self._others_refuse(old, sent, user)) or self.model.has_strange_additions(old, read(manifest)):
+        if (old and self._others_refuse(manifest, user)) or self.model.has_strange_additions(old, read(manifest)):
             self.story[-1] += " -> not tried"
             return False
         expected = self.model.expect(old, sent, user, bool(subresource))
         answer = self.cluster.admit(manifest, stored, user, self._rules, subresource)
         self.story[-1] += f" -> {expected.write.value}, {'admitted' if answer.object else 'refused'}"
         if self.cluster.is_down:
-            self._check_outage(expected, answer, is_patch and _ours(manifest) == _ours(stored))
+            self._note(checks.in_an_outage(expected, answer, stored, manifest if is_patch else None))
         else:
-            _check_verdict(expected, answer)
+            self._note(checks.of_verdict(expected, answer))
         if answer.object is None:
             return False
-        _check_stored(f"after {expected.write.value}", expected.job.fields(), read(answer.object).fields())
-        if expected.write is Write.EDIT and not any("mode" in warning for warning in answer.warnings):
-            modes = [job.added.get(("workers", "mode")) for job in (old, expected.job)]
-            if modes[0] != modes[1] and not self.kind.is_runtime:
-                raise Fault("the mode changed with no warning", f"from {modes[0]} to {modes[1]}")
+        self._note(checks.of_object(f"after {expected.write.value}", expected.job, read(answer.object)))
+        if expected.write is Write.EDIT and not self.kind.is_runtime:
+            self._note(checks.of_mode_warning(old, expected.job, answer))
         if expected.write is Write.CREATE:
             self.gets_restarts = self.model.gets_restarts(sent)
         self.model.note_stored(expected, bool(subresource))
@@ -203,16 +194,8 @@ class Life:
         self.cluster.objects[self.kind.name] = answer.object
         return True
 
-    def _check_outage(self, expected, answer, is_plain_patch):
-        """A stop that comes as a whole file lacks the mutations, which only traingate can put back, so it may wait."""
-        write = expected.write
-        if answer.object is None:
-            if write is Write.PLACE or (write is Write.STOP and is_plain_patch):
-                raise Fault(f"{write.value} was refused in an outage", "it must go through")
-        elif write not in (Write.NOTHING, Write.STOP, Write.PLACE):
-            raise Fault(f"{write.value} went through in an outage", "it must wait")
-        elif _ours(answer.object) != _ours(self.stored):
-            raise Fault("the record was rewritten in an outage", _ours(answer.object))
+    def _note(self, faults):
+        self.faults += faults
 
     def _apply(self, file, user):
         self.files.append(file)
@@ -230,7 +213,14 @@ class Life:
 
     def _set_workers(self, number):
         subresource = self._pick("subresource", ["", "scale"]) if self.kind.has_scale else ""
-        self._patch(lambda manifest: self.kind.set_workers(manifest, number), self._user(), subresource)
+
+        def resize(manifest):
+            if self.kind.name == "RayCluster" and number < self.kind.workers_in(manifest):
+                # Ray's autoscaler names the pods that it wants gone.
+                put(manifest, "spec.workerGroupSpecs.0.scaleStrategy", {"workersToDelete": [f"worker-{number}"]})
+            self.kind.set_workers(manifest, number)
+
+        self._patch(resize, self._user(), subresource)
 
     def _suspend(self, value):
         self._patch(lambda manifest: put(manifest, self.kind.suspend, value), TENANT)
@@ -341,7 +331,7 @@ class Life:
         lenient = pack.rule_set(pack.Mutations(), frozenset())
         made = offline.admit(self._with_servers_fields(larger), None, TENANT, lenient).object
         manifest = copy.deepcopy(self.stored)
-        dig(manifest, "metadata", "annotations")[APPLIED] = _ours(made)[APPLIED] or '{"version":1}'
+        dig(manifest, "metadata", "annotations")[APPLIED] = checks.our_annotations(made)[APPLIED] or '{"version":1}'
         if self.kind.suspend and self._pick("suspends", [True, False]):
             put(manifest, self.kind.suspend, True)
         elif finalizers := manifest["metadata"].get("finalizers"):
@@ -353,31 +343,20 @@ class Life:
         if self.kind.name not in _DEPENDENTS:
             return
         user, name, path = _DEPENDENTS[self.kind.name]
-        if path:
-            metadata = {"name": "tune-0", "ownerReferences": [owner_reference(self.stored)]}
-            dependent = KINDS[name].sample() | {"metadata": metadata, "spec": get(self.stored, path)}
-        else:
+        if user == TRAINER:
             dependent = self.kind.jobset(self.stored)
+        else:
+            metadata = get(self.stored, "spec.jobTemplate.metadata") or {}
+            metadata = metadata | {"name": "tune-0", "ownerReferences": [owner_reference(self.stored)]}
+            dependent = KINDS[name].sample() | {"metadata": metadata, "spec": get(self.stored, path)}
         dependent["metadata"] |= {"namespace": NAMESPACE, "uid": "dependent"}
         answer = self.cluster.admit(dependent, None, user, self._rules)
         if user == TRAINER and self.cluster.is_down:
-            if answer.object:
-                raise Fault("Trainer created a JobSet in an outage", "it must wait")
+            self._note([Fault("Trainer created a JobSet in an outage", "it must wait")] if answer.object else [])
         elif user == TRAINER and self.gets_restarts is None:
-            self._check_jobset_without_record(answer)
-        elif answer.object is None:
-            raise Fault("a controller's dependent was refused", answer.denials)
+            self._note(checks.of_jobset_without_record(self.model, answer))
         else:
-            wanted, made = read(dependent), read(answer.object)
-            wanted.added.update({("", "restarts"): pack.RESTARTS} if user == TRAINER and self.gets_restarts else {})
-            made.added.pop(("", "owner"), None)
-            _check_stored("in a dependent", wanted.fields(), made._replace(mode=None).fields())
-
-    def _check_jobset_without_record(self, answer):
-        if answer.object and self.model.admitted_counts is None:
-            broken = {breach.rule for breach in self.model.breaches(read(answer.object))} & self.model.in_force
-            if broken := broken & {"gpu-cap", "least-gpus", "no-latest", "allowed-registries", "forbidden-secrets"}:
-                raise Fault("a TrainJob with no record excused its JobSet", sorted(broken))
+            self._note(checks.of_dependent(read(dependent), user == TRAINER and self.gets_restarts, answer))
 
     def change_mutations(self):
         self.model.mutations = self.random.choice(self.settings)
@@ -398,34 +377,13 @@ class Life:
 _WITHOUT_AN_OBJECT = ("create_before_traingate", "change_mutations", "switch_rule", "tighten", "outage")
 
 
-def _ours(manifest):
-    annotations = manifest["metadata"].get("annotations", {})
-    return {key: annotations.get(key) for key in (APPLIED, OWNER)}
-
-
-def _check_verdict(expected, answer):
-    write = expected.write.value
-    if answer.object and expected.denied_by:
-        raise Fault(f"{write} got round a rule", sorted(expected.denied_by))
-    may_deny = expected.denied_by | expected.left_open
-    if wrong := [text for text in answer.denials if text.partition("/")[0].rpartition(":")[2] not in may_deny]:
-        raise Fault(f"{write} was denied", wrong[0])
-
-
-def _check_stored(when, expected, stored):
-    for field in expected | stored:
-        if expected.get(field) != stored.get(field):
-            detail = f"it must be {expected.get(field)}, and is {stored.get(field)}"
-            raise Fault(f"the {field} is wrong {when}", detail)
-
-
 def shortest_history(seed, headline):
     """The story of that life, without each step that the fault does not need."""
     plan = Life(seed).plan
     for step in reversed(plan):
         shorter = [other for other in plan if other != step]
-        if (fault := Life(seed).run(shorter)) and fault.headline == headline:
+        if (fault := next(Life(seed).run(shorter), None)) and fault.headline == headline:
             plan = shorter
     life = Life(seed)
-    fault = life.run(plan)
+    fault = next(life.run(plan))
     return "\n".join([*life.story, f"FAULT: {fault}"])

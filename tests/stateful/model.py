@@ -1,4 +1,4 @@
-"""What must be admitted and what must be stored, worked out from the guarantees. Nothing here comes from the product."""
+"""What must be admitted and what must be stored, worked out from the guarantees and not from the product."""
 
 import enum
 from typing import NamedTuple

@@ -87,7 +87,7 @@ def read(manifest, as_sent=False):
         {path: int(not size) if path.endswith(".suspend") else size for path, size in sizes.items()},
         bool(kind.suspend and get(manifest, kind.suspend)),
         None if ttl == DEFAULT_TTL else ttl,
-        annotations.get(MODE),
+        (get(manifest, f"{kind.mode_at}.annotations") or {}).get(MODE),
         {key: value for key, value in metadata.get("labels", {}).items() if key != QUEUE},
         frozenset([*metadata.get("finalizers", ()), *(owner["name"] for owner in metadata.get("ownerReferences", ()))]),
         {key: value for key, value in added.items() if value},

@@ -10,15 +10,18 @@ import pytest
 
 from sandbox import ROOT
 from tests.stateful import chart
+from tests.stateful.kinds import KINDS
 
 RELEASE = "41d1ed1"
+# A LeaderWorkerSet shows all three faults, so only its lives are run.
+_SEEDS = range(list(KINDS).index("LeaderWorkerSet"), 30 * len(KINDS), len(KINDS))
 _SEARCH = """
 from tests.stateful.lives import Life
 
 for seed in {seeds}:
     life = Life(seed)
-    if fault := life.run(life.plan):
-        print(life.kind.name, life.story[-1].partition(",")[0], fault)
+    for fault in life.run(life.plan):
+        print(life.story[-1].partition(",")[0], fault)
 """
 
 
@@ -31,9 +34,9 @@ def test_random_lives_find_the_rollback_the_resume_and_the_record(tmp_path):
     shutil.copytree(Path(__file__).parent, tmp_path / "tests/stateful")
     environment = os.environ | {"KUBEBUILDER_ASSETS": str(Path(chart.helm()).parent)}
 
-    command = [sys.executable, "-c", _SEARCH.format(seeds=range(150))]
+    command = [sys.executable, "-c", _SEARCH.format(seeds=_SEEDS)]
     faults = subprocess.check_output(command, cwd=tmp_path, env=environment, text=True)
 
     assert "roll_back the image of workers is wrong after an edit" in faults
-    assert "LeaderWorkerSet resume a resume was denied: gpu-cap/total" in faults
+    assert "resume a resume was denied: gpu-cap/total" in faults
     assert "forge_record the record was rewritten in an outage" in faults

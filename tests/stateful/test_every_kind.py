@@ -19,7 +19,7 @@ def test_each_write_is_answered_and_stored_as_the_model_says(batch):
     stored = collections.Counter()
     for seed in batch:
         life = Life(seed)
-        if fault := life.run(life.plan):
+        if fault := next(life.run(life.plan), None):
             pytest.fail(f"{seeds.replay(seed, __file__)}\n{shortest_history(seed, fault.headline)}", pytrace=False)
         stored += life.stored_writes
     assert min(stored[Write.EDIT], stored[Write.STOP]) >= len(batch) // 4, "too few writes were stored to show anything"

@@ -193,7 +193,9 @@ class Life:
             self.world.is_tampered_with = True
 
     def disown_jobset(self):
-        self.world.update(JOBSET, lambda jobset: jobset["metadata"].pop("ownerReferences", None), "alice")
+        if "ownerReferences" in self.world.objects.get(JOBSET, {}).get("metadata", ()):
+            is_stored = self.world.update(JOBSET, lambda jobset: jobset["metadata"].pop("ownerReferences"), "alice")
+            assert is_stored, f"the JobSet could not be orphaned: {self.world.denials}"
 
     def delete_jobset(self):
         self.world.delete(JOBSET)
