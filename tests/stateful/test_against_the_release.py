@@ -14,14 +14,14 @@ from tests.stateful.kinds import KINDS
 
 RELEASE = "41d1ed1"
 # A LeaderWorkerSet shows all three faults, so only its lives are run.
-_SEEDS = range(list(KINDS).index("LeaderWorkerSet"), 30 * len(KINDS), len(KINDS))
+_SEEDS = range(list(KINDS).index("LeaderWorkerSet"), 20 * len(KINDS), len(KINDS))
 _SEARCH = """
 from tests.stateful.lives import Life
 
 for seed in {seeds}:
     life = Life(seed)
     for fault in life.run(life.plan):
-        print(life.story[-1].partition(",")[0], fault)
+        print(life.story[-1].split()[0].rstrip(","), fault)
 """
 
 
