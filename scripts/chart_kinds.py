@@ -5,7 +5,7 @@ import json
 from webhook.kinds.loading import builtin_descriptions
 from webhook.kinds.model import Provenance
 
-_KEYS = ("group", "versions", "kind", "plural", "suspend", "scale", "controller")
+_KEYS = ("group", "versions", "kind", "plural", "suspend", "scale", "counts", "ignoredFields", "controller")
 
 
 def generate() -> str:

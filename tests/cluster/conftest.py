@@ -5,8 +5,12 @@ import pytest
 
 from sandbox import binaries
 from sandbox.cluster import Cluster
+from sandbox.gate import Gate as ChartsGate
 from tests.cluster.front import Front
-from tests.cluster.harness import Gate, Namespace, let_users_write
+from tests.cluster.harness import Gate, Namespace, install_crds_of, let_users_write
+from tests.manifests import KUEUE, TRAINER
+from tests.more_kinds import ALL_ON, JOBSET_CONTROLLER, KUBERAY, MPI_OPERATOR, VOLCANO
+from tests.reviewing import rules
 
 _numbers = itertools.count()
 
@@ -42,6 +46,20 @@ def gate(shared_gate):
 @pytest.fixture
 def ns(gate):
     return Namespace(gate.cluster, f"test-{next(_numbers)}")
+
+
+@pytest.fixture(scope="session")
+def with_every_kind(need, tmp_path_factory):
+    """A cluster with every kind's CRD, and a gate that installs the chart in it. Alice and the controllers may do all."""
+    need("helm")
+    with Cluster(tmp_path_factory.mktemp("kinds")) as cluster:
+        cluster.install_queue_crds()
+        install_crds_of(cluster, rules(ALL_ON, [VOLCANO]).kinds)
+        users = [f"--user={user}" for user in ("alice", KUEUE, TRAINER, JOBSET_CONTROLLER, MPI_OPERATOR, KUBERAY)]
+        cluster.kubectl("create", "clusterrolebinding", "writers", "--clusterrole=cluster-admin", *users)
+        gate = ChartsGate(cluster)
+        yield cluster, gate
+        gate.stop()
 
 
 @pytest.fixture(scope="module")

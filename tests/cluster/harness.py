@@ -4,6 +4,7 @@ import contextlib
 import json
 from urllib.parse import urlencode
 
+from sandbox import crds
 from sandbox.processes import wait_for
 from sandbox.server import Server
 from tests.cluster import standins
@@ -23,6 +24,13 @@ def let_users_write(cluster):
     cluster.kubectl(
         "create", "clusterrolebinding", "training", "--clusterrole=training", "--group=system:authenticated"
     )
+
+
+def install_crds_of(cluster, kinds):
+    """Those of JobSet and Trainer are there already."""
+    more = [kind for kind in kinds if kind.resource.group not in ("jobset.x-k8s.io", "trainer.kubeflow.org")]
+    cluster.kubectl("create", *(f"--filename={file}" for file in crds.of_kinds(more, cluster.folder)))
+    cluster.wait_for_crds()
 
 
 class Gate(Server):
@@ -90,9 +98,15 @@ class Namespace:
 
     def send(self, method, manifest, body=None, *, user=None, content_type="application/json", part="", **query):
         """One request about the named object, or about its subresource `part`. Gives the API server's answer."""
+        path = f"{self.path(manifest)}/{manifest['metadata']['name']}/{part}".rstrip("/")
+        return self._call(method, path, body, user, content_type, query)
+
+    def create(self, manifest, user=None, **query):
+        return self._call("POST", self.path(manifest), manifest, user, "application/json", query)
+
+    def _call(self, method, path, body, user, content_type, query):
         client, headers = self.cluster.connect()
         headers |= {"Content-Type": content_type} | ({"Impersonate-User": user} if user else {})
-        path = f"{self.path(manifest)}/{manifest['metadata']['name']}/{part}".rstrip("/")
         query = {"fieldManager": _MANAGERS.get(user, "kubectl")} | query
         with contextlib.closing(client):
             return client.call(method, f"{path}?{urlencode(query)}", body, headers)
@@ -137,6 +151,10 @@ def admitted(done, *warnings):
 def clean(done):
     assert (done.returncode, done.stderr) == (0, ""), done.stderr
     return done
+
+
+def waits(done):
+    return done.returncode == 1 and "failed calling webhook" in done.stderr
 
 
 def denied(done, *reasons):

@@ -5,9 +5,7 @@ import itertools
 
 import pytest
 
-from sandbox import crds, installs
-from sandbox.cluster import Cluster
-from sandbox.gate import Gate
+from sandbox import installs
 from sandbox.processes import wait_for
 from tests.cluster.harness import MERGE
 from tests.cluster.places import TIGHT, Answer, Offline, OnCluster, kueue_writes
@@ -102,20 +100,10 @@ def loaded_rules():
 
 
 @pytest.fixture(scope="module")
-def installed(need, tmp_path_factory):
-    need("helm")
-    with Cluster(tmp_path_factory.mktemp("kinds")) as cluster:
-        cluster.install_queue_crds()
-        more = [kind for kind in loaded_rules().kinds if kind.resource.group != "jobset.x-k8s.io"]
-        files = crds.of_kinds([kind for kind in more if kind.resource.group != "trainer.kubeflow.org"], cluster.folder)
-        cluster.kubectl("create", *(f"--filename={file}" for file in files))
-        cluster.wait_for_crds()
-        users = [f"--user={user}" for user in ("alice", KUEUE, JOBSET_CONTROLLER, MPI_OPERATOR, KUBERAY)]
-        cluster.kubectl("create", "clusterrolebinding", "writers", "--clusterrole=cluster-admin", *users)
-        gate = Gate(cluster)
-        gate.install(CONFIG, POLICIES)
-        yield cluster, gate
-        gate.stop()
+def installed(with_every_kind):
+    _, gate = with_every_kind
+    gate.install(CONFIG, POLICIES)
+    return with_every_kind
 
 
 @pytest.fixture

@@ -9,7 +9,7 @@ from sandbox import ROOT, installs
 from sandbox.cluster import Cluster
 from sandbox.gate import Gate
 from sandbox.processes import wait_for
-from tests.cluster.harness import Namespace, admitted, clean, denied
+from tests.cluster.harness import Namespace, admitted, clean, denied, waits
 from tests.controllers.inputs import jobset, torch_runtime, trainjob
 from tests.controllers.policies import BY_NAME, NO_RESERVED_POOL, RESERVED
 from tests.manifests import APPLIED, GKE, GPU, KUEUE, MODE, POD, SPOT_TOLERATION, TRAINER, TTL, at, edit, pod_patch
@@ -82,10 +82,6 @@ def install_controllers(cluster, accounts):
         return answer.json()["status"]["allowed"]
 
     wait_for(lambda: all(may_write(one) == (one in accounts) for one in {*DEFAULT_ACCOUNTS, *accounts}), "RBAC")
-
-
-def waits(done):
-    return done.returncode == 1 and "failed calling webhook" in done.stderr
 
 
 def test_a_trainjob_with_a_mutated_image_is_stopped_during_an_outage(gate, ns):

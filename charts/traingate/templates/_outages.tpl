@@ -1,84 +1,203 @@
-{{/* CEL for the writes that an outage must not block. An outage may delay a start, and never blocks a stop. */}}
+{{/*
+CEL for the writes that an outage must not block. An outage may delay a start, and never blocks a stop.
+
+An error in a match condition refuses the write even while traingate is up. So each value's type is checked before it is
+used, since a mutating webhook sees an object before its schema does, and each loop has a bound that keeps it far below
+the API server's cost limit. A write that is past a bound waits for traingate. All of it is CEL that Kubernetes 1.30 has.
+*/}}
 {{- define "traingate.essential" -}}
-request.operation == 'UPDATE' && (
-  {{ include "traingate.onlyStops" (list "spec.suspend" "true") }} ||
-  {{ include "traingate.onlyRemovesFinalizers" . }} ||
-  {{ include "traingate.isControllersWrite" . }})
+{{ include "traingate.isEssentialUpdate" (list . (.Files.Get "files/kinds.json" | fromJson).always) }}
 {{- end -}}
 
-{{/* The same for the kinds that are on besides the four. */}}
+{{/* The same for the kinds that are on besides the four. A Scale leaves its replicas out when they are 0. */}}
 {{- define "traingate.essentialForMoreKinds" -}}
 {{- $kinds := include "traingate.moreKinds" . | fromJsonArray -}}
 {{- $always := (.Files.Get "files/kinds.json" | fromJson).always -}}
-request.?subResource.orValue('') == 'scale' ? (
-  {{- range $kinds }}{{ if and .scale (not .suspend) }}
-  {{ include "traingate.isKind" . }} && object.?spec.?replicas.orValue(0) == 0 ||
-  {{- end }}{{ end }} false) : (
+request.?subResource.orValue('') == 'scale' ?
+  object.?spec.?replicas.orValue(0) <= oldObject.?spec.?replicas.orValue(0) : (
   {{- range $maker := concat $always $kinds }}{{ range ($maker.controller | default dict).makes }}
   {{ include "traingate.isProduct" (list $ $maker .) }} ||
   {{- end }}{{ end }}
-  request.operation == 'UPDATE' && (
-    {{- range $kinds }}{{ if or .suspend .scale }}
-    {{ include "traingate.isKind" . }} &&
-      {{ include "traingate.onlyStops" (empty .suspend | ternary (list .scale "0") (list .suspend "true")) }} ||
-    {{- end }}{{ end }}
-    {{ include "traingate.onlyRemovesFinalizers" . }} ||
-    {{ include "traingate.isCleanUp" . }} ||
-    {{ include "traingate.isControllersWrite" . }}))
+  {{ include "traingate.isEssentialUpdate" (list . $kinds) }})
+{{- end -}}
+
+{{/* Takes a list: the context, and the descriptions of the kinds that the webhook is sent. */}}
+{{- define "traingate.isEssentialUpdate" -}}
+{{- $context := index . 0 -}}
+{{- $kinds := index . 1 -}}
+request.operation == 'UPDATE' && (
+  {{ include "traingate.isStop" $kinds }} ||
+  {{- range $kinds }}{{ if .controller }}
+  {{ include "traingate.isOperatorLettingGo" (list $context .) }} ||
+  {{- end }}{{ end }}
+  {{ include "traingate.isGarbageCollection" $context }} ||
+  {{ include "traingate.isControllersWrite" $context }})
+{{- end -}}
+
+{{/*
+Anyone's update that only suspends, lowers counts, or removes finalizers or owners. Of the annotations, only kubectl's
+copy of the manifest may change. Takes the kinds' descriptions.
+*/}}
+{{- define "traingate.isStop" -}}
+object.metadata.?labels.orValue({}) == oldObject.metadata.?labels.orValue({}) &&
+{{- range list "finalizers" "ownerReferences" }}
+{{- $new := printf "object.metadata.?%s.orValue([])" . }}
+{{- $old := printf "oldObject.metadata.?%s.orValue([])" . }}
+({{ $new }} == {{ $old }} ||
+  size({{ $new }}) < size({{ $old }}) && size({{ $new }}) * size({{ $old }}) <= 10000 &&
+  {{ $new }}.all(item, item in {{ $old }})) &&
+{{- end }}
+[object.metadata.?annotations.orValue({})].all(now, [oldObject.metadata.?annotations.orValue({})].all(was,
+  now == was || [now, was].all(side, size(side) <= 1000 &&
+    side.all(key, key == 'kubectl.kubernetes.io/last-applied-configuration' || now[?key] == was[?key])))) &&
+{{ include "traingate.specOnlyStops" . }}
+{{- end -}}
+
+{{/*
+Whether the spec changes only as a stop may change it. Takes the kinds' descriptions.
+
+The time that the API server takes to compile an expression grows with the square of its length. So each kind adds only
+data, an outline of its spec, and one piece of code walks down both versions of the spec beside that outline.
+*/}}
+{{- define "traingate.specOnlyStops" -}}
+{{- $outlines := list -}}
+{{- $depth := 0 -}}
+{{- range $kind := . -}}
+  {{- $fields := list -}}
+  {{- $counts := append (.counts | default list) .scale -}}
+  {{- range $role, $paths := dict "suspend" (list .suspend) "count" $counts "ignored" (.ignoredFields | default list) -}}
+    {{- range compact $paths -}}
+      {{- $steps := replace "[*]" ".*" . | splitList "." -}}
+      {{- if eq (first $steps) "spec" -}}
+        {{- $fields = append $fields (dict "role" $role "steps" (rest $steps)) -}}
+        {{- $depth = max $depth (len (rest $steps)) -}}
+      {{- end -}}
+    {{- end -}}
+  {{- end -}}
+  {{- with $fields -}}
+    {{- $outlines = append $outlines (printf "'%s.%s': %s" $kind.plural $kind.group (include "traingate.outline" .)) -}}
+  {{- end -}}
+{{- end -}}
+[dyn({{ until 100 | toJson }})].all(indexes, [{
+  'now': dyn(object.?spec.orValue({})),
+  'was': dyn(oldObject.?spec.orValue({})),
+  'outline': dyn({ {{- join ", " $outlines -}} }[?request.resource.resource + '.' + request.resource.group].orValue(dyn(''))),
+  'room': dyn(2000)
+}].all(at0, {{ include "traingate.valueOnlyStops" (list 0 $depth) }}))
+{{- end -}}
+
+{{/*
+A CEL map from each field's name, or from * for each item, to what is below it. Each branch ends in a role: suspend, count
+or ignored. Takes a list of fields, each with its `role` and its `steps` from here.
+*/}}
+{{- define "traingate.outline" -}}
+{{- $role := "" -}}
+{{- $below := dict -}}
+{{- range . -}}
+  {{- if .steps -}}
+    {{- $step := first .steps -}}
+    {{- $_ := set $below $step (append (get $below $step | default list) (dict "role" .role "steps" (rest .steps))) -}}
+  {{- else if ne $role "ignored" -}}
+    {{- $role = .role -}}
+  {{- end -}}
+{{- end -}}
+{{- $entries := list -}}
+{{- range $step, $fields := $below -}}
+  {{- $inEach := eq $step "*" | ternary list (get $below "*" | default list) -}}
+  {{- $entries = append $entries (printf "'%s': %s" $step (include "traingate.outline" (concat $fields $inEach))) -}}
+{{- end -}}
+dyn({{ empty $role | ternary (printf "{%s}" (join ", " $entries)) (squote $role) }})
+{{- end -}}
+
+{{/*
+One level of that walk, which includes the next. Takes a list: the level's number, and the last one's. Its variable has
+the value `now`, what that `was` ({} if it was absent), its `outline`, and the `room`: the most fields that may be looked
+at. The items below a wildcard share the room, so loops within loops cost no more than one does.
+*/}}
+{{- define "traingate.valueOnlyStops" -}}
+{{- $level := index . 0 -}}
+{{- $at := print "at" $level -}}
+{{- $step := print "step" $level -}}
+{{- $now := print $at ".now" -}}
+{{- $was := print $at ".was" -}}
+{{- $outline := print $at ".outline" -}}
+{{ $now }} == {{ $was }} || {{ $outline }} == 'ignored' || {{ $outline }} == 'suspend' && {{ $now }} == true ||
+{{ $outline }} == 'count' && ({{ $was }} == {} ? {{ $now }} == 0 || {{ $now }} == true :
+  {{ $was }} == false && {{ $now }} == true ||
+  type({{ $now }}) == int && type({{ $was }}) == int && {{ $now }} >= 0 && {{ $now }} < {{ $was }})
+{{- if lt (int $level) (int (index . 1)) }} ||
+type({{ $outline }}) == map && type({{ $now }}) == type({{ $was }}) &&
+(type({{ $now }}) == list ?
+  size({{ $now }}) == size({{ $was }}) && size({{ $now }}) <= size(indexes) && size(indexes) <= {{ $at }}.room :
+  type({{ $now }}) == map && size({{ $now }}) <= {{ $at }}.room && size({{ $was }}) <= {{ $at }}.room &&
+  {{ $was }}.all(key, key in {{ $now }} || key in {{ $outline }} && {{ $outline }}[key] == 'ignored')) &&
+(type({{ $now }}) == list ? indexes : {{ $now }}).all({{ $step }}, {{ $now }}[?{{ $step }}] == {{ $was }}[?{{ $step }}] || [{
+  'now': dyn({{ $now }}[{{ $step }}]),
+  'was': dyn({{ $was }}[?{{ $step }}].orValue({})),
+  'outline': dyn(string({{ $step }}) in {{ $outline }} ? {{ $outline }}[string({{ $step }})] :
+    '*' in {{ $outline }} && {{ $was }}[?{{ $step }}].hasValue() ? {{ $outline }}['*'] : ''),
+  'room': dyn('*' in {{ $outline }} ? {{ $at }}.room / size({{ $now }}) : {{ $at }}.room)
+}].all(at{{ add1 $level }}, at{{ add1 $level }}.outline != '' &&
+  ({{ include "traingate.valueOnlyStops" (list (add1 $level) (index . 1)) }})))
+{{- end }}
+{{- end -}}
+
+{{/*
+An operator sends the whole object back when it removes its finalizer, spelt as its Go types spell it. Takes a list: the
+context, and the description of the operator's kind.
+*/}}
+{{- define "traingate.isOperatorLettingGo" -}}
+{{- $kind := index . 1 -}}
+{{ include "traingate.isKind" $kind }} && has(oldObject.metadata.deletionTimestamp) &&
+size(object.metadata.?finalizers.orValue([])) < size(oldObject.metadata.?finalizers.orValue([])) &&
+{{ include "traingate.isOperator" (list (index . 0) $kind.controller "update" $kind) }}
 {{- end -}}
 
 {{/*
 What a controller writes to run a job of a kind that is on was judged with that job. Takes a list: the context, the
-job's description, and one thing that its controller makes. Annotations of ours in a template have yet to be looked at.
+job's description, and one thing that its controller makes. Annotations of ours in a template have yet to be looked at,
+except for the mode in a CronJob's Job template, which is judged with the CronJob.
 */}}
 {{- define "traingate.isProduct" -}}
 {{- $maker := index . 1 -}}
 {{- $product := index . 2 -}}
-{{- $configured := (index . 0).Values.config.controllers | default dict -}}
-{{- $isConfigured := hasKey $configured $maker.controller.name -}}
-{{- $group := regexReplaceAll "/?[^/]*$" $product.apiVersion "" -}}
-{{ include "traingate.isKind" (dict "group" $group "plural" $product.plural) }} &&
-request.userInfo.?username.orValue('') in
-  {{ $isConfigured | ternary (get $configured $maker.controller.name) $maker.controller.accounts | default list | toJson }} &&
-object.metadata.?ownerReferences.orValue([]).exists(owner,
-  owner.?controller.orValue(false) && owner.kind == '{{ $maker.kind }}' && owner.apiVersion.startsWith('{{ $maker.group }}/'))
-{{- if not $product.copyOf }} &&
-(request.operation == 'UPDATE' ||
-  ['traingate.dev/applied', 'traingate.dev/preemption'].all(key, !(key in object.metadata.?annotations.orValue({}))))
-{{- end }}
-{{- if not $isConfigured }} &&
-authorizer.group('{{ $group }}').resource('{{ $product.plural }}').check('create').allowed()
-{{- end }}
+{{- $resource := dict "group" (regexReplaceAll "/?[^/]*$" $product.apiVersion "") "plural" $product.plural -}}
+{{- $unjudged := list "traingate.dev/applied" -}}
+{{- if ne (printf "%s.%s" $maker.plural $maker.group) "cronjobs.batch" -}}
+{{- $unjudged = append $unjudged "traingate.dev/preemption" -}}
 {{- end -}}
-
-{{/* The garbage collector takes a job's owner away when that is deleted with --cascade=orphan. */}}
-{{- define "traingate.isCleanUp" -}}
-request.userInfo.?username.orValue('') in
-  ['system:serviceaccount:kube-system:generic-garbage-collector', 'system:kube-controller-manager'] &&
-object.?spec == oldObject.?spec
+{{ include "traingate.isKind" $resource }} &&
+size(object.metadata.?ownerReferences.orValue([])) <= 100 &&
+object.metadata.?ownerReferences.orValue([]).exists(owner,
+  owner.?controller.orValue(false) && owner.kind == '{{ $maker.kind }}' && owner.apiVersion.startsWith('{{ $maker.group }}/')) &&
+{{- if not $product.copyOf }}
+(request.operation == 'UPDATE' || {{ toJson $unjudged }}.all(key, !(key in object.metadata.?annotations.orValue({})))) &&
+{{- end }}
+{{ include "traingate.isOperator" (list (index . 0) $maker.controller "create" $resource) }}
 {{- end -}}
 
 {{/*
-Anyone's update that gives one field the value that stops a job, and changes nothing else, apart from kubectl's copy of
-the manifest. Takes a list: the field's path, and the value as CEL.
+Whether the writer is a kind's operator. Where that is not installed, a tenant may own its usual namespace, so an
+account that Config does not list must also have a right in all namespaces. Takes a list: the context, the description's
+`controller`, and that right's verb and resource. A check costs a third of the API server's limit, so it comes last.
 */}}
-{{- define "traingate.onlyStops" -}}
-{{- $steps := splitList "." (index . 0) -}}
-object{{ range $steps }}[?'{{ . }}']{{ end }} == optional.of(dyn({{ index . 1 }})) &&
-[object, oldObject].all(side,
-  {{- range $depth := untilStep 1 (len $steps) 1 }}
-  {{- $holder := printf "[?'%s']" (slice $steps 0 $depth | join "'][?'") }}
-  side{{ $holder }}.orValue({}).all(key,
-    key == '{{ index $steps $depth }}' || object{{ $holder }}[?key] == oldObject{{ $holder }}[?key]) &&
-  {{- end }}
-  side.metadata.?annotations.orValue({}).all(key, key == 'kubectl.kubernetes.io/last-applied-configuration' ||
-    object.metadata.?annotations[?key] == oldObject.metadata.?annotations[?key])) &&
-['labels', 'finalizers', 'ownerReferences'].all(key, object.metadata[?key] == oldObject.metadata[?key])
+{{- define "traingate.isOperator" -}}
+{{- $configured := (index . 0).Values.config.controllers | default dict -}}
+{{- $controller := index . 1 -}}
+{{- $resource := index . 3 -}}
+{{- if hasKey $configured $controller.name -}}
+request.userInfo.?username.orValue('') in {{ get $configured $controller.name | default list | toJson }}
+{{- else -}}
+request.userInfo.?username.orValue('') in {{ $controller.accounts | default list | toJson }} &&
+authorizer.group('{{ $resource.group }}').resource('{{ $resource.plural }}').check('{{ index . 2 }}').allowed()
+{{- end -}}
 {{- end -}}
 
-{{- define "traingate.onlyRemovesFinalizers" -}}
-has(oldObject.metadata.deletionTimestamp) && object.?spec == oldObject.?spec &&
-size(object.metadata.?finalizers.orValue([])) < size(oldObject.metadata.?finalizers.orValue([]))
+{{/* The garbage collector takes owners away, and unblocks their deletion. */}}
+{{- define "traingate.isGarbageCollection" -}}
+request.userInfo.?username.orValue('') in
+  ['system:serviceaccount:kube-system:generic-garbage-collector', 'system:kube-controller-manager'] &&
+object.?spec == oldObject.?spec
 {{- end -}}
 
 {{/*
