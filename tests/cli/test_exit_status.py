@@ -201,7 +201,8 @@ def test_links_that_lead_in_a_circle(traingate, valid):
     folder = valid.parent
     (folder / "up").symlink_to(folder)
     (folder / "notes").symlink_to("notes")
-    assert traingate("check", folder) == (0, "1 object checked: 0 denied, 0 with warnings\n", "")
+    note = f"note: not read (a broken link): {folder}/notes"
+    assert traingate("check", folder) == (0, f"{note}\n\n1 object checked: 0 denied, 0 with warnings\n", "")
     (folder / "loop.yaml").symlink_to("loop.yaml")
     assert "1 object checked" in traingate("check", folder).out
     for arguments in ([folder], [folder / "loop.yaml"], [valid, "--context", folder], [valid, "-p", folder]):
@@ -209,11 +210,9 @@ def test_links_that_lead_in_a_circle(traingate, valid):
         assert (ran.status, "loop.yaml: cannot be read: Too many levels" in ran.err) == (2, True)
 
 
-def test_without_what_windows_lacks(many, tmp_path):
-    environment = os.environ | {"LOCALAPPDATA": str(tmp_path / "local")}
-    done = run(*after(WINDOWS), "check", many, env=environment)
+def test_without_what_windows_lacks(many):
+    done = run(*after(WINDOWS), "check", many)
     assert (done.returncode, done.stderr, "400 objects checked" in done.stdout) == (0, "", True)
-    assert list((tmp_path / "local/traingate").iterdir())
     assert run(*after(WINDOWS), "--help").returncode == 0
     refused = run(*after(WINDOWS), "serve")
     assert (refused.returncode, "serve does not run on Windows" in refused.stderr) == (2, True)

@@ -113,9 +113,18 @@ class Unknown(EvalError):
 class ReadFailed(EvalError):
     """The cluster was asked and did not answer."""
 
+    @property
+    def leaves_a_gap(self) -> bool:
+        """Whether a command that goes on without the answer may miss what a second run would find."""
+        return True
+
 
 class Forbidden(ReadFailed):
     """The cluster does not let this be read, so asking again will not help."""
+
+
+class Frozen(Exception):
+    """A command's API server has stopped answering. It is no ReadFailed, so that nothing goes on to wait again."""
 
 
 class AnswerTooLarge(EvalError):

@@ -1,7 +1,6 @@
 """`traingate check`."""
 
 import gc
-import time
 
 import click
 
@@ -11,9 +10,12 @@ from webhook.cli.parallel import parallel_map
 from webhook.cli.reports import report
 from webhook.cli.repository import Search, note_default_values, note_placeholders, read_repository
 from webhook.cli.results import Result, Run, result_of
+from webhook.deadline import NO_DEADLINE
 from webhook.documents.document import Document
+from webhook.documents.finding import not_read_in
 from webhook.documents.reading import read_all
 from webhook.offline import applying, stored, units
+from webhook.offline.failed_reads import FailedReads
 from webhook.offline.simulator import Simulator, kinds_defined_by, user_info
 from webhook.paths import Json, json_patch
 from webhook.policy.loading import Sources
@@ -36,6 +38,7 @@ from webhook.policy.loading import Sources
 @click.option("--diff", is_flag=True, help="Show what mutation would change.")
 @click.option("--skip-other-files", is_flag=True, help="Pass over what is no manifest, and allow finding nothing.")
 @click.option("--exclude", metavar="PATTERN", multiple=True, help="Leave out these files and folders. Repeatable.")
+@click.option("--force-exclude", is_flag=True, help="Let --exclude leave out files that are named as paths, too.")
 @click.option("--render", is_flag=True, help="Build kustomizations and charts, and check what comes out.")
 @click.option(
     "--values",
@@ -67,6 +70,7 @@ def command(
     diff: bool,
     skip_other_files: bool,
     exclude: tuple[str, ...],
+    force_exclude: bool,
     render: bool,
     values: tuple[str, ...],
     assignments: tuple[str, ...],
@@ -95,17 +99,21 @@ def command(
         cluster, kubeconfig_namespace = options.connect(kubeconfig, kube_context)
         namespace = namespace or kubeconfig_namespace
         if not user:
-            requester = cluster.whoami(time.monotonic() + stored.READ_SECONDS)
+            requester = cluster.whoami(NO_DEADLINE.reads_end)
     simulator = Simulator(rules, crds, namespace, requester)
-    search = Search(paths, exclude, skip_other_files, render, values, assignments, release_name, namespace)
+    search = Search(
+        paths, exclude, force_exclude, skip_other_files, render, values, assignments, release_name, namespace
+    )
     inputs, unrendered, rendered = read_repository(search)
     if cluster is not None and sources.cluster:
         namespaces = {simulator.key(document.value).namespace for document in inputs.documents} - {""}
         rules = simulator.rules = options.with_cluster_policies(rules, cluster, namespaces)
     context_objects = read_all(context)
     simulator.own_kinds = kinds_defined_by(inputs.documents)
-    simulator.populate(context_objects, inputs.documents, cluster)
-    simulator_for = units.simulators(simulator, inputs.documents)
+    failed_reads = FailedReads(cluster)
+    with failed_reads.noting():
+        simulator.populate(context_objects, inputs.documents, cluster)
+        simulator_for = units.simulators(simulator, inputs.documents)
     unreadable: dict[str, str] = {}
     if cluster is not None:
         find_stored = stored.in_cluster(simulator, cluster)
@@ -132,7 +140,8 @@ def command(
 
     def judge(document: Document) -> Result | None:
         """None if no policy and no schema applies to the document."""
-        outcome = simulator_for(document).apply(document.value, find_stored(document))
+        with failed_reads.noting():
+            outcome = simulator_for(document).apply(document.value, find_stored(document))
         if not outcome.covered and not document.remarks:
             return None
         if dry_runs is not None:
@@ -145,10 +154,12 @@ def command(
 
     results = parallel_map(judge, inputs.documents, "Checking", serial=live)
     judged = [result for result in results if result is not None]
-    run = Run(judged + unrendered, inputs.errors, skipped=results.count(None) + inputs.others, strict=strict)
+    errors = inputs.errors + failed_reads.errors
+    run = Run(judged + unrendered, errors, skipped=results.count(None) + inputs.others, strict=strict)
     note_placeholders(judged)
     note_default_values(judged, search)
     run = run._replace(policies=rules.every_policy, switched_off=switched_off.counts(inputs.documents, rules.kinds))
+    run = run._replace(not_read=[*inputs.not_read, *not_read_in([*context, *crds, *old]), *sources.hidden_policies()])
     report(run, output, stdin_filename)
     raise SystemExit(run.exit_status)
 
