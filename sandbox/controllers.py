@@ -133,6 +133,8 @@ class Controllers:
 
     def _reserve_port(self) -> int:
         reservation = self._reservations.enter_context(socket.socket())
+        # The port is in TIME_WAIT, in which only a socket with this option can bind it.
+        reservation.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
         reservation.bind((LOOPBACK, port := free_port()))
         return port
 
