@@ -3,12 +3,12 @@
 import copy
 import dataclasses
 
-from tests.stateful.upstream import KUEUES_ENTRY, dig, entry_of, get, pod_of, put, rendered
+from tests.stateful.upstream import KUEUES_MANAGER, dig, get, patch_of, pod_of, put, rendered
 
 IMAGE = "docker.io/lab/torch:1"
 GPU = "nvidia.com/gpu"
 KUBERAY = "system:serviceaccount:default:kuberay-operator"
-_AUTHORS_ENTRY = "example.com/me"
+_AUTHORS_MANAGER = "example.com/me"
 
 
 @dataclasses.dataclass(frozen=True)
@@ -104,13 +104,13 @@ class _TrainJob(Kind):
         return KINDS["JobSet"].pods(self.jobset(manifest, as_sent))
 
     def edit_list(self, manifest, field, edit):
-        pod = dig(pod_of(entry_of(manifest, _AUTHORS_ENTRY)), "spec")
+        pod = dig(pod_of(patch_of(manifest, _AUTHORS_MANAGER)), "spec")
         put(pod, field, edit(pod.get(field, [])) or None)
-        entries = [entry for entry in manifest["spec"]["runtimePatches"] if pod or entry["manager"] != _AUTHORS_ENTRY]
+        entries = [entry for entry in manifest["spec"]["runtimePatches"] if pod or entry["manager"] != _AUTHORS_MANAGER]
         put(manifest, "spec.runtimePatches", entries or None)
 
     def placement(self, manifest):
-        return [entry for entry in manifest["spec"].get("runtimePatches", ()) if entry["manager"] == KUEUES_ENTRY]
+        return [entry for entry in manifest["spec"].get("runtimePatches", ()) if entry["manager"] == KUEUES_MANAGER]
 
     def set_image(self, manifest, image):
         manifest["spec"]["trainer"]["image"] = image
@@ -120,9 +120,9 @@ class _TrainJob(Kind):
 
     def place(self, manifest, selector):
         if selector or self.placement(manifest):
-            entry_of(manifest, KUEUES_ENTRY)["spec"] = {}
+            patch_of(manifest, KUEUES_MANAGER)["spec"] = {}
         if selector:
-            pod_of(entry_of(manifest, KUEUES_ENTRY))["spec"] = {"nodeSelector": selector}
+            pod_of(patch_of(manifest, KUEUES_MANAGER))["spec"] = {"nodeSelector": selector}
 
 
 def _template(gpus=0, container="node"):

@@ -11,7 +11,7 @@ from tests.stateful.cluster import ADMIN, NAMESPACE, Cluster
 from tests.stateful.kinds import KINDS, KUBERAY, RUNTIME
 from tests.stateful.model import Model, Write
 from tests.stateful.reading import APPLIED, MODE, read
-from tests.stateful.upstream import KUEUE, TRAINER, dig, get, owner_reference, put
+from tests.stateful.upstream import KUEUE, TRAINER, dig, get, owner_reference, put, without_empty
 
 STEPS = 12
 TENANT = "alice"
@@ -66,7 +66,7 @@ class Life:
         self.rule = self.random.choice([*pack.RULES, "gpu-cap", "gpu-cap", "access"])
         self.settings = self.random.choice(pack.SETTINGS)
         self.client = self.random.choice([*CLIENTS, *list(CLIENTS)[:2]])
-        self.fields = [*_FIELDS[self.rule], "image", *self.random.sample(list(_VALUES), 2)]
+        self.fields = [*_FIELDS[self.rule], "image", "workers", *self.random.sample(list(_VALUES), 2)]
         self.model = Model(self.kind, self.random.choice(self.settings))
         self.cluster = Cluster()
         self.cluster.reinvokes = self.random.random() < 0.2
@@ -89,7 +89,7 @@ class Life:
         steps += ["resize"] * 4 * bool(self.kind.counts) + ["kueue_places"] * 2 * self.kind.is_placed_by_kueue
         steps += ["controller_writes"] * 3 * (self.kind.name in _DEPENDENTS)
         usual = ["apply_change", "apply_change", "roll_back", "change_mutations", *self.random.sample(steps, 4)]
-        start = ["switch_rule"] * (self.random.random() < 0.4)
+        start = ["switch_rule"] * (self.random.random() < 0.5)
         start += [self.random.choice(["create"] * 7 + ["create_before_traingate"]), "add_holders"]
         middle = [self.random.choice(usual if self.random.random() < 0.85 else steps) for _ in range(STEPS)]
         # Whatever has happened, the job can be stopped, resumed and deleted under the tightest rules.
@@ -145,9 +145,12 @@ class Life:
             put(manifest, path, value)
 
     def _changed(self, manifest, times):
-        manifest = copy.deepcopy(manifest)
+        """A choice that changes nothing is left out of the story, and made again."""
         for _ in range(times):
-            self._change(manifest, self.random.choice(self.fields))
+            before, manifest, story = manifest, copy.deepcopy(manifest), self.story[-1]
+            while without_empty(manifest) == without_empty(before):
+                self.story[-1] = story
+                self._change(manifest, self.random.choice(self.fields))
         return manifest
 
     def _with_servers_fields(self, manifest):
@@ -298,13 +301,9 @@ class Life:
         holders = {"finalizers": ["example.com/one", "example.com/two"], "ownerReferences": [owner]}
         self._patch(lambda manifest: manifest["metadata"].update(holders), TENANT)
 
-    def _remove_holder(self, manifest):
+    def _remove_first(self, field, manifest):
         """Gives the user who does so."""
         metadata = manifest["metadata"]
-        fields = [field for field in ("finalizers", "ownerReferences") if metadata.get(field)]
-        if not fields:
-            return TENANT
-        field = self._pick("from", fields)
         put(metadata, field, metadata[field][1:] or None)
         if field == "ownerReferences":
             return self._pick("user", [TENANT, _COLLECTOR])
@@ -315,7 +314,8 @@ class Life:
 
     def remove_holder(self):
         manifest = copy.deepcopy(self.stored)
-        self._write(manifest, self._remove_holder(manifest), is_patch=True)
+        if fields := [field for field in ("finalizers", "ownerReferences") if manifest["metadata"].get(field)]:
+            self._write(manifest, self._remove_first(self._pick("from", fields), manifest), is_patch=True)
 
     def delete(self):
         """Admission does not see a deletion, and the object stays for as long as it has finalizers."""

@@ -13,7 +13,7 @@ from tests.stateful import seeds
 from tests.stateful.reading import APPLIED
 from tests.stateful.trainer_rules import FORBIDDEN_SECRET, PRIVATE_SECRET, RULES, SPOT, Regime, Waived
 from tests.stateful.trainer_world import FLAVORS, JOBSET, RUNTIME, TRAINJOB, World
-from tests.stateful.upstream import API_VERSIONS, KUEUES_ENTRY, dig, entry_of, merged, pod_of
+from tests.stateful.upstream import API_VERSIONS, KUEUES_MANAGER, dig, merged, patch_of, pod_of
 
 STEPS = 12
 
@@ -77,7 +77,7 @@ EDITS = {
 }
 # The API server prunes these from a TrainJob's patches.
 NOT_IN_PATCHES = ("hostPID", "nodeName", "short TTL")
-MANAGERS = ["example.com/me"] * 3 + [KUEUES_ENTRY] * 2 + ["traingate.dev/preemption", "traingate.dev/mutations"]
+MANAGERS = ["example.com/me"] * 3 + [KUEUES_MANAGER] * 2 + ["traingate.dev/preemption", "traingate.dev/mutations"]
 
 
 def _jobset_body():
@@ -135,7 +135,7 @@ class Life:
     def create_trainjob(self):
         job = {"spec": {"runtimeRef": {"name": "torch", "kind": RUNTIME}, "suspend": self.pick([True, True, False])}}
         for _ in range(self.random.choice([0, 0, 1, 2])):
-            self.edit(entry_of(job, self.pick(MANAGERS)), is_patch=True)
+            self.edit(patch_of(job, self.pick(MANAGERS)), is_patch=True)
         self.create(TRAINJOB, "tune", job)
 
     def create_jobset(self):
@@ -161,7 +161,7 @@ class Life:
         self.world.snapshot = None
 
     def edit_patch(self):
-        self.world.update(TRAINJOB, lambda job: self.edit(entry_of(job, self.pick(MANAGERS)), True), self.user())
+        self.world.update(TRAINJOB, lambda job: self.edit(patch_of(job, self.pick(MANAGERS)), True), self.user())
 
     def remove_patch(self):
         def remove(job):

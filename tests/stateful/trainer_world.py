@@ -11,7 +11,7 @@ from tests.stateful import upstream
 from tests.stateful.cluster import NAMESPACE, Cluster
 from tests.stateful.reading import APPLIED
 from tests.stateful.trainer_rules import Breach, breaches, rule_set
-from tests.stateful.upstream import KUEUE, KUEUES_ENTRY, TRAINER, dig, entry_of, is_suspended, pod_of, rendered
+from tests.stateful.upstream import KUEUE, KUEUES_MANAGER, TRAINER, dig, is_suspended, patch_of, pod_of, rendered
 
 JOBSET, TRAINJOB, RUNTIME = "JobSet", "TrainJob", "TrainingRuntime"
 FLAVORS = [
@@ -68,7 +68,7 @@ class World(Cluster):
         if manifest["kind"] == JOBSET:
             shown = breaches(manifest)
         elif runtime is not None:
-            shown = breaches(rendered(manifest, runtime)) | breaches(rendered(manifest, runtime, KUEUES_ENTRY))
+            shown = breaches(rendered(manifest, runtime)) | breaches(rendered(manifest, runtime, KUEUES_MANAGER))
         name = manifest["metadata"]["name"]
         admitted |= {breach for breach in shown if self.regime.permits(breach.rule, name, user)}
         if runtime is not None and (manifest["kind"] == TRAINJOB or user == TRAINER):
@@ -148,8 +148,8 @@ class World(Cluster):
 
         def place(job):
             if kind == TRAINJOB:
-                entry_of(job, KUEUES_ENTRY)["spec"] = {}
-                pod_of(entry_of(job, KUEUES_ENTRY))["spec"] = flavor
+                patch_of(job, KUEUES_MANAGER)["spec"] = {}
+                pod_of(patch_of(job, KUEUES_MANAGER))["spec"] = flavor
             else:
                 pod = pod_of(job)["spec"]
                 dig(pod, "nodeSelector").update(flavor["nodeSelector"])
@@ -161,7 +161,7 @@ class World(Cluster):
     def kueue_evicts(self):
         if self.suspend(self.job_kind, True, KUEUE) and self.job_kind == TRAINJOB:
             self.trainer_writes()
-            self.update(TRAINJOB, lambda job: entry_of(job, KUEUES_ENTRY).update(spec={}), KUEUE)
+            self.update(TRAINJOB, lambda job: patch_of(job, KUEUES_MANAGER).update(spec={}), KUEUE)
 
     @property
     def has_strange_jobset(self):

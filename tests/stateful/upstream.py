@@ -9,7 +9,7 @@ API_VERSIONS = {
 }
 KUEUE = "system:serviceaccount:kueue-system:kueue-controller-manager"
 TRAINER = "system:serviceaccount:kubeflow-system:kubeflow-trainer-controller-manager"
-KUEUES_ENTRY = "kueue.x-k8s.io/manager"
+KUEUES_MANAGER = "kueue.x-k8s.io/manager"
 _NAMED_LISTS = {"replicatedJobs", "containers", "env", "volumes", "volumeMounts", "imagePullSecrets"}
 _FIXED_IN_PATCHES = ("containers", "volumes", "imagePullSecrets")
 
@@ -47,7 +47,7 @@ def pod_of(jobset):
     return dig(job, "template", "spec", "template")
 
 
-def entry_of(trainjob, manager):
+def patch_of(trainjob, manager):
     """That manager's patch of the JobSet, which is put last if it is missing."""
     entries = trainjob["spec"].setdefault("runtimePatches", [])
     if all(entry["manager"] != manager for entry in entries):
@@ -151,4 +151,4 @@ def without_empty(value):
 def _patched_pods(trainjob):
     trainjob = copy.deepcopy(trainjob)
     managers = [entry["manager"] for entry in trainjob["spec"].get("runtimePatches", ())]
-    return {manager: pod_of(entry_of(trainjob, manager)).get("spec", {}) for manager in managers}
+    return {manager: pod_of(patch_of(trainjob, manager)).get("spec", {}) for manager in managers}
