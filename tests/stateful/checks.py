@@ -3,6 +3,7 @@
 from typing import NamedTuple
 
 from tests.stateful import pack
+from tests.stateful.kinds import kind_of
 from tests.stateful.model import Write
 from tests.stateful.reading import APPLIED, OWNER, read
 
@@ -52,9 +53,24 @@ def of_object(when, expected, stored):
             yield Fault(f"the {field} is wrong {when}", f"it must be {expected.get(field)}, and is {stored.get(field)}")
 
 
+def of_restarts(stored, updated):
+    """To an operator, the same variables in another order are another pod, which it starts in place of the old."""
+    old, new = read(stored), read(updated)
+    if (old.pods, old.added) == (new.pods, new.added):
+        pods = (kind_of(manifest).pods(manifest)["workers"] for manifest in (stored, updated))
+        before, after = ([item["name"] for item in pod["containers"][0].get("env", ())] for pod in pods)
+        if before != after:
+            yield Fault("pods that mean the same were changed", f"their variables were {before}, and are {after}")
+
+
 def of_mode_warning(old, new, answer):
+    """An object from before traingate may name a mode that it never had. To get that one is no surprise."""
     before, after = (job.added.get(("workers", "mode")) for job in (old, new))
-    if before != after and not any("mode" in warning for warning in answer.warnings):
+    if (
+        before != after
+        and not (after and after == old.mode)
+        and not any("mode" in warning for warning in answer.warnings)
+    ):
         yield Fault("the mode changed with no warning", f"from {before} to {after}")
 
 

@@ -10,7 +10,7 @@ from tests.stateful.clients import CLIENTS, as_go_writes, exported
 from tests.stateful.cluster import ADMIN, NAMESPACE, Cluster
 from tests.stateful.kinds import KINDS, KUBERAY, RUNTIME
 from tests.stateful.model import Model, Write
-from tests.stateful.reading import APPLIED, MODE, read
+from tests.stateful.reading import APPLIED, MODE, read, record_of
 from tests.stateful.upstream import KUEUE, TRAINER, dig, get, owner_reference, put, without_empty
 
 STEPS = 12
@@ -175,7 +175,9 @@ class Life:
         """Sends the write, checks the answer, and says whether it was stored."""
         stored, manifest = self.stored, self._with_servers_fields(manifest)
         old, sent = stored and read(stored), read(manifest, as_sent=True)
-        if (old and self._others_refuse(manifest, user)) or self.model.has_strange_additions(old, read(manifest)):
+        brings_a_record = record_of(manifest) not in (None, stored and record_of(stored))
+        is_unclear = self.model.has_strange_additions(old, read(manifest), brings_a_record)
+        if is_unclear or (old and self._others_refuse(manifest, user)):
             self.story[-1] += " -> not tried"
             return False
         expected = self.model.expect(old, sent, user, bool(subresource))
@@ -188,6 +190,8 @@ class Life:
         if answer.object is None:
             return False
         self._note(checks.of_object(f"after {expected.write.value}", expected.job, read(answer.object)))
+        if old:
+            self._note(checks.of_restarts(stored, answer.object))
         if expected.write is Write.EDIT and not self.kind.is_runtime:
             self._note(checks.of_mode_warning(old, expected.job, answer))
         if expected.write is Write.CREATE:
@@ -331,7 +335,7 @@ class Life:
         lenient = pack.rule_set(pack.Mutations(), frozenset())
         made = offline.admit(self._with_servers_fields(larger), None, TENANT, lenient).object
         manifest = copy.deepcopy(self.stored)
-        dig(manifest, "metadata", "annotations")[APPLIED] = checks.our_annotations(made)[APPLIED] or '{"version":1}'
+        dig(manifest, "metadata", "annotations")[APPLIED] = record_of(made) or '{"version":1}'
         if self.kind.suspend and self._pick("suspends", [True, False]):
             put(manifest, self.kind.suspend, True)
         elif finalizers := manifest["metadata"].get("finalizers"):

@@ -63,16 +63,22 @@ class Model:
         if expected.write in (Write.CREATE, Write.EDIT) and not is_scale:
             self.admitted_counts = self._counts(expected.job)
 
-    def has_strange_additions(self, old, copy):
-        """Whether a copy of a stored object has an addition that is not stored now, and that no mutation would make.
+    def has_strange_additions(self, old, copy, brings_a_record):
+        """Whether a copy of a stored object has an addition that no mutation would make now.
 
-        It may then count as its author's own. The model could no longer tell the two apart, so it is not sent.
+        In a create, and so in an edit that brings a record of its own, that counts as the author's. The model could no
+        longer tell the two apart, so such a write is not sent.
         """
         made = self._created(copy, user=None).added
+        is_like_a_create = brings_a_record and self._classify(old, copy, user=None) is Write.EDIT
         for (pod, what), value in copy.added.items():
             is_made = value == made.get((pod, what)) or (what == "mirror" and self.mutations.mirror)
             is_stored = old and value == old.added.get((pod, what))
-            if not (what == "owner" or is_stored or (is_made and not (old and what == "COHORT"))):
+            if what == "COHORT" and old and self.mutations.cohort:
+                is_ours = is_stored
+            else:
+                is_ours = what == "owner" or is_made or (is_stored and not is_like_a_create)
+            if not is_ours:
                 return True
         return False
 
@@ -137,7 +143,10 @@ class Model:
 
     def _edited(self, old, sent):
         def is_made_afresh(what):
-            return what == "ttl" if self.kind.has_fixed_templates else what not in ("owner", "queue", "COHORT")
+            if self.kind.has_fixed_templates:
+                return what == "ttl"
+            # What a policy for creations did is kept for as long as there is such a policy.
+            return not self.mutations.cohort if what == "COHORT" else what not in ("owner", "queue")
 
         afresh = self._created(sent, user=None)
         added = {key: value for key, value in afresh.added.items() if is_made_afresh(key[1])}
@@ -191,14 +200,15 @@ class Model:
     def _judge_edit(self, old, new):
         found, known = self.breaches(new), self.breaches(old)
         denied_by, left_open = {breach.rule for breach in found - known}, set()
+        is_resized = new.sizes != old.sizes and not self.kind.counts
         for breach in found & known:
             if breach.rule == "gpu-cap":
                 # This policy lets a job that is over the cap shrink, but not grow.
                 denied_by |= {breach.rule} if new.gpus > old.gpus else set()
             elif breach.rule == "access" and new.pods != old.pods:
                 denied_by.add(breach.rule)
-            elif breach.rule == "access" and (new.added != old.added or new.mode != old.mode):
-                # It is a mutation, not the editor, that changes the pods.
+            elif breach.rule == "access" and (new.added != old.added or new.mode != old.mode or is_resized):
+                # A mutation changes the pods, or the editor a number that is not one of the kind's counts.
                 left_open.add(breach.rule)
             elif not breach.place:
                 # A finding without a field has no value to compare. It is new at least if what the rule reads is.

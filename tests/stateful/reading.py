@@ -66,6 +66,10 @@ def _is_leaders(path):
     return "ReplicaSpecs." in path and ".Worker." not in path
 
 
+def record_of(manifest):
+    return manifest["metadata"].get("annotations", {}).get(APPLIED)
+
+
 def read(manifest, as_sent=False):
     kind, metadata = kind_of(manifest), manifest["metadata"]
     annotations, ttl = metadata.get("annotations", {}), kind.ttl and get(manifest, kind.ttl)
@@ -79,6 +83,8 @@ def read(manifest, as_sent=False):
     }
     pods = {}
     for name, spec in kind.pods(manifest, as_sent).items():
+        if spec is None:
+            continue
         pods[name], in_pod = _read_pod(copy.deepcopy(spec))
         added |= {(name, what): value for what, value in in_pod.items()}
     sizes = {path: get(manifest, path) for path in (*kind.workers, *kind.counts)}

@@ -9,7 +9,7 @@ import json
 
 from tests.stateful import upstream
 from tests.stateful.cluster import NAMESPACE, Cluster
-from tests.stateful.reading import APPLIED
+from tests.stateful.reading import record_of
 from tests.stateful.trainer_rules import Breach, breaches, rule_set
 from tests.stateful.upstream import KUEUE, KUEUES_MANAGER, TRAINER, dig, is_suspended, patch_of, pod_of, rendered
 
@@ -50,7 +50,7 @@ class World(Cluster):
         self.denials += denials
         if manifest is None or (old is not None and upstream.refuses(old, manifest)):
             return False
-        if self.is_down and _record(manifest) != _record(old):
+        if self.is_down and record_of(manifest) != record_of(old):
             raise WayRound("the record was rewritten in an outage")
         self.objects[manifest["kind"]] = manifest
         self._note_what_is_admitted(manifest, old, user)
@@ -179,7 +179,3 @@ class World(Cluster):
 
 def _template(runtime):
     return runtime and runtime["spec"]["template"]
-
-
-def _record(manifest):
-    return manifest["metadata"].get("annotations", {}).get(APPLIED)
