@@ -50,7 +50,7 @@ def ns(gate):
 
 @pytest.fixture(scope="session")
 def with_every_kind(need, tmp_path_factory):
-    """A cluster with every kind's CRD, and a gate that installs the chart in it. Alice and the controllers may do all."""
+    """A cluster with every kind's CRD, and a gate to install the chart with. Alice and the controllers may do all."""
     need("helm")
     with Cluster(tmp_path_factory.mktemp("kinds")) as cluster:
         cluster.install_queue_crds()

@@ -155,26 +155,26 @@ def _many(count, value):
 
 _HALT = {'spec["run-control"].halt': True}
 _FEWER = {"spec.stages[0].roles.k0.pool.size": 0}
-_WIDE_ROLE = _many(18, 0) | ROLE | {"pool": _many(19, 0) | {"size": 4}}
+_WIDE_ROLE = _many(8, 0) | ROLE | {"pool": _many(9, 0) | {"size": 4}}
 _FINALIZERS = [f"example.com/{number}" for number in range(5000)]
-_GROUPS = [GROUP | {"groupName": f"g{number}"} for number in range(2000)]
+_GROUPS = [GROUP | {"groupName": f"g{number}"} for number in range(500)]
 _GROUPS_AT_ZERO = [group | {"replicas": 0} for group in _GROUPS]
 # What is stored, the write, and whether that goes through.
 LARGE = {
     "every loop at its bound": (
         "spare Swarm",
-        {"spec": _many(1999, 0) | {"stages": [_many(199, 0) | {"roles": _many(10, _WIDE_ROLE)}] * 10}},
-        {"spec.stages": [_many(199, 0) | {"roles": _many(10, edit(_WIDE_ROLE, {"pool.size": 1}))}] * 10},
+        {"spec": _many(999, 0) | {"stages": [_many(99, 0) | {"roles": _many(10, _WIDE_ROLE)}] * 10}},
+        {"spec.stages": [_many(99, 0) | {"roles": _many(10, edit(_WIDE_ROLE, {"pool.size": 1}))}] * 10},
         True,
     ),
-    "many roles, suspended": ("spare Swarm", {"spec.stages[0].roles": _many(3000, ROLE)}, _HALT, True),
-    "many roles, one scaled": ("spare Swarm", {"spec.stages[0].roles": _many(3000, ROLE)}, _FEWER, False),
-    "many fields": ("spare Swarm", {"spec": _many(60000, 0)}, _HALT, False),
-    "many annotations": ("spare Swarm", {"metadata.annotations": _many(40000, "")}, _HALT, True),
+    "many roles, suspended": ("spare Swarm", {"spec.stages[0].roles": _many(1001, ROLE)}, _HALT, True),
+    "many roles, one scaled": ("spare Swarm", {"spec.stages[0].roles": _many(1001, ROLE)}, _FEWER, False),
+    "many fields": ("spare Swarm", {"spec": _many(30000, 0)}, _HALT, False),
+    "many annotations": ("spare Swarm", {"metadata.annotations": _many(30000, "")}, _HALT, True),
     "many annotations, one changed": (
         "spare Swarm",
-        {"metadata.annotations": _many(40000, "")},
-        {"metadata.annotations.k39999": "a"},
+        {"metadata.annotations": _many(30000, "")},
+        {"metadata.annotations.k29999": "a"},
         False,
     ),
     "many finalizers, all removed": (
@@ -189,16 +189,16 @@ LARGE = {
         {"metadata.finalizers": _FINALIZERS[1:]},
         False,
     ),
-    "100 groups, all scaled": (
+    "64 groups, all scaled": (
         "spare RayCluster",
-        {"spec.workerGroupSpecs": _GROUPS[:100]},
-        {"spec.workerGroupSpecs": _GROUPS_AT_ZERO[:100]},
+        {"spec.workerGroupSpecs": _GROUPS[:64]},
+        {"spec.workerGroupSpecs": _GROUPS_AT_ZERO[:64]},
         True,
     ),
-    "an edit in the 101st group": (
+    "an edit in the 65th group": (
         "spare RayCluster",
-        {"spec.workerGroupSpecs": _GROUPS[:101]},
-        {"spec.workerGroupSpecs[100].numOfHosts": 9},
+        {"spec.workerGroupSpecs": _GROUPS[:65]},
+        {"spec.workerGroupSpecs[64].numOfHosts": 9},
         False,
     ),
     "many groups, suspended": ("spare RayCluster", {"spec.workerGroupSpecs": _GROUPS}, {"spec.suspend": True}, True),

@@ -78,11 +78,11 @@ data, an outline of its spec, and one piece of code walks down both versions of 
     {{- $outlines = append $outlines (printf "'%s.%s': %s" $kind.plural $kind.group (include "traingate.outline" .)) -}}
   {{- end -}}
 {{- end -}}
-[dyn({{ until 100 | toJson }})].all(indexes, [{
+[dyn({{ until 64 | toJson }})].all(indexes, [{
   'now': dyn(object.?spec.orValue({})),
   'was': dyn(oldObject.?spec.orValue({})),
   'outline': dyn({ {{- join ", " $outlines -}} }[?request.resource.resource + '.' + request.resource.group].orValue(dyn(''))),
-  'room': dyn(2000)
+  'room': dyn(1000)
 }].all(at0, {{ include "traingate.valueOnlyStops" (list 0 $depth) }}))
 {{- end -}}
 
