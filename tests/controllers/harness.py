@@ -147,9 +147,10 @@ class Tenant:
             last = [message[:300] for message in self.refusals()[-3:]]
             raise AssertionError(f"{error}; the last refusals were {last}") from None
 
-    def first_job(self):
+    def first_job(self, is_wanted=lambda job: True):
         """A CronJob's schedule has a run each minute."""
-        jobs = wait_for(lambda: self._read(f"/apis/batch/v1/namespaces/{self.name}/jobs")["items"], "a Job", 90)
+        path = f"/apis/batch/v1/namespaces/{self.name}/jobs"
+        jobs = wait_for(lambda: list(filter(is_wanted, self._read(path)["items"])), "a Job", 90)
         return jobs[0] | {"apiVersion": "batch/v1", "kind": "Job"}
 
     def wait_until_queued(self, job):
