@@ -7,34 +7,29 @@ from sandbox import ROOT
 from sandbox.gate import Version
 from tests.cluster.front import NOTHING_ALLOWED
 from tests.controllers.inputs import jobset, torch_runtime, trainjob
-from tests.manifests import GKE, MODE, POD, RUNTIME_POD, policy
+from tests.manifests import GKE, MODE, POD, RUNTIME_POD, edit, policy
+from tests.more_kinds import SAMPLES
 
-COMMIT = "323f735"
+COMMIT = "41d1ed1"
+# What this release stored still has to open, and its chart to be upgraded. Its replicas need not run beside new ones.
+FIRST_COMMIT = "323f735"
 OBJECTS = ROOT / "tests/data/released/objects"
 MODES = ("allow", "constrain", "prevent")
-# The release reads HTTP with a library that needs a compiler. If that declines a request, the release uses Flask.
-_NO_FAST_PARSER = """
-class ParseError(Exception): pass
-IncompleteError = ParseError
-def parse_to_wsgi_environ(data): raise ParseError
-"""
+EDITABLE_KINDS = ("CronJob", "PyTorchJob", "LeaderWorkerSet")
 
 
 class NoHistory(Exception):
     pass
 
 
-def unpack(folder):
+def unpack(folder, commit=COMMIT):
     """The release's code and chart, from the project's own history. It runs on the libraries of this checkout."""
     archive = folder / "released.tar"
     try:
-        subprocess.run(["git", "archive", f"--output={archive}", COMMIT], cwd=ROOT, capture_output=True, check=True)
+        subprocess.run(["git", "archive", f"--output={archive}", commit], cwd=ROOT, capture_output=True, check=True)
     except (FileNotFoundError, subprocess.CalledProcessError):
-        raise NoHistory(f"Git cannot find the released commit {COMMIT}; use a clone with the whole history") from None
+        raise NoHistory(f"Git cannot find the released commit {commit}; use a clone with the whole history") from None
     subprocess.run(["tar", "-xf", archive, "-C", folder], check=True)
-    (folder / "gunicorn_h1c.py").write_text(_NO_FAST_PARSER)
-    runner = folder / "webhook/server/runner.py"
-    runner.write_text(runner.read_text().replace('"http_parser": "fast"', '"http_parser": "python"'))
     # Without -P, the checkout in the working directory would be found first. The release keeps a cache.
     command = ("env", f"PYTHONPATH={folder}", f"XDG_CACHE_HOME={folder}", sys.executable, "-P", "-m", "webhook")
     return Version(command, folder / "charts/traingate")
@@ -48,6 +43,7 @@ def _for_containers(name, condition, patch):
 MUTATIONS = [
     policy(
         "words",
+        kinds=["*"],
         mutations=[
             _for_containers(
                 "report", "has(c.spec.args)", "{op: 'add', path: item.pointer + '/args/-', value: '--report'}"
@@ -56,7 +52,7 @@ MUTATIONS = [
     ),
     policy(
         "site",
-        kinds=["JobSet", "TrainJob"],
+        kinds=["JobSet", "TrainJob", *EDITABLE_KINDS],
         mutations=[
             _for_containers(
                 "mirror",
@@ -83,8 +79,9 @@ MUTATED = {
 }
 
 # Pairs of settings and policies, for before and after policy is tightened.
-LENIENT = (GKE, MUTATIONS)
-TIGHT = (NOTHING_ALLOWED[0], MUTATIONS + NOTHING_ALLOWED[1])
+_KINDS_ON = {"workloadKinds": list(EDITABLE_KINDS)}
+LENIENT = (GKE | _KINDS_ON, MUTATIONS)
+TIGHT = (NOTHING_ALLOWED[0] | _KINDS_ON, MUTATIONS + NOTHING_ALLOWED[1])
 
 RUNTIME = torch_runtime({f"{RUNTIME_POD}.containers[0].args": ["--fast"]})
 
@@ -94,3 +91,10 @@ def manifests_of(kind, mode):
     if kind == "JobSet":
         return [jobset({MODE: mode, f"{POD}.containers[0].args": ["--fast"]})]
     return [RUNTIME, trainjob({MODE: mode})]
+
+
+def editable_job(kind, tag=1):
+    container = {"containers[0].args": ["--fast"], "containers[0].image": f"trainer:{tag}"}
+    job = SAMPLES[kind].with_changes({MODE: "constrain"}, container)
+    # The CronJob's first run is far off.
+    return edit(job, {"CronJob": {"spec.schedule": "0 0 29 2 *"}, "LeaderWorkerSet": {"spec.replicas": 2}}.get(kind))

@@ -34,6 +34,13 @@ _WEBHOOKS = {
     "mutate": ("MutatingWebhookConfiguration", "traingate"),
     "validate": ("ValidatingWebhookConfiguration", "traingate"),
 }
+_RESOURCES = [
+    ("jobset.x-k8s.io", "*"),
+    ("trainer.kubeflow.org", "*"),
+    ("kubeflow.org", "*"),
+    ("leaderworkerset.x-k8s.io", "*"),
+    ("batch", "cronjobs"),
+]
 
 
 def _upstream_response(request):
@@ -132,10 +139,13 @@ class Front:
     def _register(self, port):
         bundle = base64.b64encode((self._tls / "ca.crt").read_bytes()).decode()
         for phase, (kind, name) in _WEBHOOKS.items():
+            rules = [resource_rule(*resource) for resource in _RESOURCES]
+            if phase == "validate":
+                rules.append(resource_rule("leaderworkerset.x-k8s.io", "leaderworkersets/scale"))
             webhook = {
                 "name": f"{phase}.traingate.dev",
                 "clientConfig": {"url": f"https://{LOOPBACK}:{port}/{phase}", "caBundle": bundle},
-                "rules": [resource_rule("jobset.x-k8s.io", "*"), resource_rule("trainer.kubeflow.org", "*")],
+                "rules": rules,
                 "admissionReviewVersions": ["v1"],
                 "sideEffects": "None",
             }

@@ -27,7 +27,7 @@ def cluster(need, bare_cluster):
 @pytest.fixture
 def released_chart(tmp_path):
     try:
-        return released.unpack(tmp_path).chart
+        return released.unpack(tmp_path, released.FIRST_COMMIT).chart
     except released.NoHistory as error:
         pytest.skip(str(error))
 

@@ -1,4 +1,4 @@
-"""Jobs that the released traingate stored live on after an upgrade, and while replicas of both releases serve."""
+"""Jobs that earlier releases stored live on after an upgrade, also while a replica of the latest release still serves."""
 
 import itertools
 import json
@@ -10,13 +10,18 @@ import pytest
 from sandbox.server import TRAINGATE, Server
 from tests import released
 from tests.cluster import standins
-from tests.cluster.harness import MERGE, admitted, succeeded
+from tests.cluster.harness import MERGE, admitted, install_crds_of, succeeded
 from tests.cluster.placement import assert_runs_as_placed
 from tests.controllers.inputs import QUEUE, ZONE_A, ZONE_B
-from tests.manifests import APPLIED, KUEUE, POD, TRAINER, at, edit, jobset
+from tests.manifests import KUEUE, POD, SPOT_TOLERATION, TRAINER, at, edit, jobset
+from tests.more_kinds import SAMPLES
+from tests.reviewing import rules
 
 KINDS = ("JobSet", "TrainJob")
 RELEASES = ("released", "current")
+COMMITS = (released.FIRST_COMMIT, released.COMMIT)
+# The replicas that mutate and validate one write.
+SPLITS = list(itertools.product(RELEASES, repeat=2))
 
 
 class Replicas(NamedTuple):
@@ -26,6 +31,7 @@ class Replicas(NamedTuple):
 
 @pytest.fixture(scope="module")
 def current(front):
+    install_crds_of(front.cluster, rules(*released.LENIENT).kinds)
     return Replicas(*front.start_replicas((TRAINGATE, released.LENIENT), (TRAINGATE, released.TIGHT)))
 
 
@@ -138,8 +144,8 @@ class Job:
         self.admit(ZONE_A)
 
 
-def _saved(kind, mode, state):
-    text = (released.OBJECTS / f"{kind.lower()}-{mode}-{state}.jsonl").read_text()
+def _saved(commit, *names):
+    text = (released.OBJECTS / commit / f"{'-'.join(names).lower()}.jsonl").read_text()
     return list(map(json.loads, text.splitlines()))
 
 
@@ -154,7 +160,7 @@ def _restore(ns, saved):
         created = succeeded(ns.cluster.call("POST", ns.path(local), local))
         uids[item["metadata"]["uid"]] = created["metadata"]["uid"]
         # A creation gives every field to the creator, and drops the status.
-        if "status" in local:
+        if local.get("status"):
             succeeded(ns.send("PATCH", local, {"status": local["status"]}, content_type=MERGE, part="status"))
         owners = {"metadata": {"managedFields": local["metadata"]["managedFields"]}}
         stored = succeeded(ns.send("PATCH", local, owners, content_type=MERGE))
@@ -162,17 +168,13 @@ def _restore(ns, saved):
             assert at(stored, field) == at(local, field)
 
 
-@pytest.mark.parametrize("rules", Replicas._fields)
-@pytest.mark.parametrize("state", ["queued", "running"])
-@pytest.mark.parametrize("mode", released.MODES)
-@pytest.mark.parametrize("kind", KINDS)
-def test_a_job_that_the_release_stored_lives_on(front, current, kind, mode, state, rules):
+def _go_on_from(front, commit, kind, mode, state):
+    """Restores a job, and takes it as far as running in zone a."""
     job = Job(front.new_namespace(), kind, mode, queue=f"{kind.lower()}-{mode}")
     with front.without_webhooks():
-        _restore(job.ns, _saved(kind, mode, state))
-    job.snapshot, job.waiting = _saved(kind, mode, "queued")[0], _saved(kind, mode, "queued")[-1]
-
-    front.send_to(getattr(current, rules))
+        _restore(job.ns, _saved(commit, kind, mode, state))
+    queued = _saved(commit, kind, mode, "queued")
+    job.snapshot, job.waiting = queued[0], queued[-1]
     if state == "queued":
         job.trainer_writes()
         job.apply_again("--server-side")
@@ -180,13 +182,51 @@ def test_a_job_that_the_release_stored_lives_on(front, current, kind, mode, stat
     else:
         job.ns.assign(job.job, {job.pod_set: ZONE_A})
         job.assert_runs(ZONE_A)
-    job.live_on()
+    return job
+
+
+@pytest.mark.parametrize("strictness", Replicas._fields)
+@pytest.mark.parametrize("state", ["queued", "running"])
+@pytest.mark.parametrize("mode", released.MODES)
+@pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.parametrize("commit", COMMITS)
+def test_a_job_that_a_release_stored_lives_on(front, current, commit, kind, mode, state, strictness):
+    front.send_to(getattr(current, strictness))
+    job = _go_on_from(front, commit, kind, mode, state)
+    job.live_on(loses_child=commit == released.COMMIT or strictness == "lenient")
     job.end()
 
 
-def test_a_new_trainjob_gets_once_the_words_that_the_release_appended_to_its_runtime(front, current):
+def test_a_new_jobset_of_a_trainjob_with_no_admission_is_judged_like_any_other(front, current):
+    front.send_to(current.tight)
+    job = _go_on_from(front, released.FIRST_COMMIT, "TrainJob", "allow", "running")
+    with pytest.raises(AssertionError, match="never/never"):
+        job.lose_child()
+    front.send_to(current.lenient)
+    job.trainer_writes()
+    job.assert_runs(ZONE_A)
+
+
+@pytest.mark.parametrize(("mutating", "validating"), [RELEASES, RELEASES[::-1]])
+@pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.parametrize("commit", COMMITS)
+def test_a_job_that_a_release_stored_lives_on_beside_a_released_replica(
+    front, replicas, commit, kind, mutating, validating
+):
+    front.split(replicas[mutating].lenient, replicas[validating].lenient)
+    job = _go_on_from(front, commit, kind, "constrain", "queued")
+    job.live_on()
+    front.split(replicas[mutating].tight, replicas[validating].tight)
+    job.live_on(loses_child=commit == released.COMMIT)
+    front.send_to(replicas["current"].tight)
+    job.live_on(loses_child=commit == released.COMMIT)
+    job.end()
+
+
+@pytest.mark.parametrize("commit", COMMITS)
+def test_a_new_trainjob_gets_once_the_words_that_the_release_appended_to_its_runtime(front, current, commit):
     job = Job(front.new_namespace(), "TrainJob", "allow")
-    job.snapshot = _saved("TrainJob", "allow", "queued")[0]
+    job.snapshot = _saved(commit, "TrainJob", "allow", "queued")[0]
     with front.without_webhooks():
         _restore(job.ns, [job.snapshot])
     assert at(job.snapshot, f"spec.template.{POD}.containers[0].args") == ["--fast", "--report"]
@@ -197,26 +237,14 @@ def test_a_new_trainjob_gets_once_the_words_that_the_release_appended_to_its_run
     job.live_on()
 
 
-def test_the_two_replicas_are_different_releases(front, replicas):
-    records = {}
-    for release in RELEASES:
-        front.send_to(replicas[release].lenient)
-        job = Job(front.new_namespace(), "TrainJob", "allow")
-        job.add_runtime()
-        job.submit()
-        records[release] = json.loads(at(job.waiting, APPLIED))
-    assert ("admitted" in records["released"], "admitted" in records["current"]) == (False, True)
-
-
 def _finish_upgrade(front, replicas, job):
-    """The release refuses a new JobSet that breaks a newer Pod policy, so Trainer's retry has to reach this one."""
     front.send_to(replicas["current"].tight)
     job.lose_child()
     job.assert_runs(ZONE_A)
     job.end()
 
 
-@pytest.mark.parametrize(("mutating", "validating"), list(itertools.product(RELEASES, repeat=2)))
+@pytest.mark.parametrize(("mutating", "validating"), SPLITS)
 @pytest.mark.parametrize("creator", RELEASES)
 @pytest.mark.parametrize("kind", KINDS)
 def test_with_a_replica_of_each_release(front, replicas, kind, creator, mutating, validating):
@@ -230,7 +258,7 @@ def test_with_a_replica_of_each_release(front, replicas, kind, creator, mutating
     job.admit(ZONE_A)
     job.live_on()
     front.split(replicas[mutating].tight, replicas[validating].tight)
-    job.live_on(loses_child=validating == "current")
+    job.live_on()
     _finish_upgrade(front, replicas, job)
 
 
@@ -246,11 +274,11 @@ def test_with_each_call_going_to_either_release(front, replicas, seed):
     job.admit(ZONE_A)
     job.live_on()
     front.choose_replica = lambda phase: replicas[chance.choice(RELEASES)].tight
-    job.live_on(loses_child=False)
+    job.live_on()
     _finish_upgrade(front, replicas, job)
 
 
-@pytest.mark.parametrize(("creator", "childs_creator"), list(itertools.product(RELEASES, repeat=2)))
+@pytest.mark.parametrize(("creator", "childs_creator"), SPLITS)
 def test_words_are_appended_once_to_a_trainjobs_own_arguments(front, replicas, creator, childs_creator):
     job = Job(front.new_namespace(), "TrainJob", "allow")
     job.job = edit(job.job, {"spec.trainer.args": ["--fast"]})
@@ -260,3 +288,96 @@ def test_words_are_appended_once_to_a_trainjobs_own_arguments(front, replicas, c
     front.send_to(replicas[childs_creator].lenient)
     job.trainer_writes()
     job.admit(ZONE_A)
+
+
+# Kinds whose templates can be edited
+
+
+class EditableJob:
+    """Each step fails the test if one of its writes is refused."""
+
+    def __init__(self, ns, kind):
+        self.ns, self.kind, self.sample = ns, kind, SAMPLES[kind]
+
+    def stored(self):
+        return self.ns.get(self.sample.manifest)
+
+    def apply(self, tag):
+        admitted(self.ns.apply(released.editable_job(self.kind, tag), "--server-side", "--validate=false", user=None))
+
+    def apply_again(self, tag):
+        before = self.stored()["spec"]
+        self.apply(tag)
+        assert self.stored()["spec"] == before
+
+    def stop_and_resume(self):
+        running = self.stored()["spec"]
+        field, stop, resume = (self.sample.suspend, True, False) if self.sample.suspend else ("spec.replicas", 0, 2)
+        for value in (stop, resume):
+            succeeded(self.ns.send("PATCH", self.sample.manifest, edit({}, {field: value}), content_type=MERGE))
+            assert self.stored()["spec"] == edit({"spec": running}, {field: value})["spec"]
+
+    def assert_is_mutated(self, tag):
+        expected = released.MUTATED | {"spec.tolerations": [SPOT_TOLERATION]}
+        expected["spec.containers[0].image"] = f"mirror.example.com/trainer:{tag}"
+        for path, _ in self.sample.pod_sets.values():
+            assert {field: at(self.stored(), f"{path}.{field}") for field in expected} == expected
+
+    def roll_forward_and_back(self):
+        for tag in (3, 1):
+            self.apply(tag)
+            self.assert_is_mutated(tag)
+
+    def end(self):
+        succeeded(self.ns.send("DELETE", self.sample.manifest, propagationPolicy="Foreground"))
+        succeeded(self.ns.send("PATCH", self.sample.manifest, {"metadata": {"finalizers": None}}, content_type=MERGE))
+        assert self.stored() is None
+
+
+def _restored_editable_job(front, kind, state):
+    job = EditableJob(front.new_namespace(), kind)
+    with front.without_webhooks():
+        _restore(job.ns, _saved(released.COMMIT, kind, state))
+    return job
+
+
+@pytest.mark.parametrize(("state", "tag"), [("created", 1), ("edited", 2)])
+@pytest.mark.parametrize("kind", released.EDITABLE_KINDS)
+def test_an_editable_job_that_the_release_stored_lives_on(front, current, kind, state, tag):
+    job = _restored_editable_job(front, kind, state)
+    front.send_to(current.tight)
+    job.apply_again(tag)
+    job.stop_and_resume()
+    front.send_to(current.lenient)
+    job.roll_forward_and_back()
+    front.send_to(current.tight)
+    job.end()
+
+
+@pytest.mark.parametrize("kind", released.EDITABLE_KINDS)
+def test_an_edit_that_the_release_stored_is_rolled_back(front, current, kind):
+    job = _restored_editable_job(front, kind, "edited")
+    front.send_to(current.lenient)
+    job.apply(1)
+    job.assert_is_mutated(1)
+
+
+@pytest.mark.parametrize(("mutating", "validating"), SPLITS[:-1])
+@pytest.mark.parametrize("creator", RELEASES)
+@pytest.mark.parametrize("kind", released.EDITABLE_KINDS)
+def test_an_editable_job_with_a_replica_of_each_release(front, replicas, kind, creator, mutating, validating):
+    job = EditableJob(front.new_namespace(), kind)
+    front.split(replicas[creator].lenient, replicas[validating].lenient)
+    job.apply(1)
+    front.split(replicas[mutating].lenient, replicas[validating].lenient)
+    job.apply_again(1)
+    job.stop_and_resume()
+    job.assert_is_mutated(1)
+    job.apply(2)
+    # The release does not mutate an edit, which also shows that the two replicas are different releases.
+    image = at(job.stored(), f"{job.sample.workers}.containers[0].image")
+    assert image == {"released": "trainer:2", "current": "mirror.example.com/trainer:2"}[mutating]
+
+    front.send_to(replicas["current"].lenient)
+    job.roll_forward_and_back()
+    job.end()
