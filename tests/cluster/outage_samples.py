@@ -158,7 +158,7 @@ def _for_each_kind():
 
 def _stops():
     everything = {"spec.runPolicy.suspend": True, f"{_WORKERS}.replicas": 1, "metadata.ownerReferences": _OWNERS[1:]}
-    yield Write("STOP", True, "all at once", "PyTorchJob", everything | _LET_GO | {_LAST_APPLIED: "{}"})
+    yield Write("SCALE_DOWN", True, "all at once", "PyTorchJob", everything | _LET_GO | {_LAST_APPLIED: "{}"})
     yield Write("STOP", True, "to zero", "LeaderWorkerSet", {"spec.replicas": 0})
     yield Write("STOP", True, "to zero", "Job", {"spec.parallelism": 0})
     yield Write("STOP", True, "to zero", "JAXJob without a count", {WORKERS["JAXJob"]: 0})

@@ -1,4 +1,4 @@
-"""Jobs that earlier releases stored live on after an upgrade, also while a replica of the latest release still serves."""
+"""Jobs that earlier releases stored live on after an upgrade, also while a replica of the latest one still serves."""
 
 import itertools
 import json
