@@ -88,7 +88,7 @@ def of_dependent(sent, gets_restarts, answer):
 
 def of_jobset_without_record(model, answer):
     """Once the TrainJob has been edited, it may have a record."""
-    if answer.object and model.admitted_counts is None:
+    if answer.object and model.admitted is None:
         broken = {breach.rule for breach in model.breaches(read(answer.object))} & model.in_force & _RULES_ABOUT_PODS
         if broken:
             yield Fault("a TrainJob with no record excused its JobSet", sorted(broken))

@@ -74,8 +74,8 @@ class Life:
             self.cluster.objects[RUNTIME["kind"]] = RUNTIME
         # The files that have been applied, or tried, and the last that was stored.
         self.files, self.last_applied = [self.kind.sample()], None
-        # Whether the TrainJob's JobSet is to get a failure policy. None if traingate did not see the TrainJob created.
-        self.gets_restarts = None
+        # Whether the TrainJob's JobSet is to get a failure policy.
+        self.gets_restarts = False
         self.stored_writes = collections.Counter()
         # Those of the latest step.
         self.faults = []
@@ -259,7 +259,7 @@ class Life:
         file = exported(self.stored)
         self.kind.place(file, None)
         del self.cluster.objects[self.kind.name]
-        self.last_applied = self.model.admitted_counts = None
+        self.last_applied = None
         if self.random.random() < 0.5:
             self.change_mutations()
         self._apply(file, self._user())
@@ -285,8 +285,8 @@ class Life:
             self._suspend(True)
 
     def resume(self):
-        if self.model.admitted_counts and self.kind.workers_in(self.stored) == 0:
-            self._set_workers(self.model.admitted_counts[self.kind.workers[0]])
+        if self.kind.counts and self.model.admitted and self.kind.workers_in(self.stored) == 0:
+            self._set_workers(self.model.admitted.sizes[self.kind.workers[0]])
         elif self.kind.suspend:
             self._suspend(False)
 
@@ -357,7 +357,7 @@ class Life:
         answer = self.cluster.admit(dependent, None, user, self._rules)
         if user == TRAINER and self.cluster.is_down:
             self._note([Fault("Trainer created a JobSet in an outage", "it must wait")] if answer.object else [])
-        elif user == TRAINER and self.gets_restarts is None:
+        elif user == TRAINER and self.model.is_from_before_traingate:
             self._note(checks.of_jobset_without_record(self.model, answer))
         else:
             self._note(checks.of_dependent(read(dependent), user == TRAINER and self.gets_restarts, answer))

@@ -1,6 +1,7 @@
 """What must be admitted and what must be stored, worked out from the guarantees and not from the product."""
 
 import enum
+import itertools
 from typing import NamedTuple
 
 from tests.stateful import pack
@@ -18,6 +19,9 @@ class Write(enum.Enum):
     METADATA = "a change of metadata"
     EDIT = "an edit"
     CREATE = "a create"
+
+
+_STRICTEST_FIRST = Write.EDIT, Write.RESUME, Write.METADATA, Write.STOP
 
 
 class Breach(NamedTuple):
@@ -42,8 +46,9 @@ class Model:
         self.kind = kind
         self.mutations = mutations
         self.in_force = frozenset()
-        # The counts of the last create or edit, or None if traingate has seen neither.
-        self.admitted_counts = None
+        # The job as of its last create or edit, or None if traingate has seen neither.
+        self.admitted = None
+        self.is_from_before_traingate = True
 
     def expect(self, old, sent, user, is_scale=False):
         write = self._classify(old, sent, user)
@@ -53,15 +58,21 @@ class Model:
             job = self._edited(old, sent)
         else:
             job = sent._replace(added=old.added)
-        denied_by, left_open = self._judge(write, old, job, user)
+        denied_by, left_open = self._judge(write, old, job)
         applies = {rule for rule in self.in_force if user != pack.EXEMPT or rule in ("access", TENANTS_RULE)}
         applies -= {"access"} if user == ADMIN else set()
         applies -= set() if write in (Write.CREATE, Write.EDIT) else {TENANTS_RULE}
-        return Expected(write, job, denied_by & applies, left_open & applies)
+        left_open &= applies
+        if write is Write.EDIT and self.kind.name == "TrainJob" and self.is_from_before_traingate:
+            # With no record, nothing shows that its runtime was ever admitted without today's default mode.
+            left_open.add("preemption")
+        return Expected(write, job, denied_by & applies, left_open)
 
     def note_stored(self, expected, is_scale=False):
         if expected.write in (Write.CREATE, Write.EDIT) and not is_scale:
-            self.admitted_counts = self._counts(expected.job)
+            self.admitted = expected.job
+        if expected.write is Write.CREATE:
+            self.is_from_before_traingate = False
 
     def has_strange_additions(self, old, copy, brings_a_record):
         """Whether a copy of a stored object has an addition that no mutation would make now.
@@ -82,11 +93,8 @@ class Model:
                 return True
         return False
 
-    def _counts(self, job):
-        return {path: job.sizes[path] for path in self.kind.counts}
-
     def _at_admitted_counts(self, job):
-        return job._replace(sizes=job.sizes | (self.admitted_counts or {}))
+        return job._replace(sizes=job.sizes | {path: (self.admitted or job).sizes[path] for path in self.kind.counts})
 
     def _classify(self, old, new, user):
         if old is None:
@@ -107,7 +115,8 @@ class Model:
             parts.add(Write.STOP)
         if new.labels != old.labels or new.mode != old.mode or new.holders - old.holders:
             parts.add(Write.METADATA)
-        return Write.EDIT if len(parts) > 1 else next(iter(parts), Write.NOTHING)
+        # A write that does several of these things counts as the one that is judged most strictly.
+        return next((write for write in _STRICTEST_FIRST if write in parts), Write.NOTHING)
 
     def mode_of(self, job):
         """A runtime is given a mode only if it names one."""
@@ -177,25 +186,48 @@ class Model:
     def _broken_rules(self, job):
         return {breach.rule for breach in self.breaches(job)}
 
-    def _judge(self, write, old, new, user):
+    def _judge(self, write, old, new):
         """The rules that must deny the write, and those that may."""
-        broken = self._broken_rules(new)
         if write is Write.CREATE:
-            return broken, set()
+            return self._broken_rules(new), set()
         if write is Write.EDIT:
             return self._judge_edit(old, new)
-        resized = [path for path in new.sizes if new.sizes[path] != old.sizes[path]]
-        as_stored, as_admitted = self._broken_rules(old), self._broken_rules(self._at_admitted_counts(old))
-        if write is Write.STOP and any(new.sizes[path] for path in resized):
-            return broken - as_stored, set()
-        if write is Write.RESUME:
-            is_from_zero = any(old.sizes[path] == 0 for path in resized)
-            return broken - as_admitted - (set() if is_from_zero else as_stored), set()
-        if write is Write.METADATA:
-            is_scaled_down = any(old.sizes[path] < count for path, count in (self.admitted_counts or {}).items())
-            once_resumed = self._broken_rules(self._at_admitted_counts(new)) - as_admitted
-            return (broken - as_stored) | (once_resumed if is_scaled_down else set()), set()
-        return set(), set()
+        if write in (Write.NOTHING, Write.PLACE):
+            return set(), set()
+        changes = [path for path in new.sizes if new.sizes[path] != old.sizes[path]]
+        changes += [field for field in ("labels", "is_suspended") if getattr(new, field) != getattr(old, field)]
+        # It must be denied if its changes would be in whatever order they were made, one at a time.
+        in_turn = [self._judge_in_turn(old, new, order) for order in itertools.permutations(changes)]
+        broken = self._broken_rules(new)
+        left_open = set().union(*(denied | may for denied, may in in_turn))
+        if len(changes) > 1 and write is not Write.STOP:
+            left_open |= broken - self._broken_rules(old)
+        return broken.intersection(*(denied for denied, _ in in_turn)), broken & left_open
+
+    def _judge_in_turn(self, job, new, changes):
+        denied_by, left_open = set(), set()
+        for change in changes:
+            old = job
+            if change in new.sizes:
+                job = old._replace(sizes=old.sizes | {change: new.sizes[change]})
+                denied, may = self._judge_count(old, job, old.sizes[change], job.sizes[change])
+            else:
+                job = old._replace(**{change: getattr(new, change)})
+                denied, may = self._broken_rules(job) - self._broken_rules(old), set()
+            denied_by, left_open = denied_by | denied, left_open | may
+        return denied_by, left_open
+
+    def _judge_count(self, old, new, before, after):
+        broken, as_stored = self._broken_rules(new), self._broken_rules(old)
+        if after < before:
+            return broken - as_stored if after else set(), set()
+        as_admitted = self._broken_rules(self._at_admitted_counts(old))
+        # A job with no pods breaks every minimum, which must not excuse it once it has some.
+        unexcused = broken - (as_stored if before else as_stored & as_admitted)
+        if old.labels == self.admitted.labels:
+            return unexcused - as_admitted, set()
+        # The labels were judged at other counts, so a rule that reads both has not admitted these together.
+        return unexcused - self._broken_rules(self.admitted), unexcused & {"large-needs-approval"}
 
     def _judge_edit(self, old, new):
         found, known = self.breaches(new), self.breaches(old)
