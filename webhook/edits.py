@@ -85,6 +85,17 @@ def with_edits(document: Json, edits: Iterable[Edit]) -> Json:
     return edited
 
 
+def fitted_to(document: Json, edits: Iterable[Edit]) -> Iterator[Edit]:
+    """The edits as far as they replace no value that the document has of its own."""
+    namer = PathNamer(document)
+    for edit in (part for whole in edits for part in key_by_key(whole)):
+        current = namer.lookup(edit.path)
+        if edit.start is not None or equal(current, edit.old):
+            yield edit
+        elif edit.old is None and type(current) is list and type(edit.new) is list:
+            yield Edit(edit.path, [], edit.new, len(current))
+
+
 def key_by_key(edit: Edit) -> Iterator[Edit]:
     """An edit that made a map must not wipe out what the map holds in another document."""
     if edit.old is None and type(edit.new) is dict and edit.new:
@@ -123,6 +134,12 @@ def without_edits(document: Json, edits: Sequence[Edit]) -> Undone:
                 undone.append(taken_back.edit)
         document = with_values(document, values)
     return Undone(document, undone)
+
+
+def is_made(edit: Edit, current: Any) -> bool:
+    """Whether `current`, the value at the edit's path, still has something that the edit wrote."""
+    taken_back = _taken_back(current, edit)
+    return taken_back is not None and not equal(taken_back.value, current)
 
 
 class _TakenBack(NamedTuple):

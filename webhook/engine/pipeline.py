@@ -21,7 +21,7 @@ from webhook.engine.report import Report
 from webhook.engine.request import Facts, Request
 from webhook.engine.verdict import ENGINE, Finding, Outcome, Verdict
 from webhook.engine.waivers import apply_exceptions
-from webhook.engine.writes import Effect, Mutations, Part, Ratcheting, Writer, classify_as_written
+from webhook.engine.writes import Effect, Mutations, Ratcheting, Writer, classify_as_written
 from webhook.kinds.model import Provenance
 from webhook.paths import Json, lookup, with_value
 from webhook.policy.config import Waiver
@@ -31,7 +31,7 @@ from webhook.text import private, public
 from webhook.trainjob import admitted
 from webhook.trainjob.model import TrainJob
 from webhook.trainjob.runtimes import RUNTIME_REF, runtime_reference
-from webhook.workload import applied, counts
+from webhook.workload import applied
 from webhook.workload.model import Workload, name_of
 
 _NOT_JUDGED = (Outcome.MALFORMED, Outcome.TOO_LARGE)
@@ -135,27 +135,12 @@ def _judge_workload(written: Workload, facts: Facts, report: Report) -> None:
         if isinstance(workload, TrainJob):
             found.findings = [_at_authors_field(finding, workload) for finding in found.findings]
         report.extend(found)
-    report.findings += _denials_once_resumed(written, facts)
 
 
 def _once_kueue_lets_go(workload: Workload, facts: Facts) -> TrainJob | None:
     """Kueue clears its patch of a TrainJob with a write that is never denied, so what that hides is judged now too."""
     is_authors = facts.write.writer is not Writer.KUEUE and facts.write.effect in (Effect.CREATE, Effect.EDIT)
     return admitted.once_kueue_lets_go(workload) if is_authors and isinstance(workload, TrainJob) else None
-
-
-def _denials_once_resumed(workload: Workload, facts: Facts) -> list[Finding]:
-    """A job can always go back to its admitted counts, so a change of its metadata is judged at those as well."""
-    write, old = facts.write, workload.old
-    if old is None or Part.METADATA not in write.parts or write.effect not in (Effect.METADATA, Effect.RESUME):
-        return []
-    if (stored := counts.at_admitted_counts(old)) is None or counts.fields_of(stored) == counts.fields_of(workload):
-        return []
-    resumed = workload.edited(counts.with_counts(workload, counts.fields_of(stored))).as_update_of(stored)
-    as_metadata = write._replace(effect=Effect.METADATA, users_effect=Effect.METADATA, parts=frozenset({Part.METADATA}))
-    _, found = judge(resumed, facts.request.about(resumed), facts._replace(write=as_metadata))
-    when = public("with as many pods as it was admitted with: ")
-    return [finding._replace(message=when + finding.message) for finding in found.findings if finding.action == DENY]
 
 
 def _note_if_no_pods_are_found(workload: Workload, report: Report) -> None:

@@ -22,6 +22,7 @@ from webhook.workload import counts
 from webhook.workload.model import Workload
 
 _TRAINJOBS = "its TrainJob was admitted with this"
+_METADATA = ("metadata", "labels", "annotations")
 _PLUGINS = "Trainer adds this, and the policy does not cover the JobSet"
 
 
@@ -86,8 +87,10 @@ def _stored_precedents(workload: Workload, write: Write, denying: Collection[str
     # A job that was stopped by scaling it to zero breaks any minimum, and that is no reason to let it start below one.
     precedents = [] if Part.RAISES_FROM_ZERO in write.parts else [Precedent(stored, denying, reason, _with_same_spec)]
     if write.raises_counts and (as_admitted := counts.at_admitted_counts(old)):
-        reason = "the object was admitted with this"
-        precedents.append(Precedent(as_admitted.as_update_of(old), denying, reason, _with_same_spec))
+        excuses = _with_same_spec if counts.has_admitted_metadata(old) else _whatever_the_metadata
+        precedents.append(
+            Precedent(as_admitted.as_update_of(old), denying, "the object was admitted with this", excuses)
+        )
     return precedents
 
 
@@ -110,6 +113,12 @@ def _with_same_spec(judged: Judged, other: Judged) -> Iterable[int]:
     """The two specs differ at most in counts and suspension, so only values in the metadata are compared."""
     document = judged.workload.defaulted | {"metadata": other.workload.defaulted.get("metadata")}
     return _paired(judged, other.findings, document, excuses_fieldless=lambda _: True)
+
+
+def _whatever_the_metadata(judged: Judged, as_admitted: Judged) -> Iterable[int]:
+    """Its labels or annotations were changed while it was scaled down, and never judged at the admitted counts."""
+    findings = [each for each in as_admitted.findings if each.inputs.field_names.isdisjoint(_METADATA)]
+    return _with_same_spec(judged, as_admitted._replace(findings=findings))
 
 
 def _after_an_edit(write: Write) -> Callable[[Judged, Judged], Iterable[int]]:

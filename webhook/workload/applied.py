@@ -7,15 +7,17 @@ The undo log says what traingate changed when the object was last created or edi
     modes      The preemption mode of each pod set: {"workers": "constrain"}. On a TrainJob, a pod set that our
                preemption patch does not name goes by `hidden_name`.
     fields     Each field that was changed: {"path": [...], "before": "<hash>", "after": <value>}. `before` is null for
-               a field that was absent. A field that the mode may change also has `was`, the value before. If the
-               record would grow too large, `after` and `was` are left out, and the stored object's value serves.
+               a field that was absent. A field that the mode may change also has `was`, the value before. One that
+               others had added to has `ours`, the part of `after` that we wrote. If the record would grow too large,
+               these values are left out, and the stored object's value serves.
     mutations  Each mutation that changed something: {"by": "<policy>/<mutation>", "edits": [...]}. On a TrainJob it
                may also have the edits `writtenThrough` and `onChild`, `inEntry`: true, and `secrets`.
                An edit is {"path": [...], "old": ..., "new": ..., "start": 2}.
 
 The admission says what was judged. See counts.py and trainjob/admitted.py.
 
-    counts     On a kind with counts: {"fields": [{"path": [...], "value": 4}], "pods": "<hash>"}.
+    counts     On a kind with counts: {"fields": [{"path": [...], "value": 4}], "pods": "<hash>",
+               "metadata": "<hash>"}.
     admitted   On a TrainJob: {"user": ..., "template": "<hash>", "fixed": "<hash>", "metadata": "<hash>",
                "settings": ["<slot>:<hash>"], "generatedName": true, "authorsEntry": "<hash>"}.
     judged     On its JobSet: a hash of all that can change in it, as traingate last saw that written.
@@ -46,7 +48,7 @@ class ChangedField(NamedTuple):
     path: Path
     # The fingerprint of the value that the author wrote.
     before: str | None
-    # "after" and "was", where they are kept.
+    # "after", "was" and "ours", where they are kept.
     values: Json
 
 
@@ -73,6 +75,8 @@ class AdmittedCounts(NamedTuple):
     fields: Mapping[Path, int | bool]
     # The hash of the pods that those counts gave.
     pods: str
+    # The hash of the labels and annotations that were judged together with those counts.
+    metadata: str
 
 
 class Setting(NamedTuple):
@@ -162,7 +166,7 @@ def _read_step(step: Any) -> Step:
 
 
 def _read_field(field: Json) -> ChangedField:
-    values: Json = {key: field[key] for key in ("after", "was") if key in field}
+    values: Json = {key: field[key] for key in ("after", "was", "ours") if key in field}
     return ChangedField(tuple(map(_read_step, field["path"])), field["before"], values)
 
 
@@ -184,7 +188,7 @@ def _read_counts(stored: Json) -> AdmittedCounts:
     fields = {tuple(map(_read_step, field["path"])): field["value"] for field in stored["fields"]}
     if not all(path and isinstance(value, int) for path, value in fields.items()):
         raise ValueError(stored)
-    return AdmittedCounts(fields, str(stored["pods"]))
+    return AdmittedCounts(fields, str(stored["pods"]), str(stored["metadata"]))
 
 
 def _read_hashes(stored: Json) -> JobSetHashes:
@@ -233,7 +237,8 @@ def _mutation_json(mutation: AppliedMutation) -> Json:
 
 
 def _counts_json(counts: AdmittedCounts) -> Json:
-    return {"fields": [{"path": path, "value": value} for path, value in counts.fields.items()], "pods": counts.pods}
+    fields = [{"path": path, "value": value} for path, value in counts.fields.items()]
+    return {"fields": fields, "pods": counts.pods, "metadata": counts.metadata}
 
 
 def _edit_json(edit: Edit) -> Json:

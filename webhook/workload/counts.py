@@ -8,7 +8,7 @@ from webhook.kinds.patterns import find
 from webhook.paths import Json, Path, lookup, with_values
 from webhook.workload import applied
 from webhook.workload.applied import AdmittedCounts
-from webhook.workload.model import Workload
+from webhook.workload.model import LAST_APPLIED, Workload
 
 
 def amount(value: object) -> int | None:
@@ -36,7 +36,22 @@ def with_counts(workload: Workload, counts: dict[Path, int | bool]) -> Json:
 
 def admission_of(workload: Workload) -> AdmittedCounts | None:
     """None for a kind that has no counts."""
-    return AdmittedCounts(fields_of(workload), _pods_hash(workload)) if workload.kind.counts else None
+    if not workload.kind.counts:
+        return None
+    return AdmittedCounts(fields_of(workload), _pods_hash(workload), _metadata_hash(workload))
+
+
+def has_admitted_metadata(workload: Workload) -> bool:
+    return workload.record.counts is not None and workload.record.counts.metadata == _metadata_hash(workload)
+
+
+def with_metadata_admitted(workload: Workload) -> Json:
+    """After a resume or a change of metadata, which is judged with the admitted counts only if the object has them."""
+    record = workload.record
+    if record.counts is None or record.counts.fields != fields_of(workload):
+        return workload.manifest
+    renewed = record.counts._replace(metadata=_metadata_hash(workload))
+    return applied.write(workload.manifest, record._replace(counts=renewed))
 
 
 def at_admitted_counts(workload: Workload) -> Workload | None:
@@ -48,6 +63,12 @@ def at_admitted_counts(workload: Workload) -> Workload | None:
         return None
     restored = workload.edited(with_counts(workload, dict(admitted.fields)))
     return restored if _pods_hash(restored) == admitted.pods else None
+
+
+def _metadata_hash(workload: Workload) -> str:
+    labels, annotations = (lookup(workload.manifest, ("metadata", field)) or {} for field in ("labels", "annotations"))
+    own = {key: value for key, value in annotations.items() if key not in (applied.ANNOTATION[-1], LAST_APPLIED[-1])}
+    return applied.digest(orjson.dumps([labels, own], option=orjson.OPT_SORT_KEYS))
 
 
 def _pods_hash(workload: Workload) -> str:

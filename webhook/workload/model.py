@@ -278,6 +278,10 @@ class Workload:
         """The preemption mode that each pod set is held to."""
         return self.modes_of([pod_set.name for pod_set in self.pod_sets], default_mode)
 
+    def modes_as_patched(self) -> dict[str, str]:
+        """Those of a stored object. One that has no record of a mode was given no default."""
+        return self.modes(Mode.NONE.value)
+
     def modes_of(self, names: Collection[str], default_mode: str) -> dict[str, str]:
         if self.kind.is_template:
             # A template runs nothing, so a namespace's default is not for it.

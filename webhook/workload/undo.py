@@ -64,18 +64,30 @@ def fields_as_sent(sent: Json, result: Json, kind: Kind) -> Iterator[ChangedFiel
     return (field._replace(values={"after": field.values["after"]}) for field in changed_fields(sent, result, kind))
 
 
+def once_each(*groups: Iterable[ChangedField]) -> list[ChangedField]:
+    """Of two about the same field and the same value of its author's, the later one counts."""
+    return list({(field.path, field.before): field for group in groups for field in group}.values())
+
+
 def surviving_fields(
-    claimed: Iterable[ChangedField], mutated: Workload, could_be_ours: Callable[[Path], bool]
-) -> dict[Path, ChangedField]:
-    """Those of the fields in a new object's own record that it has, each with the value that it has now."""
-    namer = PathNamer(mutated.authors_part)
-    return {
-        field.path: field._replace(values=field.values | {"after": namer.lookup(field.path)})
-        for field in mutated.deadline.during(claimed)
-        if is_recordable(field.path, mutated.kind)
-        and namer.by_index(field.path) is not None
-        and could_be_ours(field.path)
-    }
+    written: Workload, mutated: Workload, could_be_ours: Callable[[Path], bool]
+) -> Iterator[ChangedField]:
+    """Those of the fields in a new object's own record that still hold, each with the value that it has now.
+
+    A field that is not as the record has it was changed by another webhook, or by the author of a copy. Where it cannot
+    change later, it has to come back whole on a second apply, though only a part of it is `ours` to take out.
+    """
+    sent, namer = PathNamer(written.authors_part), PathNamer(mutated.authors_part)
+    is_fixed = not (written.kind.has_editable_templates or written.is_stored)
+    for field in mutated.deadline.during(written.record.fields):
+        path = field.path
+        if not is_recordable(path, mutated.kind) or namer.by_index(path) is None or not could_be_ours(path):
+            continue
+        now, value = {"after": namer.lookup(path)}, sent.lookup(path)
+        if _has_all_of(value, field.values.get("after", value), path):
+            yield field._replace(values=field.values | now)
+        elif is_fixed:
+            yield field._replace(values={"ours": field.values["after"]} | field.values | now)
 
 
 def _in_placement(path: Path, kind: Kind) -> Path | None:
@@ -188,11 +200,18 @@ def without_our_edits(written: Json, old: Workload, is_undone: Callable[[Applied
             stored, undone = without_edits(sides.stored, _as_stored(edits, sides.stored, old.kind))
             sides = Authored(without_edits(sides.written, undone).document, stored)
     for implied in old.kind.implied_fields:
-        # We spell such a field out only in order to change it.
-        is_ours = any(starts_with(field.path, implied.field) and not field.before for field in old.record.fields)
-        if is_ours and same(*(lookup(side, implied.field) for side in sides)):
+        if _was_spelt_out_by_us(implied.field, old) and same(*(lookup(side, implied.field) for side in sides)):
             sides = Authored(*(with_value(side, implied.field, None) for side in sides))
     return sides
+
+
+def _was_spelt_out_by_us(field: Path, old: Workload) -> bool:
+    """We write an implied field only in order to change it. While Kueue's placement is in it, it has to stay."""
+    added = {each.path for each in old.record.fields if each.before is None and starts_with(each.path, field)}
+    if not added or (is_placed_by_kueue(old) and not old.is_suspended):
+        return False
+    implied = lookup(old.edited(with_value(old.manifest, field, None)).spelt_out, field)
+    return all(part.path in added for part in key_by_key(Edit(field, None, implied)))
 
 
 def _without_mode(sides: Authored, old: Workload) -> Authored:
@@ -207,7 +226,7 @@ def _without_mode(sides: Authored, old: Workload) -> Authored:
             place = field.path[: -len(rest)]
             pod_spec = stored.lookup(place) or {}
             before[place] = with_value(before.get(place, pod_spec), rest, field.values.get("was"))
-            after[place] = with_value(after.get(place, pod_spec), rest, field.values["after"])
+            after[place] = with_value(after.get(place, pod_spec), rest, field.values.get("ours", field.values["after"]))
 
     def unpatched(side: Json) -> Json:
         namer = PathNamer(side)

@@ -13,7 +13,7 @@ from webhook.kinds.model import Kind
 from webhook.paths import Json, lookup, with_value
 from webhook.trainjob import admitted
 from webhook.trainjob.model import OwnedJobSet, TrainJob
-from webhook.workload import applied
+from webhook.workload import applied, counts
 from webhook.workload.model import Workload
 from webhook.workload.modes import MODE_ANNOTATION
 
@@ -47,6 +47,8 @@ def _with_bookkeeping(workload: Workload, facts: Facts) -> Json:
         workload = workload.edited(field_owners.with_restored_fields_disowned(workload, old))
     elif write.mutations in (Mutations.RUN, Mutations.AFRESH) and not isinstance(workload, OwnedJobSet):
         workload = workload.edited(field_owners.with_our_fields_disowned(workload))
+    if write.effect in (Effect.METADATA, Effect.RESUME):
+        workload = workload.edited(counts.with_metadata_admitted(workload))
     if isinstance(workload, TrainJob) and isinstance(old, TrainJob) and write.writer is not Writer.KUEUE:
         admission = admitted.renewed_admission(workload, old, write.edits_spec)
         if admission != old.record.admitted:

@@ -1,10 +1,11 @@
 """Runs one mutation of a policy, and gives the patches that it asks for."""
 
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Sequence
 from typing import NamedTuple
 
 from webhook.cel import METER, EvalError, Meter
 from webhook.cel.export import to_json
+from webhook.edits import Edit
 from webhook.engine import tenants
 from webhook.engine.mutation.defaults import Defaulter
 from webhook.engine.report import FAILURES, Report
@@ -52,8 +53,10 @@ def without_mutations(facts: Facts, ids: Collection[str]) -> Facts:
 class Run:
     """One mutation in one review. Its `report` has what there is to say about it."""
 
-    def __init__(self, which: BoundMutation, facts: Facts) -> None:
+    def __init__(self, which: BoundMutation, facts: Facts, recorded: Sequence[Edit] | None = None) -> None:
         self.which, self.facts, self.report = which, facts, Report()
+        # If these are given, they are made again in its place.
+        self.recorded = recorded
         self.bound, self.mutation = which
         self.id = which.id
         self.reads_pointers = self.mutation.inputs.reads_pointers

@@ -6,11 +6,11 @@ before that mutation runs. Nothing is skipped on the record's word, and nothing 
 then changes it again, so a forged record gains its author nothing.
 """
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from itertools import takewhile
 
 from webhook.apiserver.equality import differing_paths
-from webhook.edits import edits_between, without_edits
+from webhook.edits import Edit, edits_between, fitted_to, with_edits, without_edits
 from webhook.engine.mutation import clashes, spot, trainjobs
 from webhook.engine.mutation.by_policy import Run, mutations_for
 from webhook.engine.report import FAILURES, Report
@@ -28,14 +28,17 @@ from webhook.workload.model import Workload
 _QUEUE = ("metadata", "labels", QUEUE_LABEL)
 
 
-def mutate_creation(written: Workload, facts: Facts) -> tuple[Json, Report]:
+def mutate_creation(
+    written: Workload, facts: Facts, recorded: Mapping[str, Sequence[Edit]] = {}
+) -> tuple[Json, Report]:
     """If its record claims edits that a mutation does not make, it starts again without those claims.
 
-    They could be another webhook's edits, which would otherwise be taken back for good.
+    They could be another webhook's edits, which would otherwise be taken back for good. A mutation that has edits in
+    `recorded` is not run, and those are made in its place.
     """
     while True:
         report = Report()
-        manifest, claimed = _mutated(written, facts, report), written.record.mutations
+        manifest, claimed = _mutated(written, facts, recorded, report), written.record.mutations
         if not claimed:
             return manifest, report
         made = _places_changed(manifest, applied.read(manifest).mutations)
@@ -66,8 +69,8 @@ def _places_changed(manifest: Json, mutations: Sequence[AppliedMutation]) -> dic
     return places
 
 
-def _mutated(written: Workload, facts: Facts, report: Report) -> Json:
-    runs = [Run(which, facts) for which in mutations_for(written, facts.settings)]
+def _mutated(written: Workload, facts: Facts, recorded: Mapping[str, Sequence[Edit]], report: Report) -> Json:
+    runs = [Run(which, facts, recorded.get(which.id)) for which in mutations_for(written, facts.settings)]
     # A TrainJob's reserved patches are set aside, so that nothing in our name or in Kueue's hides the pods.
     bare = without_claimed_edits(written.authors_part, written.record.mutations, [run.id for run in runs])
     original = written.edited(bare)
@@ -96,14 +99,7 @@ def _after_each(runs: Sequence[Run], original: Workload, facts: Facts) -> tuple[
     for run in runs:
         run.report = Report()
         try:
-            if isinstance(workload, TrainJob):
-                mutated: Workload
-                mutated, mutation = trainjobs.after_mutation(workload, run, done)
-            else:
-                mutated = workload.edited(
-                    run.patches(workload).applied_to(workload.manifest, workload.kind), is_checked=True
-                )
-                mutation = AppliedMutation(run.id, list(edits_between(workload.manifest, mutated.manifest)))
+            mutated, mutation = _after(run, workload, done)
         except FAILURES as error:
             run.report.add_failure(run.bound, run.mutation.name, DENY, error)
             continue
@@ -116,12 +112,23 @@ def _after_each(runs: Sequence[Run], original: Workload, facts: Facts) -> tuple[
     return workload, done
 
 
+def _after(run: Run, workload: Workload, earlier: Sequence[AppliedMutation]) -> tuple[Workload, AppliedMutation]:
+    """Raises one of FAILURES."""
+    if run.recorded is not None:
+        mutated = workload.edited(with_edits(workload.manifest, fitted_to(workload.manifest, run.recorded)))
+    elif isinstance(workload, TrainJob):
+        return trainjobs.after_mutation(workload, run, earlier)
+    else:
+        mutated = workload.edited(run.patches(workload).applied_to(workload.manifest, workload.kind), is_checked=True)
+    return mutated, AppliedMutation(run.id, list(edits_between(workload.manifest, mutated.manifest)))
+
+
 def _with_other_runtime(
     runs: list[Run], original: Workload, redirected: TrainJob, done: list[AppliedMutation], facts: Facts
 ) -> tuple[Workload, list[AppliedMutation], list[Run]]:
     """A mutation has chosen another runtime, so all of them run again, on the pods that this one gives."""
     trainjob = trainjobs.with_runtime_read_again(redirected, facts)
-    again = [Run(run.which, facts) for run in runs]
+    again = [Run(run.which, facts, run.recorded) for run in runs]
     workload, done_again = _after_each(again, trainjob.edited(original.manifest), facts)
     # If the choice depended on what the first runtime holds, it is not made again, and the first result stands.
     if runtime_reference(workload.manifest) == runtime_reference(trainjob.manifest):
@@ -143,19 +150,18 @@ def _suspended_if_newly_queued(original: Workload, mutated: Workload) -> Workloa
 
 def _record(written: Workload, original: Workload, mutated: Workload, facts: Facts, may_be_mutated: bool) -> Record:
     kind, preemption, result = mutated.kind, facts.settings.preemption, mutated.authors_part
-    changed = undo.changed_fields(original.authors_part, result, kind)
-    fields = {field.path: field for field in mutated.deadline.during(changed)}
+    changed = list(mutated.deadline.during(undo.changed_fields(original.authors_part, result, kind)))
     modes = mutated.modes(preemption.default_mode)
 
     # The API server may call again after another webhook's edit, and the first call's fields must survive that. Nothing
     # tells them from forged ones, so only those are kept that we could have changed. At worst, such a field is held at
     # the value with which the object was admitted, and never against Kueue.
     spot_fields = spot.fields_that_modes_change(preemption) if set(modes.values()) - {Mode.NONE} else []
-    fields |= undo.surviving_fields(
-        original.record.fields, mutated, lambda path: may_be_mutated or kind.path_in_pod_spec(path) in spot_fields
+    surviving = undo.surviving_fields(
+        written, mutated, lambda path: may_be_mutated or kind.path_in_pod_spec(path) in spot_fields
     )
     # The file of a copy has what we gave its original, and will be applied again as it is.
     as_sent = undo.fields_as_sent(written.authors_part, result, kind) if original.record.fields else ()
-    recorded = list({(each.path, each.before): each for each in (*as_sent, *fields.values())}.values())
+    recorded = undo.once_each(as_sent, changed, surviving)
     admission = counts.admission_of(mutated)
     return Record(modes if (recorded or admission) and not kind.is_template else {}, recorded, counts=admission)

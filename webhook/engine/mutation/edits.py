@@ -5,20 +5,20 @@ its stored value.
 """
 
 import dataclasses
-from collections.abc import Callable, Collection, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 
-from webhook.edits import Edit, key_by_key
+from webhook.edits import Edit, is_made, key_by_key
 from webhook.engine.mutation import spot
-from webhook.engine.mutation.by_policy import mutations_for, without_mutations
-from webhook.engine.mutation.creation import mutate_creation
+from webhook.engine.mutation.by_policy import mutations_for
+from webhook.engine.mutation.creation import mutate_creation, without_claimed_edits
 from webhook.engine.report import Report
 from webhook.engine.request import UPDATE, Facts
 from webhook.kinds.patterns import path_below
-from webhook.paths import Json, Path, PathNamer, lookup, starts_with, with_value, with_values
+from webhook.paths import Json, Path, PathNamer, lookup, with_value, with_values
 from webhook.trainjob import updates
 from webhook.trainjob.model import TrainJob
 from webhook.workload import applied, counts, undo
-from webhook.workload.applied import AppliedMutation, ChangedField, Record
+from webhook.workload.applied import AppliedMutation, Record
 from webhook.workload.model import Workload
 
 # The first are ours. Kueue reads the second once, and its webhook refuses most changes to them.
@@ -32,44 +32,61 @@ def mutate_edit(meant: Workload, facts: Facts) -> tuple[Json, Report]:
     # Without its runtime, nothing can be said of a TrainJob's pods.
     if isinstance(meant, TrainJob) and meant.runtime is None:
         return meant.manifest, Report()
-    only_once = {each.id for each in mutations_for(meant, facts.settings) if UPDATE not in each.bound.policy.operations}
-    authored = _authored(meant, old, sent, only_once, facts)
-    manifest, report = mutate_creation(authored, without_mutations(facts, only_once) if only_once else facts)
+    authored = _authored(meant, old, sent)
+    manifest, report = mutate_creation(authored, facts, _recorded_for_good(meant, old, facts))
     afresh, may_change = authored.edited(manifest), _changeable(meant, old)
     differences = undo.differences_by_key(meant.authors_part, afresh.authors_part)
     taken = [(path, new) for path, _, new, _ in differences if may_change(path)]
     edited = meant.with_authors_part(_without_empty_maps(with_values(meant.authors_part, taken), afresh, taken))
     if isinstance(edited, TrainJob):
         edited = updates.with_scheduling_of(edited, manifest, facts.installed_fields)
-    record = _renewed_record(edited, old, afresh.record, sent, may_change, only_once)
+    record = _renewed_record(edited, old, afresh.record, sent, may_change)
     spot.warn_if_mode_changed(old, afresh, facts, report)
     return applied.write(edited.manifest, record), report
 
 
-def _authored(meant: Workload, old: Workload, sent: Json, only_once: Collection[str], facts: Facts) -> Workload:
+def _recorded_for_good(meant: Workload, old: Workload, facts: Facts) -> dict[str, list[Edit]]:
+    """For each mutation whose policy covers only CREATE, the edits that it made then and that nobody has removed."""
+    stored, recorded = PathNamer(old.manifest), {mutation.by: mutation for mutation in old.record.mutations}
+    edits = {}
+    for each in mutations_for(meant, facts.settings):
+        done = recorded.get(each.id, AppliedMutation(each.id))
+        # Our patch of a TrainJob stands after its author's, so what is in it has to be worked out again.
+        if UPDATE not in each.bound.policy.operations and not done.is_in_patch:
+            made = (*done.edits, *done.written_through)
+            edits[each.id] = [edit for edit in made if edit.new is None or stored.lookup(edit.path) is not None]
+    return edits
+
+
+def _authored(meant: Workload, old: Workload, sent: Json) -> Workload:
     """The object that the author would create, as a new one."""
     written = meant.edited(sent)
     # A second call for the same write, like a copy, comes with a record of its own. A creation checks such claims.
-    claims = (
-        written.record if lookup(sent, applied.ANNOTATION) != lookup(old.manifest, applied.ANNOTATION) else Record()
-    )
-    left_alone = {*only_once, *(mutation.by for mutation in claims.mutations)}
-
-    once = [edit.path for each in old.record.mutations if each.by in only_once for edit in each.edits]
-    is_placed = undo.is_placed_by_kueue(old) and not old.is_suspended
-
-    def comes_back(field: ChangedField) -> bool:
-        is_once = any(starts_with(field.path, path) or starts_with(path, field.path) for path in once)
-        return is_once or (is_placed and old.kind.is_scheduling_field(field.path))
-
-    written = undo.with_recorded_fields(written, old, filter(comes_back, old.record.fields))
+    has_own_record = lookup(sent, applied.ANNOTATION) != lookup(old.manifest, applied.ANNOTATION)
+    claims = written.record if has_own_record else Record()
+    claimed = _claims_that_hold(written.authors_part, claims.mutations)
+    if undo.is_placed_by_kueue(old) and not old.is_suspended:
+        placed = (field for field in old.record.fields if old.kind.is_scheduling_field(field.path))
+        written = undo.with_recorded_fields(written, old, placed)
     if not isinstance(written, TrainJob):
         written = undo.with_webhook_defaults(written, old)
-    manifest = undo.without_our_edits(written.authors_part, old, lambda each: each.by not in left_alone).written
-    # Where affinity cannot change, neither can the mode.
-    modes = {} if old.kind.has_editable_templates else meant.modes(facts.settings.preemption.default_mode)
+    manifest = undo.without_our_edits(written.authors_part, old, lambda each: each.by not in claimed).written
+    # Where affinity cannot change, neither can the mode. An object that was patched to a mode has recorded it.
+    modes = {} if old.kind.has_editable_templates else old.modes_as_patched()
     manifest = applied.write(manifest, Record(modes, claims.fields, claims.mutations))
     return dataclasses.replace(meant.edited(manifest), old=None, is_stored=True)
+
+
+def _claims_that_hold(manifest: Json, claims: Sequence[AppliedMutation]) -> set[str]:
+    """The mutations whose edits the manifest has in full. Those of an old copy may have been replaced since."""
+    holding = set()
+    for mutation in reversed(claims):
+        made = [edit for edit in (*mutation.edits, *mutation.written_through) if edit.new not in (None, [])]
+        namer = PathNamer(manifest)
+        if all(is_made(edit, namer.lookup(edit.path)) for edit in made):
+            holding.add(mutation.by)
+        manifest = without_claimed_edits(manifest, [mutation], [mutation.by])
+    return holding
 
 
 def _changeable(workload: Workload, old: Workload) -> Callable[[Path], bool]:
@@ -105,32 +122,18 @@ def _without_empty_maps(manifest: Json, afresh: Workload, taken: Iterable[tuple[
 
 
 def _renewed_record(
-    edited: Workload,
-    old: Workload,
-    afresh: Record,
-    sent: Json,
-    may_change: Callable[[Path], bool],
-    only_once: Collection[str],
+    edited: Workload, old: Workload, afresh: Record, sent: Json, may_change: Callable[[Path], bool]
 ) -> Record:
     """It has the new edits of the fields that may change, and the old edits of the others."""
     kind, namer = edited.kind, PathNamer(edited.authors_part)
-    once = [mutation for mutation in old.record.mutations if mutation.by in only_once]
-    once_paths = [edit.path for mutation in once for edit in mutation.edits]
-    kept = [
-        field
-        for field in old.record.fields
-        if namer.by_index(field.path) is not None
-        and (not may_change(field.path) or any(starts_with(field.path, path) for path in once_paths))
-    ]
+    kept = [each for each in old.record.fields if namer.by_index(each.path) is not None and not may_change(each.path)]
     as_sent = undo.fields_as_sent(edited.edited(sent).authors_part, edited.authors_part, kind)
-    renewed = [field for field in (*as_sent, *afresh.fields) if may_change(field.path)]
-    fields = list({(field.path, field.before): field for field in (*kept, *renewed)}.values())
+    fields = undo.once_each(kept, (field for field in (*as_sent, *afresh.fields) if may_change(field.path)))
 
+    # The order is that in which they ran, because they are taken back in the reverse of it.
     mutations = {mutation.by: mutation._replace(edits=[]) for mutation in (*afresh.mutations, *old.record.mutations)}
     for mutation in old.record.mutations:
-        edits = (
-            mutation.edits if mutation.by in only_once else _parts(mutation.edits, lambda path: not may_change(path))
-        )
+        edits = _parts(mutation.edits, lambda path: not may_change(path))
         mutations[mutation.by] = mutation._replace(edits=list(edits))
     stored_ids = {mutation.by for mutation in old.record.mutations}
     for mutation in afresh.mutations:

@@ -7,12 +7,11 @@ from webhook.engine.request import Facts
 from webhook.paths import Json, Path
 from webhook.policy.model import WARN
 from webhook.policy.ruleset import BoundPolicy, Settings
-from webhook.scheduling.markers import Mode, Preemption
+from webhook.scheduling.markers import Preemption
 from webhook.scheduling.terms import TERMS
 from webhook.text import public
 from webhook.workload import placement
 from webhook.workload.model import Workload
-from webhook.workload.modes import chosen_or
 
 
 def placing_policy(settings: Settings) -> BoundPolicy | None:
@@ -56,10 +55,8 @@ def warn_if_mode_changed(old: Workload, edited: Workload, facts: Facts, report: 
     if policy is None or not old.kind.has_editable_templates or old.kind.is_template:
         return
     after = edited.modes(facts.settings.preemption.default_mode)
-    names = [pod_set.name for pod_set in old.pod_sets if pod_set.name in after]
-    # An object that was patched to a mode has recorded it.
-    before = chosen_or(Mode.NONE.value, old.mode_requests, names) | dict(old.record.modes)
-    for was, now in dict.fromkeys((before[name], after[name]) for name in names if before[name] != after[name]):
+    before = old.modes_as_patched()
+    for was, now in dict.fromkeys((was, after[name]) for name, was in before.items() if after.get(name, was) != was):
         message = (
             f"this edit changes the preemption mode from {was} to {now}; "
             f"to keep {was}, choose it in the annotation traingate.dev/preemption"

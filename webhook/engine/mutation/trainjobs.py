@@ -128,10 +128,10 @@ def mutate_new_jobset(written: OwnedJobSet, facts: Facts) -> tuple[Json, Report]
         jobset = jobset.edited(
             with_value(jobset.manifest, MODE_ANNOTATION, chosen_modes(trainjob.mode_requests).get(None))
         )
-    fields = {field.path: field for field in undo.changed_fields(written.manifest, jobset.manifest, jobset.kind)}
-    fields |= undo.surviving_fields(written.record.fields, jobset, lambda _: True)
+    changed = undo.changed_fields(written.manifest, jobset.manifest, jobset.kind)
+    fields = undo.once_each(changed, undo.surviving_fields(written, jobset, lambda _: True))
     rendered = () if is_admitted else admitted.rendered_hashes(jobset)
-    record = Record(jobset.modes(settings.default_mode), list(fields.values()), rendered=rendered)
+    record = Record(jobset.modes(settings.default_mode), fields, rendered=rendered)
     return applied.write(jobset.manifest, record), report
 
 
