@@ -246,13 +246,18 @@ def test_a_tolerated_pull_secret_cannot_become_a_volume(place, sample):
 
 
 @on_each_kind(lambda sample: sample.suspend)
-def test_the_mode_cannot_be_edited_away_or_forged(place, sample):
+def test_the_mode_cannot_be_forged_and_changes_only_where_templates_can(place, sample):
     job = sample.suspended({MODE: "prevent", APPLIED: '{"version":1,"modes":{"main":"none","worker":"none"}}'})
     assert place.apply(job) == ADMITTED
-    away = {MODE: "none", APPLIED: None, f"{sample.workers}.{TERMS}": [term(requirement(SPOT, "In", "true"))]}
+    on_spot = {APPLIED: None, f"{sample.workers}.{TERMS}": [term(requirement(SPOT, "In", "true"))]}
     # It is denied where the kind's templates are fixed, and patched again where they are not.
-    assert "[preemption/" in place.update(job, away).text
+    assert "[preemption/" in place.update(job, on_spot).text
     assert spot_operators(place.get(job), sample.workers) == {"NotIn"}
+
+    is_editable = sample is not SAMPLES["Job"]
+    answer = place.update(job, on_spot | {MODE: "none"})
+    assert (answer.allowed, "[preemption/" in answer.text) == (is_editable, True), answer.text
+    assert spot_operators(place.get(job), sample.workers) == {"In" if is_editable else "NotIn"}
 
 
 @on_each_kind()
