@@ -29,9 +29,9 @@ items:
           <<: &workerGroup
             template: template
             name: item.?groupName.orValue('')
-            # KubeRay keeps `replicas` within the group's bounds, and each replica is `numOfHosts` pods.
+            # KubeRay keeps `replicas` within the group's bounds, and each replica is `numOfHosts` pods, or one at least.
             count: >-
-              item.?suspend.orValue(false) ? 0 : item.?numOfHosts.orValue(1) *
+              item.?suspend.orValue(false) ? 0 : [item.?numOfHosts.orValue(1), 1].max() *
                 [[item.?replicas.orValue(0), item.?minReplicas.orValue(0)].max(), ?item.?maxReplicas].min()
       controller:
         name: kuberay
