@@ -11,7 +11,7 @@ from webhook.apiserver.equality import leaves
 from webhook.edits import Edit, key_by_key, without_edits
 from webhook.kinds.defaults import with_stored_defaults
 from webhook.kinds.model import Kind
-from webhook.kinds.patterns import find
+from webhook.kinds.patterns import find, path_below
 from webhook.paths import (
     Json,
     Path,
@@ -133,8 +133,14 @@ def is_placed_by_kueue(stored: Workload) -> bool:
 
 def _lowers(path: Path, stored_value: object, value: object, kind: Kind) -> bool:
     """A stop is never undone, even if it goes back to a count that a mutation had raised."""
-    stored, wanted = counts.amount(stored_value), counts.amount(value)
-    return kind.is_count(path) and value is not None and stored is not None and wanted is not None and wanted < stored
+    # The field may be a count, or hold some.
+    within = [pattern[len(path) :] for pattern in kind.counts if path_below(path, pattern[: len(path)]) == ()]
+    namer, stored_namer = PathNamer(value), PathNamer(stored_value)
+    for count in (found for pattern in within for found in find(value, pattern)):
+        stored, wanted = counts.amount(stored_namer.lookup(namer.by_name(count.path))), counts.amount(count.value)
+        if stored is not None and wanted is not None and wanted < stored:
+            return True
+    return False
 
 
 def _has_all_of(stored: Any, ours: Any, path: Path) -> bool:
@@ -152,7 +158,7 @@ def _comes_back_whole(path: Path, holder: object, stored_holder: object, is_runn
     if holder == {} and stored_holder is None:
         return True
     # A selector is one value to Kubernetes, so it comes back with the keys that Kueue has added to it.
-    if is_running and path[-1] == "nodeSelector" and isinstance(holder, dict) and isinstance(stored_holder, dict):
+    if is_running and path[-1:] == ("nodeSelector",) and isinstance(holder, dict) and isinstance(stored_holder, dict):
         return holder.items() <= stored_holder.items()
     return False
 
