@@ -7,7 +7,7 @@ import pytest
 from tests.manifests import APPLIED, at, edit
 from tests.more_kinds import ALL_ON, SAMPLES
 from tests.pack import GPUS, switched_on
-from tests.reviewing import review, rules
+from tests.reviewing import review, rules, summary
 from webhook.workload.applied import fingerprint
 
 ONE_GPU = {"containers[0].resources.limits": {GPUS: 1}}
@@ -36,3 +36,25 @@ def test_a_forged_record_of_what_holds_a_count_does_not_undo_a_stop(kind, holder
     job = stored(edit(honest, {APPLIED: json.dumps({"version": 1, "fields": [claim]})}), rule_set)
     stop = edit(job, {count: 0})
     assert stored(stop, rule_set, job, user="admin")["spec"] == stop["spec"]
+
+
+def capped(maximum):
+    return rules(ALL_ON | switched_on(gpu_cap={"maximum": maximum}))
+
+
+@pytest.mark.parametrize(("admitted", "resumed"), [(None, 1), (1, None)])
+def test_a_count_of_one_is_resumed_whether_or_not_it_is_spelt_out(admitted, resumed):
+    count = f"{WORKER}.replicas"
+    job = stored(SAMPLES["PyTorchJob"].with_changes({count: admitted}, ONE_GPU), capped(2))
+    stopped = stored(edit(job, {count: 0}), capped(1), job)
+    assert summary(review(edit(stopped, {count: resumed}), capped(1), stopped)) == ["Warn gpu-cap/total"]
+
+
+def test_a_count_that_came_to_no_pods_while_unset_was_not_admitted_as_one():
+    count = "spec.mpiReplicaSpecs.Worker.replicas"
+    job = stored(
+        SAMPLES["MPIJob"].with_changes({count: None, "spec.mpiReplicaSpecs.Launcher.replicas": 2}, ONE_GPU), capped(2)
+    )
+    changes = {count: 0, "spec.mpiReplicaSpecs.Launcher.replicas": 0}
+    stopped = stored(edit(job, changes), capped(1), job)
+    assert summary(review(edit(job, {count: 1}), capped(1), stopped)) == ["Deny gpu-cap/total"]

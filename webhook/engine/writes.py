@@ -277,8 +277,12 @@ def _is_within_admission(workload: Workload) -> bool:
     if (as_admitted := counts.at_admitted_counts(workload.old)) is None:
         return False
     beyond = workload.as_update_of(as_admitted).changes
-    parts = {_part_of_count(change) for change in beyond if workload.kind.is_count(change.path)}
-    return parts <= {Part.STOPS, Part.LOWERS}
+    changes = [change for change in beyond if workload.kind.is_count(change.path)]
+    # A count of 1 may be spelt out or left out. Only the number of pods tells whether the two mean the same.
+    differing = [change for change in changes if counts.amount(change.old) != counts.amount(change.new)]
+    pod_sets = zip(workload.pod_sets, as_admitted.pod_sets, strict=False)
+    is_no_larger = all(now.pod_count <= then.pod_count for now, then in pod_sets)
+    return is_no_larger and {_part_of_count(change) for change in differing} <= {Part.STOPS, Part.LOWERS}
 
 
 def _is_placing(workload: Workload, writer: Writer, changes: Iterable[Change]) -> bool:
