@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from tests.manifests import APPLIED, at, edit
+from tests.manifests import APPLIED, at, edit, policy
 from tests.more_kinds import ALL_ON, SAMPLES
 from tests.pack import GPUS, switched_on
 from tests.reviewing import review, rules, summary
@@ -58,3 +58,17 @@ def test_a_count_that_came_to_no_pods_while_unset_was_not_admitted_as_one():
     changes = {count: 0, "spec.mpiReplicaSpecs.Launcher.replicas": 0}
     stopped = stored(edit(job, changes), capped(1), job)
     assert summary(review(edit(job, {count: 1}), capped(1), stopped)) == ["Deny gpu-cap/total"]
+
+
+def test_a_stop_that_also_changes_a_label_is_not_held_to_a_minimum():
+    checks = {"minimum": "workload.gpus >= 10", "label": "object.metadata.?labels.?chart.orValue('') != 'bad'"}
+    validations = [{"name": name, "expression": expression} for name, expression in checks.items()]
+    rule_set = rules(ALL_ON, [policy(kinds=["*"], validations=validations)])
+    job = stored(SAMPLES["LeaderWorkerSet"].with_changes({"spec.replicas": 2}, ONE_GPU), rule_set)
+
+    def upgrade(replicas, chart):
+        return review(edit(job, {"spec.replicas": replicas, "metadata.labels.chart": chart}), rule_set, job)
+
+    assert summary(upgrade(0, "v2")) == ["Warn mine/minimum"]
+    assert summary(upgrade(1, "v2")) == ["Deny mine/minimum"]
+    assert "Deny mine/label" in summary(upgrade(0, "bad"))

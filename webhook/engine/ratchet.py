@@ -85,6 +85,10 @@ def _stored_precedents(workload: Workload, write: Write, denying: Collection[str
         return [Precedent(stored, denying, reason, _after_an_edit(write))]
     # A job that was stopped by scaling it to zero breaks any minimum, and that is no reason to let it start below one.
     precedents = [] if Part.RAISES_FROM_ZERO in write.parts else [Precedent(stored, denying, reason, _with_same_spec)]
+    if write.parts == {Part.STOPS, Part.METADATA}:
+        # The stop alone would be excused from everything, so only the metadata has to answer.
+        stopped = old.edited(old.manifest | {"spec": workload.manifest.get("spec")})
+        precedents.append(Precedent(stopped.as_update_of(old), denying, Effect.STOP.value, _with_same_spec))
     if write.raises_counts and (as_admitted := counts.at_admitted_counts(old)):
         reason = "the object was admitted with this"
         precedents.append(Precedent(as_admitted.as_update_of(old), denying, reason, _with_same_spec))
