@@ -4,8 +4,8 @@ import json
 
 import pytest
 
-from tests.manifests import APPLIED, at, edit, policy
-from tests.more_kinds import ALL_ON, SAMPLES
+from tests.manifests import APPLIED, GKE, MODE, SPOT_TOLERATION, at, edit, policy
+from tests.more_kinds import ALL_ON, KUBERAY, SAMPLES, owned_by
 from tests.pack import GPUS, switched_on
 from tests.reviewing import review, rules, summary
 from webhook.workload.applied import fingerprint
@@ -72,3 +72,32 @@ def test_a_stop_that_also_changes_a_label_is_not_held_to_a_minimum():
     assert summary(upgrade(0, "v2")) == ["Warn mine/minimum"]
     assert summary(upgrade(1, "v2")) == ["Deny mine/minimum"]
     assert "Deny mine/label" in summary(upgrade(0, "bad"))
+
+
+def prefixing(name, kind):
+    patch = f"[JSONPatch{{op: 'replace', path: item.pointer, value: '{name}/' + item.text}}]"
+    return policy(name, kinds=[kind], mutations=[{"name": "prefix", "forEach": "workload.images", "jsonPatch": patch}])
+
+
+def cluster_of_rayjob(rule_set):
+    """KubeRay copies the job's annotations to its cluster."""
+    job = stored(SAMPLES["RayJob"].with_changes({MODE: "allow"}, ONE_GPU), rule_set)
+    copied = {"spec": job["spec"]["rayClusterSpec"], "metadata.annotations": job["metadata"]["annotations"]}
+    return stored(owned_by(SAMPLES["RayCluster"].with_changes(copied), job), rule_set, user=KUBERAY)
+
+
+@pytest.mark.parametrize("kind", ["*", "RayJob"])
+def test_a_rayjobs_cluster_keeps_its_pods_when_the_autoscaler_adds_some(kind):
+    rule_set = rules(ALL_ON | GKE, [prefixing("mirror", kind)])
+    cluster, pod = cluster_of_rayjob(rule_set), SAMPLES["RayCluster"].workers
+    assert at(cluster, f"{pod}.containers[0].image") == "mirror/trainer:1"
+    assert at(cluster, f"{pod}.tolerations") == [SPOT_TOLERATION]
+    grown = edit(cluster, {"spec.workerGroupSpecs[0].replicas": 3})
+    assert stored(grown, rule_set, cluster)["spec"] == grown["spec"]
+
+
+def test_a_rayjobs_cluster_goes_back_to_the_size_that_the_job_was_admitted_with():
+    cluster, count = cluster_of_rayjob(capped(64)), "spec.workerGroupSpecs[0].replicas"
+    idle = stored(edit(cluster, {count: 0}), capped(2), cluster)
+    assert review(edit(idle, {count: 2}), capped(2), idle).allowed
+    assert not review(edit(idle, {count: 3}), capped(2), idle).allowed

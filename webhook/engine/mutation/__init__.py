@@ -1,7 +1,12 @@
 """The second stage: an object as traingate changes it. `writes.TREATMENTS` says which mutations a write gets."""
 
+from collections.abc import Sequence
+from typing import TypeVar
+
 from webhook.cluster.interface import JOBSETS
+from webhook.edits import Edit
 from webhook.engine.mutation import field_owners
+from webhook.engine.mutation.by_policy import mutations_for
 from webhook.engine.mutation.creation import mutate_creation
 from webhook.engine.mutation.edits import mutate_edit
 from webhook.engine.mutation.trainjobs import mutate_new_jobset, with_mutated_jobset
@@ -10,14 +15,17 @@ from webhook.engine.request import CREATE, Facts
 from webhook.engine.tenants import with_full_meter
 from webhook.engine.writes import Effect, Mutations, Writer
 from webhook.kinds.model import Kind
-from webhook.paths import Json, lookup, with_value
+from webhook.paths import Json, Path, lookup, starts_with, with_value
 from webhook.trainjob import admitted
 from webhook.trainjob.model import OwnedJobSet, TrainJob
-from webhook.workload import applied
+from webhook.workload import applied, counts
+from webhook.workload.applied import ChangedField
 from webhook.workload.model import Workload
 from webhook.workload.modes import MODE_ANNOTATION
 
 __all__ = ["mutate_object", "with_mutated_jobset"]
+
+Recorded = TypeVar("Recorded", Edit, ChangedField)
 
 
 def mutate_object(facts: Facts) -> tuple[Json | None, Report]:
@@ -66,11 +74,31 @@ def _without_unjudged_annotations(dependent: Workload, owner: Kind, facts: Facts
     would count once the user edits this object. A copy has its owner's own annotations, which were judged.
     """
     product = owner.product(dependent.kind.resource)
-    if facts.request.operation != CREATE or (product is not None and product.copy_of is not None):
+    if facts.request.operation != CREATE:
         return dependent.manifest
+    if product is not None and product.copy_of is not None:
+        return _with_record_of_copy(dependent, product.copy_of, facts)
     manifest: Json = dependent.manifest
     if lookup(manifest, applied.ANNOTATION) is not None:
         manifest = with_value(manifest, applied.ANNOTATION, None)
     if lookup(manifest, MODE_ANNOTATION) not in (None, *facts.settings.preemption.allowed_modes):
         manifest = with_value(manifest, MODE_ANNOTATION, None)
     return manifest
+
+
+def _with_record_of_copy(copy: Workload, source: Path, facts: Facts) -> Json:
+    """The copy comes with its owner's record, whose paths lead into the owner. Its spec stands at `source` there."""
+    record = copy.record
+    # Only the record of a judged owner has an admission. A second call for the same write finds the paths moved.
+    if record.counts is None or record.counts == counts.admission_of(copy):
+        return copy.manifest
+
+    def moved(items: Sequence[Recorded]) -> list[Recorded]:
+        inside = (item for item in items if starts_with(item.path, source))
+        return [item._replace(path=("spec", *item.path[len(source) :])) for item in inside]
+
+    # An edit of the copy would not run the other mutations again, so what those did must not be taken back.
+    again = {mutation.id for mutation in mutations_for(copy, facts.settings)}
+    mutations = [each._replace(edits=moved(each.edits)) for each in record.mutations if each.by in again]
+    own = record._replace(fields=moved(record.fields), mutations=mutations, counts=counts.admission_of(copy))
+    return applied.write(copy.manifest, own)
