@@ -6,7 +6,7 @@ import pytest
 
 from tests.manifests import APPLIED, GKE, MODE, SPOT_TOLERATION, at, edit, policy
 from tests.more_kinds import ALL_ON, KUBERAY, SAMPLES, owned_by
-from tests.pack import GPUS, switched_on
+from tests.pack import GPUS, MIRRORED, switched_on
 from tests.reviewing import review, rules, summary
 from webhook.workload.applied import fingerprint
 
@@ -101,3 +101,25 @@ def test_a_rayjobs_cluster_goes_back_to_the_size_that_the_job_was_admitted_with(
     idle = stored(edit(cluster, {count: 0}), capped(2), cluster)
     assert review(edit(idle, {count: 2}), capped(2), idle).allowed
     assert not review(edit(idle, {count: 3}), capped(2), idle).allowed
+
+
+def applied_by_kubectl(file, old=None):
+    """The file's lists replace the stored ones, and the record stays."""
+    kept = {APPLIED: at(old, APPLIED)} if old else {}
+    return edit(
+        file, kept | {'metadata.annotations["kubectl.kubernetes.io/last-applied-configuration"]': json.dumps(file)}
+    )
+
+
+@pytest.mark.parametrize(
+    ("settings", "mode", "field", "value"),
+    [(MIRROR, "none", "containers[0].image", MIRRORED), ({}, "allow", "tolerations", [SPOT_TOLERATION])],
+)
+def test_a_file_that_takes_over_one_of_our_edits_keeps_it(settings, mode, field, value):
+    sample, today = SAMPLES["RayCluster"], rules(ALL_ON | GKE)
+    job = stored(applied_by_kubectl(sample.with_changes({MODE: mode})), rules(ALL_ON | GKE | settings))
+    assert at(job, f"{sample.workers}.{field}") == value
+    file = sample.with_changes({MODE: "none", f"{sample.workers}.{field}": value, "spec.rayVersion": "2.50.0"})
+    for _ in range(2):
+        job = stored(applied_by_kubectl(file, job), today, job)
+        assert job["spec"] == file["spec"]

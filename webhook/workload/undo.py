@@ -7,6 +7,8 @@ has, a server-side apply keeps those that nobody owns, and a patch keeps them al
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any, NamedTuple, TypeVar
 
+import orjson
+
 from webhook.apiserver.equality import leaves
 from webhook.edits import Edit, key_by_key, without_edits
 from webhook.kinds.defaults import with_stored_defaults
@@ -28,7 +30,7 @@ from webhook.scheduling.flavors import QUEUE_LABEL
 from webhook.workload import applied, counts
 from webhook.workload.applied import AppliedMutation, ChangedField
 from webhook.workload.changes import same
-from webhook.workload.model import FINALIZERS, OWNERS, Workload
+from webhook.workload.model import FINALIZERS, LAST_APPLIED, OWNERS, Workload
 from webhook.workload.placement import PLACEMENT_FIELDS
 
 W = TypeVar("W", bound=Workload)
@@ -198,7 +200,22 @@ def without_our_edits(written: Json, old: Workload, is_undone: Callable[[Applied
         is_ours = any(starts_with(field.path, implied.field) and not field.before for field in old.record.fields)
         if is_ours and same(*(lookup(side, implied.field) for side in sides)):
             sides = Authored(*(with_value(side, implied.field, None) for side in sides))
-    return sides
+    return Authored(_with_files_values(sides.written, written), _with_files_values(sides.stored, old.authors_part))
+
+
+def _with_files_values(undone: Json, whole: Json) -> Json:
+    """A value that the file of the last `kubectl apply` has is its author's, even if we had written the same."""
+    try:
+        file = orjson.loads(lookup(whole, LAST_APPLIED) or "null")
+    except orjson.JSONDecodeError:
+        return undone
+    # A file with a record is a copy of a stored object, so our edits in it are still ours.
+    if file is None or lookup(file, applied.ANNOTATION) is not None:
+        return undone
+    namer, in_file = PathNamer(whole), PathNamer(file)
+    ours = [(edit.path, edit.new) for edit in differences_by_key(undone, whole) if edit.new is not None]
+    manifest: Json = with_values(undone, [each for each in ours if in_file.lookup(namer.by_name(each[0])) == each[1]])
+    return manifest
 
 
 def _without_mode(sides: Authored, old: Workload) -> Authored:
