@@ -94,8 +94,9 @@ def _with_record_of_copy(copy: Workload, source: Path, facts: Facts) -> Json:
         return copy.manifest
 
     def moved(items: Sequence[Recorded]) -> list[Recorded]:
-        inside = (item for item in items if starts_with(item.path, source))
-        return [item._replace(path=("spec", *item.path[len(source) :])) for item in inside]
+        return [
+            item._replace(path=("spec", *item.path[len(source) :])) for item in items if starts_with(item.path, source)
+        ]
 
     # An edit of the copy would not run the other mutations again, so what those did must not be taken back.
     again = {mutation.id for mutation in mutations_for(copy, facts.settings)}
