@@ -123,3 +123,18 @@ def test_a_file_that_takes_over_one_of_our_edits_keeps_it(settings, mode, field,
     for _ in range(2):
         job = stored(applied_by_kubectl(file, job), today, job)
         assert job["spec"] == file["spec"]
+
+
+def test_an_edit_of_a_rayjob_keeps_its_authors_submitter():
+    sample, rule_set = SAMPLES["RayJob"], rules(ALL_ON | GKE)
+    file, change = sample.with_changes({MODE: "allow"}), {"spec.entrypoint": "python train.py"}
+    job = stored(file, rule_set)
+    for sent in (job, file):
+        assert stored(edit(sent, change), rule_set, job)["spec"] == edit(job, change)["spec"]
+
+
+def test_kuberays_own_submitter_follows_an_edit_of_the_heads_image():
+    rule_set = rules(ALL_ON | GKE)
+    job = stored(SAMPLES["RayJob"].with_changes({MODE: "allow", "spec.submitterPodTemplate": None}), rule_set)
+    sent = edit(job, {"spec.rayClusterSpec.headGroupSpec.template.spec.containers[0].image": "trainer:2"})
+    assert at(stored(sent, rule_set, job), "spec.submitterPodTemplate.spec.containers[0].image") == "trainer:2"

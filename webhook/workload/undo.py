@@ -196,11 +196,18 @@ def without_our_edits(written: Json, old: Workload, is_undone: Callable[[Applied
             stored, undone = without_edits(sides.stored, _as_stored(edits, sides.stored, old.kind))
             sides = Authored(without_edits(sides.written, undone).document, stored)
     for implied in old.kind.implied_fields:
-        # We spell such a field out only in order to change it.
-        is_ours = any(starts_with(field.path, implied.field) and not field.before for field in old.record.fields)
-        if is_ours and same(*(lookup(side, implied.field) for side in sides)):
+        if _is_spelt_out_by_us(implied.field, old) and same(*(lookup(side, implied.field) for side in sides)):
             sides = Authored(*(with_value(side, implied.field, None) for side in sides))
     return Authored(_with_files_values(sides.written, written), _with_files_values(sides.stored, old.authors_part))
+
+
+def _is_spelt_out_by_us(path: Path, old: Workload) -> bool:
+    """We spell an implied field out in order to change it. If we only added to it, its author wrote the rest."""
+    added = {field.path for field in old.record.fields if not field.before and starts_with(field.path, path)}
+    if not added:
+        return False
+    implied = lookup(old.edited(with_value(old.manifest, path, None)).spelt_out, path)
+    return all(part.path in added for part in key_by_key(Edit(path, None, implied)))
 
 
 def _with_files_values(undone: Json, whole: Json) -> Json:
