@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from tests.manifests import APPLIED, GKE, MODE, SPOT_TOLERATION, at, edit, policy
+from tests.manifests import APPLIED, GKE, GPU, MODE, SPOT_TOLERATION, TERMS, at, edit, policy, requirement, term
 from tests.more_kinds import ALL_ON, KUBERAY, SAMPLES, owned_by
 from tests.pack import GPUS, MIRRORED, switched_on
 from tests.reviewing import review, rules, summary
@@ -138,3 +138,22 @@ def test_kuberays_own_submitter_follows_an_edit_of_the_heads_image():
     job = stored(SAMPLES["RayJob"].with_changes({MODE: "allow", "spec.submitterPodTemplate": None}), rule_set)
     sent = edit(job, {"spec.rayClusterSpec.headGroupSpec.template.spec.containers[0].image": "trainer:2"})
     assert at(stored(sent, rule_set, job), "spec.submitterPodTemplate.spec.containers[0].image") == "trainer:2"
+
+
+@pytest.mark.parametrize(
+    ("steps", "claim"),
+    [
+        (["tolerations"], {"before": []}),
+        (["tolerations"], {"before": "x", "was": 1}),
+        (["tolerations", 5, "key"], {"before": None}),
+        (TERMS.split("."), {"before": "x", "was": ["x"]}),
+    ],
+)
+def test_nonsense_in_a_forged_record_is_passed_over(steps, claim):
+    sample, rule_set = SAMPLES["PyTorchJob"], rules(ALL_ON | GKE | MIRROR)
+    honest = stored(sample.with_changes({MODE: "constrain"}), rule_set)
+    record = {"version": 1, "fields": [{"path": [*sample.workers.split("."), *steps]} | claim]}
+    job = stored(edit(honest, {APPLIED: json.dumps(record)}), rule_set)
+    changes = {f"{sample.workers}.tolerations": [GPU], f"{sample.workers}.{TERMS}": [term(requirement("a", "Exists"))]}
+    edited = stored(edit(job, changes), rule_set, job)
+    assert at(edited, f"{sample.workers}.tolerations") == [GPU, SPOT_TOLERATION]

@@ -162,6 +162,8 @@ def _read_step(step: Any) -> Step:
 
 
 def _read_field(field: Json) -> ChangedField:
+    if field["before"] is not None and type(field["before"]) is not str:
+        raise ValueError(field)
     values: Json = {key: field[key] for key in ("after", "was") if key in field}
     return ChangedField(tuple(map(_read_step, field["path"])), field["before"], values)
 

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple, TypeVar
 
 import orjson
 
+from webhook.apiserver import shape
 from webhook.apiserver.equality import leaves
 from webhook.edits import Edit, key_by_key, without_edits
 from webhook.kinds.defaults import with_stored_defaults
@@ -27,6 +28,7 @@ from webhook.paths import (
 )
 from webhook.scheduling import preemption
 from webhook.scheduling.flavors import QUEUE_LABEL
+from webhook.scheduling.terms import TERMS
 from webhook.workload import applied, counts
 from webhook.workload.applied import AppliedMutation, ChangedField
 from webhook.workload.changes import same
@@ -231,9 +233,8 @@ def _without_mode(sides: Authored, old: Workload) -> Authored:
     after: dict[Path, Json] = {}
     stored = PathNamer(sides.stored)
     for field in old.record.fields if old.record.modes or old.kind.is_template else ():
-        # A record that grew too large has lost its values, and such a field stays as it is.
         rest = _in_placement(field.path, old.kind)
-        if rest and field.values.get("after") is not None and (field.before is None or "was" in field.values):
+        if rest and _can_be_unpatched(field, rest):
             place = field.path[: -len(rest)]
             pod_spec = stored.lookup(place) or {}
             before[place] = with_value(before.get(place, pod_spec), rest, field.values.get("was"))
@@ -247,6 +248,17 @@ def _without_mode(sides: Authored, old: Workload) -> Authored:
         return manifest
 
     return Authored(*map(unpatched, sides)) if before else sides
+
+
+def _can_be_unpatched(field: ChangedField, in_pod_spec: Path) -> bool:
+    """A record that grew too large has lost its values, and a field that a new object came with may hold anything."""
+    if field.values.get("after") is None or (field.before is not None and "was" not in field.values):
+        return False
+    is_selector = in_pod_spec[0] == "nodeSelector" and len(in_pod_spec) <= 2 and type(in_pod_spec[-1]) is str
+    is_modes = is_selector or in_pod_spec == ("tolerations",) or starts_with(TERMS, in_pod_spec)
+    return is_modes and all(
+        shape.fits(with_value({}, in_pod_spec, value), shape.POD_SPEC) for value in field.values.values()
+    )
 
 
 def _as_stored(edits: Sequence[Edit], stored: Json, kind: Kind) -> list[Edit]:
