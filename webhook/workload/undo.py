@@ -7,11 +7,14 @@ has, a server-side apply keeps those that nobody owns, and a patch keeps them al
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any, NamedTuple, TypeVar
 
+import orjson
+
+from webhook.apiserver import shape
 from webhook.apiserver.equality import leaves
 from webhook.edits import Edit, key_by_key, without_edits
 from webhook.kinds.defaults import with_stored_defaults
 from webhook.kinds.model import Kind
-from webhook.kinds.patterns import find
+from webhook.kinds.patterns import find, path_below
 from webhook.paths import (
     Json,
     Path,
@@ -25,10 +28,11 @@ from webhook.paths import (
 )
 from webhook.scheduling import preemption
 from webhook.scheduling.flavors import QUEUE_LABEL
+from webhook.scheduling.terms import TERMS
 from webhook.workload import applied, counts
 from webhook.workload.applied import AppliedMutation, ChangedField
 from webhook.workload.changes import same
-from webhook.workload.model import FINALIZERS, OWNERS, Workload
+from webhook.workload.model import FINALIZERS, LAST_APPLIED, OWNERS, Workload
 from webhook.workload.placement import PLACEMENT_FIELDS
 
 W = TypeVar("W", bound=Workload)
@@ -145,8 +149,14 @@ def is_placed_by_kueue(stored: Workload) -> bool:
 
 def _lowers(path: Path, stored_value: object, value: object, kind: Kind) -> bool:
     """A stop is never undone, even if it goes back to a count that a mutation had raised."""
-    stored, wanted = counts.amount(stored_value), counts.amount(value)
-    return kind.is_count(path) and value is not None and stored is not None and wanted is not None and wanted < stored
+    # The field may be a count, or hold some.
+    within = [pattern[len(path) :] for pattern in kind.counts if path_below(path, pattern[: len(path)]) == ()]
+    namer, stored_namer = PathNamer(value), PathNamer(stored_value)
+    for count in (found for pattern in within for found in find(value, pattern)):
+        stored, wanted = counts.amount(stored_namer.lookup(namer.by_name(count.path))), counts.amount(count.value)
+        if stored is not None and wanted is not None and wanted < stored:
+            return True
+    return False
 
 
 def _has_all_of(stored: Any, ours: Any, path: Path) -> bool:
@@ -164,7 +174,7 @@ def _comes_back_whole(path: Path, holder: object, stored_holder: object, is_runn
     if holder == {} and stored_holder is None:
         return True
     # A selector is one value to Kubernetes, so it comes back with the keys that Kueue has added to it.
-    if is_running and path[-1] == "nodeSelector" and isinstance(holder, dict) and isinstance(stored_holder, dict):
+    if is_running and path[-1:] == ("nodeSelector",) and isinstance(holder, dict) and isinstance(stored_holder, dict):
         return holder.items() <= stored_holder.items()
     return False
 
@@ -202,7 +212,22 @@ def without_our_edits(written: Json, old: Workload, is_undone: Callable[[Applied
     for implied in old.kind.implied_fields:
         if _was_spelt_out_by_us(implied.field, old) and same(*(lookup(side, implied.field) for side in sides)):
             sides = Authored(*(with_value(side, implied.field, None) for side in sides))
-    return sides
+    return Authored(_with_files_values(sides.written, written), _with_files_values(sides.stored, old.authors_part))
+
+
+def _with_files_values(undone: Json, whole: Json) -> Json:
+    """A value that the file of the last `kubectl apply` has is its author's, even if we had written the same."""
+    try:
+        file = orjson.loads(lookup(whole, LAST_APPLIED) or "null")
+    except orjson.JSONDecodeError:
+        return undone
+    # A file with a record is a copy of a stored object, so our edits in it are still ours.
+    if file is None or lookup(file, applied.ANNOTATION) is not None:
+        return undone
+    namer, in_file = PathNamer(whole), PathNamer(file)
+    ours = [(edit.path, edit.new) for edit in differences_by_key(undone, whole) if edit.new is not None]
+    manifest: Json = with_values(undone, [each for each in ours if in_file.lookup(namer.by_name(each[0])) == each[1]])
+    return manifest
 
 
 def _was_spelt_out_by_us(field: Path, old: Workload) -> bool:
@@ -220,9 +245,8 @@ def _without_mode(sides: Authored, old: Workload) -> Authored:
     after: dict[Path, Json] = {}
     stored = PathNamer(sides.stored)
     for field in old.record.fields if old.record.modes or old.kind.is_template else ():
-        # A record that grew too large has lost its values, and such a field stays as it is.
         rest = _in_placement(field.path, old.kind)
-        if rest and field.values.get("after") is not None and (field.before is None or "was" in field.values):
+        if rest and _can_be_unpatched(field, rest):
             place = field.path[: -len(rest)]
             pod_spec = stored.lookup(place) or {}
             before[place] = with_value(before.get(place, pod_spec), rest, field.values.get("was"))
@@ -236,6 +260,17 @@ def _without_mode(sides: Authored, old: Workload) -> Authored:
         return manifest
 
     return Authored(*map(unpatched, sides)) if before else sides
+
+
+def _can_be_unpatched(field: ChangedField, in_pod_spec: Path) -> bool:
+    """A record that grew too large has lost its values, and a field that a new object came with may hold anything."""
+    if field.values.get("after") is None or (field.before is not None and "was" not in field.values):
+        return False
+    is_selector = in_pod_spec[0] == "nodeSelector" and len(in_pod_spec) <= 2 and type(in_pod_spec[-1]) is str
+    is_modes = is_selector or in_pod_spec == ("tolerations",) or starts_with(TERMS, in_pod_spec)
+    return is_modes and all(
+        shape.fits(with_value({}, in_pod_spec, value), shape.POD_SPEC) for value in field.values.values()
+    )
 
 
 def _as_stored(edits: Sequence[Edit], stored: Json, kind: Kind) -> list[Edit]:
