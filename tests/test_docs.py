@@ -37,8 +37,8 @@ def test_the_tables_of_the_view_have_a_row_for_each_field_and_for_no_other():
     tables = re.findall(r"^\| `workload\.`.*\n.*\n((?:\|.*\n)+)", (ROOT / "docs/policies.md").read_text(), re.MULTILINE)
     rows = [row.strip("|").split(" | ") for table in tables for row in table.splitlines()]
     described = {name for names, meaning, *_ in rows if meaning.strip() for name in re.findall(r"`(\w+)`", names)}
-    # These two are described in the text above the table of a change's fields.
-    assert described | {"changes", "labelChanges"} == SHAPE.keys()
+    # This one has a table of its own.
+    assert described | {"changes"} == SHAPE.keys()
 
 
 def sample(page, containing):

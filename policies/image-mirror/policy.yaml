@@ -4,7 +4,8 @@ metadata: {name: image-mirror}
 spec:
   description: >-
     Rewrites each image whose registry is a key of `mirrors`, so that it is pulled from under that key's value. An image
-    that names no registry is from `docker.io`. Create runtimes anew, as a TrainJob can set only one image.
+    that names no registry is from `docker.io`. A runtime that is already stored needs an edit, since a TrainJob can set
+    only one image.
   kinds: ["*"]
   enabled: false
   params: {mirrors: {}}

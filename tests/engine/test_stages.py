@@ -143,7 +143,7 @@ def ratcheted(changes, findings, stored_findings, writer=USER):
     facts = Facts(request, settings(), ENVIRONMENT, workload, classify(workload, writer, Preemption()))
     judged, precedents = ratchet(Judged(workload, findings), facts)
     for precedent in precedents:
-        judged = precedent.applied_to(judged, Judged(precedent.workload, stored_findings))
+        judged = precedent.applied_to(judged, [Judged(version, stored_findings) for version in precedent.versions])
     return [finding.action for finding in judged.findings]
 
 

@@ -74,6 +74,26 @@ def test_a_stop_that_also_changes_a_label_is_not_held_to_a_minimum():
     assert "Deny mine/label" in summary(upgrade(0, "bad"))
 
 
+@pytest.mark.parametrize(
+    ("rule", "is_excused"),
+    [
+        ("workload.gpus <= 2 && namespaceObject.metadata.name != ''", True),
+        ("object.metadata.?labels.team.hasValue()", True),
+        ("workload.gpus <= 2 || object.metadata.?labels.team.hasValue()", False),
+    ],
+    ids=["reads the counts", "reads the labels", "reads both"],
+)
+def test_a_label_that_went_while_the_job_was_stopped_hinders_only_a_rule_about_its_size(rule, is_excused):
+    lenient, namespace = rules(ALL_ON), {"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": "ml"}}
+    changes = {"spec.replicas": 2, "metadata.labels.team": "nlp"}
+    job = stored(SAMPLES["LeaderWorkerSet"].with_changes(changes, ONE_GPU), lenient)
+    for change in ({"spec.replicas": 0}, {"metadata.labels.team": None}):
+        job = stored(edit(job, change), lenient, job)
+    tight = rules(ALL_ON, [policy(kinds=["*"], validations=[{"name": "rule", "expression": rule}])])
+    verdict = review(edit(job, {"spec.replicas": 2}), tight, job, context=[namespace])
+    assert summary(verdict) == [f"{'Warn' if is_excused else 'Deny'} mine/rule"]
+
+
 def prefixing(name, kind):
     patch = f"[JSONPatch{{op: 'replace', path: item.pointer, value: '{name}/' + item.text}}]"
     return policy(name, kinds=[kind], mutations=[{"name": "prefix", "forEach": "workload.images", "jsonPatch": patch}])

@@ -22,4 +22,6 @@ def test_each_write_is_answered_and_stored_as_the_model_says(batch):
         if fault := next(life.run(life.plan), None):
             pytest.fail(f"{seeds.replay(seed, __file__)}\n{shortest_history(seed, fault.headline)}", pytrace=False)
         stored += life.stored_writes
-    assert min(stored[Write.EDIT], stored[Write.STOP]) >= len(batch) // 4, "too few writes were stored to show anything"
+    # Next to nothing in a TrainJob can be edited.
+    shown = [Write.STOP] if life.kind.name == "TrainJob" else [Write.STOP, Write.EDIT]
+    assert min(stored[write] for write in shown) >= len(batch) // 4, "too few writes were stored to show anything"

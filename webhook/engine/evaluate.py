@@ -242,7 +242,7 @@ def _inputs_here(target: Target, policy: Policy, rule: Rule) -> Inputs:
     """A creation has nothing to be compared with, and a policy that selects objects reads their labels."""
     inputs = rule.inputs._replace(compares=rule.inputs.compares and target.request.old is not None)
     if matching.selects_objects(policy):
-        return inputs._replace(field_names=inputs.field_names | {"metadata", "labels"})
+        return inputs._replace(reads_metadata=True, field_names=inputs.field_names | {"labels"})
     return inputs
 
 

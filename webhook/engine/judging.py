@@ -31,12 +31,15 @@ def judge(written: Workload, request: Request, facts: Facts) -> tuple[Workload, 
     judged, precedents = ratchet(Judged(workload, report.findings), facts)
     for precedent in precedents:
         if any(finding.action == DENY and finding.policy in precedent.policies for finding in judged.findings):
-            other = precedent.workload
-            other = with_mutated_jobset(other, facts)[0] if isinstance(other, TrainJob) else other
-            found = findings_on(other, request.about(other), facts, precedent.policies)
-            judged = precedent.applied_to(judged, Judged(other, found.findings))
+            versions = (_judge_precedent(version, precedent.policies, request, facts) for version in precedent.versions)
+            judged = precedent.applied_to(judged, versions)
     report.findings = judged.findings
     return workload, report
+
+
+def _judge_precedent(version: Workload, policies: Collection[str], request: Request, facts: Facts) -> Judged:
+    version = with_mutated_jobset(version, facts)[0] if isinstance(version, TrainJob) else version
+    return Judged(version, findings_on(version, request.about(version), facts, policies).findings)
 
 
 def findings_on(

@@ -3,7 +3,7 @@
 `writes.TREATMENTS` says which do. A precedent is another version of the object, whose findings may excuse this one's.
 """
 
-from collections.abc import Callable, Collection, Iterable
+from collections.abc import Callable, Collection, Iterable, Sequence
 from typing import NamedTuple
 
 from webhook.cluster.interface import JOBSETS
@@ -22,7 +22,6 @@ from webhook.workload import counts
 from webhook.workload.model import Workload
 
 _TRAINJOBS = "its TrainJob was admitted with this"
-_METADATA = ("metadata", "labels", "annotations")
 _PLUGINS = "Trainer adds this, and the policy does not cover the JobSet"
 
 
@@ -33,15 +32,15 @@ class Judged(NamedTuple):
 
 
 class Precedent(NamedTuple):
-    # It is to be judged by these policies, as they are today.
-    workload: Workload
+    # They are to be judged by these policies, as they are today. A finding is excused if each of them excuses it.
+    versions: Sequence[Workload]
     policies: Collection[str]
     reason: str
-    # It takes the object under review and the precedent, and gives the indexes of the findings that are excused.
+    # It takes the object under review and one version, and gives the indexes of the findings that are excused.
     excuses: Callable[[Judged, Judged], Iterable[int]]
 
-    def applied_to(self, judged: Judged, own: Judged) -> Judged:
-        excused = set(self.excuses(judged, own))
+    def applied_to(self, judged: Judged, versions: Iterable[Judged]) -> Judged:
+        excused = set.intersection(*(set(self.excuses(judged, version)) for version in versions))
         findings = [as_warning(f, self.reason) if index in excused else f for index, f in enumerate(judged.findings)]
         return judged._replace(findings=findings)
 
@@ -69,9 +68,9 @@ def ratchet(judged: Judged, facts: Facts) -> tuple[Judged, list[Precedent]]:
         # Another webhook, or another version of Trainer, can make the JobSet differ from the recorded one in ways that
         # have nothing to do with a finding. The TrainJob then still answers for each that it has at the same place.
         excuses = _with_same_value(excuses_fieldless=lambda _: has_admitted_spec)
-        precedents.append(Precedent(workload.owner.as_jobset(), denying, _TRAINJOBS, excuses))
+        precedents.append(Precedent([workload.owner.as_jobset()], denying, _TRAINJOBS, excuses))
     if isinstance(workload, TrainJob) and (own := denying & _only_about_trainjobs(facts)):
-        precedents.append(Precedent(workload.without_plugins(), own, _PLUGINS, _added_by_plugins(own)))
+        precedents.append(Precedent([workload.without_plugins()], own, _PLUGINS, _added_by_plugins(own)))
     return judged, precedents
 
 
@@ -83,18 +82,22 @@ def _stored_precedents(workload: Workload, write: Write, denying: Collection[str
     # The stored object is judged as an update that changes nothing, so that the same policies apply to it.
     stored, reason = old.as_update_of(old), Effect.METADATA.value
     if TREATMENTS[effect].ratcheting is Ratcheting.SAME_VALUE:
-        return [Precedent(stored, denying, reason, _after_an_edit(write))]
-    # A job that was stopped by scaling it to zero breaks any minimum, and that is no reason to let it start below one.
-    precedents = [] if Part.RAISES_FROM_ZERO in write.parts else [Precedent(stored, denying, reason, _with_same_spec)]
+        return [Precedent([stored], denying, reason, _after_an_edit(write))]
+    precedents = []
+    as_admitted = counts.at_admitted_counts(old) if write.raises_counts else None
+    as_admitted = as_admitted and as_admitted.as_update_of(old)
+    if Part.RAISES_FROM_ZERO not in write.parts:
+        precedents.append(Precedent([stored], denying, reason, _with_same_spec))
+    elif as_admitted and not counts.has_admitted_metadata(old):
+        # A job that was scaled to zero breaks any minimum, and that alone is no reason to let it start below one.
+        precedents.append(Precedent([stored, as_admitted], denying, reason, _with_same_spec))
     if write.parts == {Part.STOPS, Part.METADATA}:
         # The stop alone would be excused from everything, so only the metadata has to answer.
         stopped = old.edited(old.manifest | {"spec": workload.manifest.get("spec")})
-        precedents.append(Precedent(stopped.as_update_of(old), denying, Effect.STOP.value, _with_same_spec))
-    if write.raises_counts and (as_admitted := counts.at_admitted_counts(old)):
+        precedents.append(Precedent([stopped.as_update_of(old)], denying, Effect.STOP.value, _with_same_spec))
+    if as_admitted:
         excuses = _with_same_spec if counts.has_admitted_metadata(old) else _whatever_the_metadata
-        precedents.append(
-            Precedent(as_admitted.as_update_of(old), denying, "the object was admitted with this", excuses)
-        )
+        precedents.append(Precedent([as_admitted], denying, "the object was admitted with this", excuses))
     return precedents
 
 
@@ -121,7 +124,7 @@ def _with_same_spec(judged: Judged, other: Judged) -> Iterable[int]:
 
 def _whatever_the_metadata(judged: Judged, as_admitted: Judged) -> Iterable[int]:
     """Its labels or annotations were changed while it was scaled down, and never judged at the admitted counts."""
-    findings = [each for each in as_admitted.findings if each.inputs.field_names.isdisjoint(_METADATA)]
+    findings = [each for each in as_admitted.findings if not each.inputs.reads_metadata]
     return _with_same_spec(judged, as_admitted._replace(findings=findings))
 
 
@@ -155,7 +158,7 @@ def _as_admitted(judged: Judged, has_admitted_metadata: bool) -> Judged:
             return False
         # In Kubernetes' style, only the findings on a Pod have a path, and a Pod has metadata of its own.
         is_on_pod = finding.format.is_kubernetes_style and bool(finding.path)
-        return has_admitted_metadata or is_on_pod or "metadata" not in finding.inputs.field_names
+        return has_admitted_metadata or is_on_pod or not finding.inputs.reads_metadata
 
     return judged._replace(findings=[as_warning(f, _TRAINJOBS) if is_covered(f) else f for f in judged.findings])
 

@@ -39,6 +39,7 @@ _DOCUMENTS = ("object", "oldObject", "params")
 _VIEWS = ("workload", "oldWorkload")
 # These sets hold names as `Program.reads` gives them: `variable`, `variable.field`, or `.field` of any other value.
 _COMPARISONS = frozenset({"oldObject", "oldWorkload", *(f"workload.{field}" for field in view.COMPARING_FIELDS)})
+_VIEWS_OF_METADATA = frozenset({"workload.parent", "workload.kueue"})
 _NEEDING_TEMPLATE = frozenset(f"{holder}.{field}" for holder in (*_VIEWS, "") for field in view.FIELDS_NEEDING_TEMPLATE)
 # Far more often than the view's, these are the requests of some `resources` or of `workload.preemption`.
 _NEEDING_TEMPLATE -= {".requests"}
@@ -127,6 +128,8 @@ class Expressions:
             compares=not reads.isdisjoint(_COMPARISONS),
             needs_template=not reads.isdisjoint(_VIEWS) and not reads.isdisjoint(_NEEDING_TEMPLATE),
             reads_spec="object" in reads and not reads.isdisjoint(("object.spec", ".spec")),
+            reads_metadata=("object" in reads and not reads.isdisjoint(("object.metadata", ".metadata")))
+            or not reads.isdisjoint(_VIEWS_OF_METADATA),
             reads_pointers=not reads.isdisjoint(("item.pointer", ".pointer")),
             field_names=names.union(*(view.SHOWN_FIELDS.get(name, ()) for name in names)),
         )

@@ -50,6 +50,8 @@ class Inputs(NamedTuple):
     needs_template: bool = False
     # It reads the `spec` of `object` itself, which differs between a TrainJob and its JobSet.
     reads_spec: bool = False
+    # It reads the labels or annotations of the object itself, and not only those of its pods or its namespace.
+    reads_metadata: bool = False
     # It reads a pointer into the pod templates.
     reads_pointers: bool = False
     # The name of each field that it reads, of whatever value.
