@@ -3,6 +3,7 @@
 import itertools
 from typing import Any, TypeVar
 
+import jsonpatch
 import orjson
 
 from webhook.cel import EvalError, Meter
@@ -25,18 +26,26 @@ class _Draft:
         # By their ids. Holding on to them keeps an id from being used again.
         self._copies: dict[int, object] = {}
 
-    def open_way_to(self, parts: list[str]) -> None:
+    def holder_of(self, parts: list[str], makes_missing: bool = False) -> Any:
+        """The map or list that holds the place, ready to be edited. Raises LookupError, TypeError or ValueError."""
         holder: Any = self.document
-        for part in parts[:-1]:
-            key = int(part) if type(holder) is list else part
-            if type(holder) is dict and holder.get(key) is None:
-                return
+        for part, following in itertools.pairwise(parts):
+            key = _index(part) if type(holder) is list else part
+            if makes_missing and type(holder) is dict and holder.get(key) is None:
+                holder[key] = [] if following == "-" else {}
             if type(holder[key]) not in (dict, list):
-                return
+                raise LookupError(part)
             if id(holder[key]) not in self._copies:
                 holder[key] = holder[key].copy()
                 self._copies[id(holder[key])] = holder[key]
             holder = holder[key]
+        return holder
+
+
+def _index(part: str) -> int:
+    if not part.isdecimal() or part != str(int(part)):
+        raise ValueError(part)
+    return int(part)
 
 
 def apply_patches(document: Json, patches: list[Patch], meter: Meter) -> Json:
@@ -65,44 +74,47 @@ def deep_copy(value: T) -> T:
 
 
 def _apply(draft: _Draft, operation: Json, meter: Meter) -> None:
-    import jsonpatch  # Most runs of `check` have no mutation, and so are spared the import.
-
-    document, verb, path = draft.document, operation.get("op"), operation.get("path")
+    verb, path = operation.get("op"), operation.get("path")
     try:
         if type(path) is not str or not path:
             raise jsonpatch.InvalidJsonPatch("it needs a path below the object's root")
         pointer = jsonpatch.JsonPointer(path)
-        present = pointer.resolve(document, None) if pointer.parts[-1] != "-" else None
-        if verb == "test":
-            if not equal(present, operation.get("value")):
+        if verb in ("test", "remove"):
+            present = pointer.resolve(draft.document, None) if pointer.parts[-1] != "-" else None
+            if verb == "test" and not equal(present, operation.get("value")):
                 raise _TestFailed
-            return
-        if verb == "remove" and present is None:
-            return
-        if verb == "copy":
-            # Copying a value into itself doubles it, so a copy is charged by its size.
-            to_json(jsonpatch.JsonPointer(operation.get("from", "")).resolve(document), meter)
-        if verb == "move":
-            # Taking the value out may shift the items on the way to its new place, so that is done first.
-            source = jsonpatch.JsonPointer(operation.get("from", ""))
-            value = source.resolve(document)
-            if source != pointer and pointer.contains(source):
-                raise jsonpatch.JsonPatchConflict("a value cannot be moved into itself")
-            draft.open_way_to(source.parts)
-            jsonpatch.apply_patch(document, [{"op": "remove", "path": source.path}], in_place=True)
-            operation = {"op": "add", "path": path, "value": value}
-        draft.open_way_to(pointer.parts)
-        if verb == "add":
-            holder = _holder_made_if_missing(document, pointer.parts)
-            if type(holder) is list and _is_in_effect(operation.get("value"), holder):
+            if verb == "test" or present is None:
                 return
-        if verb == "replace" and present is None and type(pointer.to_last(document)[0]) is dict:
+        if verb in ("copy", "move"):
+            operation = {"op": "add", "value": _taken_from(draft, operation, pointer, meter)}
+        holder = draft.holder_of(pointer.parts, makes_missing=verb == "add")
+        if verb == "add" and type(holder) is list and _is_in_effect(operation.get("value"), holder):
+            return
+        if verb == "replace" and type(holder) is dict and holder.get(pointer.parts[-1]) is None:
             operation = operation | {"op": "add"}
-        jsonpatch.apply_patch(document, [operation], in_place=True)
+        _apply_in(holder, path, operation)
     except (jsonpatch.JsonPatchException, jsonpatch.JsonPointerException, TypeError, LookupError, ValueError) as error:
         # The library's own text can quote the object, env values included.
         reason = str(error) if isinstance(error, jsonpatch.InvalidJsonPatch) else "the object has no such place"
         raise EvalError(f"cannot {verb} {path}: {reason}") from None
+
+
+def _apply_in(holder: Any, path: str, operation: Json) -> None:
+    """The way to the holder has been walked already, so the library is given only the path's last step."""
+    jsonpatch.apply_patch(holder, [operation | {"path": path[path.rindex("/") :]}], in_place=True)
+
+
+def _taken_from(draft: _Draft, operation: Json, target: jsonpatch.JsonPointer, meter: Meter) -> Any:
+    """The value of a `copy` or a `move`. Taking it out may shift the items on the way to its new place."""
+    source = jsonpatch.JsonPointer(operation.get("from", ""))
+    value = source.resolve(draft.document)
+    if operation["op"] == "copy":
+        # Copying a value into itself doubles it, so a copy is charged by its size.
+        return to_json(value, meter)
+    if source != target and target.contains(source):
+        raise jsonpatch.JsonPatchConflict("a value cannot be moved into itself")
+    _apply_in(draft.holder_of(source.parts), source.path, {"op": "remove"})
+    return value
 
 
 def _is_in_effect(value: Any, items: list[Any]) -> bool:
@@ -119,14 +131,3 @@ def _is_in_effect(value: Any, items: list[Any]) -> bool:
         if "value" in value and item_name(value) is not None and item_name(item) == item_name(value):
             return False
     return False
-
-
-def _holder_made_if_missing(document: Any, parts: list[str]) -> Any:
-    for part, following in itertools.pairwise(parts):
-        if type(document) is list:
-            document = document[int(part)]
-        else:
-            if type(document) is dict and document.get(part) is None:
-                document[part] = [] if following == "-" else {}
-            document = document[part]
-    return document

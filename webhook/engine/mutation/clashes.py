@@ -73,7 +73,8 @@ def _report_failure(which: BoundMutation, added: str, report: Report) -> None:
 def new_repeats(manifest: Json, mutation: AppliedMutation) -> list[Repeat]:
     """Those that the object would not have without the mutation."""
     namer = PathNamer(manifest)
-    edited = {_around(edit.path) for edit in (*mutation.edits, *mutation.written_through)}
+    edits = (*mutation.edits, *mutation.written_through)
+    edited = {_around(edit.path) for edit in edits if type(edit.new) in (dict, list) or _around(edit.path) != edit.path}
     places = sorted(filter(None, map(namer.by_index, edited)), key=repr)
 
     def repeats_in(version: Json) -> dict[Repeat, None]:

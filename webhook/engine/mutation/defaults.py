@@ -30,6 +30,8 @@ class Defaulter:
     def for_object(self, defaults: Any) -> Patch:
         """A field of the spec that only the inner object has means that object, as it does in a pointer."""
         own, inner = _as_map(defaults), self._workload.kind.inner
+        if not own:
+            return []
         spec = own.get("spec")
         if inner is None or type(spec) is not dict or inner.spec_fields.isdisjoint(spec):
             return list(_fill(self._document, own, ()))
@@ -51,10 +53,11 @@ class Defaulter:
         if type(pointer) is not str:
             raise EvalError("defaults needs items that have a pointer, such as those of workload.pods or .containers")
         path: Path = ()
+        value: Any = self._document
         for part in pointer_parts(pointer):
-            is_index = type(lookup(self._document, path)) is list and part.isdecimal() and len(part) < 10
-            path += (int(part) if is_index else part,)
-        if not pointer.startswith("/") or type(lookup(self._document, path)) is not dict:
+            step = int(part) if type(value) is list and part.isdecimal() and len(part) < 10 else part
+            path, value = (*path, step), lookup(value, (step,))
+        if not pointer.startswith("/") or type(value) is not dict:
             raise EvalError(f"cannot put defaults at {pointer}: the object has no map there")
         return path
 
