@@ -95,6 +95,11 @@ def run(folder: Path) -> Iterator[Row]:
             ours, theirs = (median(one.p99_ms for one in own) for own in loads)
             goal = "no worse" if port == four.port else ""
             yield Row(f"{measure}, p99", f"{ours:.1f} ms, OPA {theirs:.1f} ms", goal, ours <= theirs)
-        for measure, port in (("built-in policies", builtin.port), ("the same with the whole pack", pack.port)):
-            mutation = apply_load(folder, port, "/mutate?timeout=5s", review("CREATE"), _SECONDS)
-            yield Row(f"{measure}, /mutate", f"{mutation.per_second:,.0f}/s")
+        load = functools.partial(
+            apply_load, folder, path="/mutate?timeout=5s", review=review("CREATE"), seconds=_SECONDS
+        )
+        loads = in_turns([functools.partial(load, builtin.port), functools.partial(load, pack.port)], _ROUNDS)
+        plain, packed = (median(one.per_second for one in own) for own in loads)
+        yield Row("built-in policies, /mutate", f"{plain:,.0f}/s")
+        result = f"{packed:,.0f}/s, {plain / packed:.2f}x as long"
+        yield Row("the same with the whole pack", result, "at most 4x", plain / packed <= 4)

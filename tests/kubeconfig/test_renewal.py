@@ -32,8 +32,9 @@ def test_serve_notices_a_rotated_token_file(kubeconfig, server, write, tmp_path)
         wait_for(lambda: server.calls[-1].authorization == "Bearer s3cret-2", "the new token")
         server.rejected.add("Bearer s3cret-2")
         answer = str(webhook.review("/validate", trainjob()))
-    assert "[hidden] is not valid" in answer
-    assert "s3cret" not in webhook.process.log.read_text() + answer
+    log = webhook.process.log.read_text()
+    assert "[hidden] is not valid" in log
+    assert "s3cret" not in log + answer
 
 
 def test_the_last_good_token_is_kept_while_its_file_is_being_replaced(kubeconfig, call, write):

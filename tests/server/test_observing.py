@@ -36,8 +36,12 @@ def test_metrics_count_and_take_no_label_from_a_request(server):
     text = server.call("GET", "/metrics").body.decode()
     assert "nvented" not in text
     documented = set(re.findall(r"traingate_\w+", (ROOT / "docs/operations.md").read_text()))
-    # The last one needs a cluster.
-    needing_a_cluster = ("cache_confirmed_timestamp_seconds", "cache_stale", "inventory_visible")
+    needing_a_cluster = (
+        "cache_confirmed_timestamp_seconds",
+        "cache_namespaces_over_budget",
+        "cache_stale",
+        "inventory_visible",
+    )
     assert documented == {*re.findall(r"# TYPE (\w+)", text), *(f"traingate_{name}" for name in needing_a_cluster)}
 
 
