@@ -6,7 +6,7 @@ from collections.abc import Callable, Collection, Iterator
 from types import NoneType
 from typing import Any, Generic, NamedTuple, Self, TypeVar
 
-from webhook.apiserver import sizes
+from webhook.apiserver import shape, sizes
 from webhook.apiserver.shape import Malformed
 from webhook.cel import BudgetExceeded, EvalError, Meter, Program
 from webhook.cel.export import to_json
@@ -239,6 +239,11 @@ class Workload:
         """The same without the defaults, for an object that is too large to have them filled in."""
         return self._comparable(self.manifest.get("spec"))
 
+    @property
+    def comparable_metadata(self) -> Json:
+        shape.check_metadata(self.manifest)
+        return self._comparable(None)
+
     def _comparable(self, spec: Any) -> Json:
         metadata = {key: lookup(self.manifest, ("metadata", key)) for key in _WRITABLE_METADATA}
         manifest = {"metadata": metadata, "spec": spec}
@@ -251,7 +256,12 @@ class Workload:
         """How it differs from the stored object, apart from our record, which only traingate writes."""
         if self.old is None:
             return []
-        found = self.deadline.during(_not_ours(differences(self.old.comparable, self.comparable)))
+        # Most updates leave the spec alone, and the same spec gets the same defaults.
+        if self.manifest.get("spec") == self.old.manifest.get("spec") and not self.kind.implied_fields:
+            before, after = self.old.comparable_metadata, self.comparable_metadata
+        else:
+            before, after = self.old.comparable, self.comparable
+        found = self.deadline.during(_not_ours(differences(before, after)))
         changes = list(itertools.islice(found, sizes.MAX_CHANGES + 1))
         if len(changes) > sizes.MAX_CHANGES:
             problem = f"changes more than {sizes.MAX_CHANGES:,} fields in one update"
