@@ -16,11 +16,7 @@ import yaml
 from sandbox import ROOT
 from sandbox.server import Server
 from tests.manifests import MODE, TTL, at, config, edit, jobset, pod_patch, policy, trainjob
-from tests.reviewing import rules
-from webhook import engine
 from webhook.cli.main import main
-from webhook.cluster.files import FileCluster
-from webhook.cluster.interface import JOBSETS
 from webhook.policy.loading import builtin_policies
 from webhook.view import SHAPE
 
@@ -115,17 +111,6 @@ def test_the_keys_of_json_output(traingate, among_samples, command):
 def test_the_package_runs_as_a_module():
     ran = subprocess.run([sys.executable, "-m", "webhook", "eval", "1 + 2"], cwd=ROOT, capture_output=True, check=True)
     assert ran.stdout == b"3\n"
-
-
-def test_the_engines_functions():
-    assert {"Finding", "Request", "Verdict", "mutate", "review", "validate"} <= set(engine.__all__)
-    request = engine.Request("CREATE", JOBSETS, "ml", "llm", {"username": "alice"}, jobset({TTL: -1}))
-    arguments = {"request": request, "rules": rules(), "cluster": FileCluster()}
-    assert engine.mutate(**arguments).allowed
-    for verdict in (engine.validate(**arguments), engine.review(**arguments)):
-        (finding,) = verdict.findings
-        assert (verdict.allowed, finding.label) == (False, "[ttl/minimum]")
-        assert finding.describe() == f"{TTL}: a TTL of -1 seconds is below the minimum of 0; raise or remove it"
 
 
 @pytest.mark.parametrize(

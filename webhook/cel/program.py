@@ -84,5 +84,21 @@ class Program:
         return EvalError(public(f"no such key: {name} (it is read from {holder})"))
 
 
+class DeferredProgram(Program):
+    """It is compiled when it is first used. That suits an expression which is known to compile, and may never run."""
+
+    __slots__ = ("_compile",)
+
+    def __init__(self, source: str, compile_now: Callable[[], Program]) -> None:
+        self.source, self._compile = source, compile_now
+
+    def __getattr__(self, name: str) -> Any:
+        """Python calls this only for an attribute that has not been set."""
+        program = self._compile()
+        for attribute in Program.__slots__:
+            setattr(self, attribute, getattr(program, attribute))
+        return getattr(program, name)
+
+
 def _key_text(key: Any) -> str:
     return str(key)[:200] if type(key) in (str, int, float, values.UInt) else f"a {values.type_name(key)}"

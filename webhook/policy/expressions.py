@@ -1,11 +1,13 @@
 """Compiles the expressions of one policy document, gathering every mistake with its line."""
 
+import functools
 from collections.abc import Callable, Iterable
 from typing import TYPE_CHECKING
 
 from webhook import view
 from webhook.cel import CompileError, Program, Shape, compile_expression
 from webhook.cel.loading import compile_with_tree
+from webhook.cel.program import DeferredProgram
 from webhook.documents.document import Document, InputError, InputErrors
 from webhook.paths import Path, format_path, lookup
 from webhook.policy.model import Inputs
@@ -50,7 +52,7 @@ class Expressions:
 
     It compiles `variables` and `matchConditions` when it is made, since all other expressions depend on them.
     With `checks_fields`, `finish` adds a warning for each field that the schemas do not have. `vet` may refuse an
-    expression by its syntax tree.
+    expression by its syntax tree. The tests compile each built-in expression, so a run does so only on demand.
     """
 
     def __init__(
@@ -59,8 +61,9 @@ class Expressions:
         environment: dict[str, Shape],
         checks_fields: bool = True,
         vet: "Callable[[Node], None] | None" = None,
+        is_builtin: bool = False,
     ) -> None:
-        self._vet = vet
+        self._vet, self._is_builtin = vet, is_builtin
         self.document = document
         self._field_check = None
         if checks_fields:
@@ -72,13 +75,11 @@ class Expressions:
         shapes: dict[str, Shape] = {}
         self._environment = environment | {"variables": shapes}
         self.variables: dict[str, Program] = {}
-        self._reads: dict[str, frozenset[str]] = {}
         for path, name in self.entries("variables"):
             program = self.variables[name] = self.required((*path, "expression"))
-            shapes[name] = program.shape
+            shapes[name] = None if is_builtin else program.shape
             if self._field_check:
                 self._field_check.name_variable(name, program)
-            self._reads[f"variables.{name}"] = self._all_reads([program])
         self.conditions = tuple(
             self.required((*path, "expression"), "bool") for path, _ in self.entries("matchConditions")
         )
@@ -102,6 +103,11 @@ class Expressions:
 
     def required(self, path: Path, returns: str | None = None, each: Program | None = None) -> Program:
         """Compiles the expression at `path`, which must give the CEL type `returns`. `item` is an item of `each`."""
+        if self._is_builtin:
+            return DeferredProgram(lookup(self.document.value, path), lambda: self._compile(path, returns, each))
+        return self._compile(path, returns, each)
+
+    def _compile(self, path: Path, returns: str | None, each: Program | None) -> Program:
         source, environment = lookup(self.document.value, path), self._environment
         if each is not None:
             environment = environment | {"item": each.shape[0] if isinstance(each.shape, list) else None}
@@ -134,6 +140,9 @@ class Expressions:
             field_names=names.union(*(view.SHOWN_FIELDS.get(name, ()) for name in names)),
         )
 
+    def inputs_when_asked(self, *programs: Program | None) -> Callable[[], Inputs]:
+        return functools.cache(lambda: self.inputs(*programs))
+
     def complain(self, path: Path, message: str) -> None:
         self._errors.append(self.document.error(path, message))
 
@@ -149,8 +158,14 @@ class Expressions:
 
     def _all_reads(self, programs: Iterable[Program]) -> frozenset[str]:
         """What the programs read, themselves or through the policy's variables."""
-        direct = frozenset(name for program in programs for name in program.reads)
-        return direct.union(*(self._reads.get(name, ()) for name in direct))
+        reads: set[str] = set()
+        waiting = list(programs)
+        while waiting:
+            new = waiting.pop().reads - reads
+            reads |= new
+            names = (name.removeprefix("variables.") for name in new if name.startswith("variables."))
+            waiting += [self.variables[name] for name in names if name in self.variables]
+        return frozenset(reads)
 
     def _line(self, path: Path, before: str) -> int:
         """The file's line at which `before` ends. YAML folds lines, so this counts what is not white space."""

@@ -94,7 +94,7 @@ def compile_policy(document: Document, exceptions: Sequence[CompiledException]) 
         validation = lookup(document.value, path)
         test = expressions.required((*path, "expression"), "bool")
         message = validation.get("message", "").strip() or f"{name} failed: {' '.join(test.source.split())}"
-        rule = Rule(name, test, strongest(actions), message, expressions.inputs(test, *deciding))
+        rule = Rule(name, test, strongest(actions), message, expressions.inputs_when_asked(test, *deciding))
         rules.append(rule._replace(message_program=expressions.optional((*path, "messageExpression"), "string")))
     annotations = audit_annotations(expressions, rules)
     if not admits and not scans:

@@ -84,7 +84,7 @@ def _holds_policy(file: str) -> bool:
 def builtin_policies() -> list[Policy]:
     # The test suite checks these against their schema, and the fields that they read, so that no user has to.
     files = Sources([BUILTIN_FOLDER]).policy_files()
-    return [compile_policy(document, checks_fields=False) for file in files for document in reading.read_file(file)]
+    return [compile_policy(document, is_builtin=True) for file in files for document in reading.read_file(file)]
 
 
 def load(sources: Sources) -> RuleSet:

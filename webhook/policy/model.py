@@ -2,7 +2,7 @@
 
 import enum
 import time
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from typing import NamedTuple
 
 from webhook.cel import Program
@@ -64,13 +64,18 @@ class Rule(NamedTuple):
     test: Program | None
     action: str
     message: str
-    inputs: Inputs
+    # Few rules find anything, and asking what the others read would compile them.
+    find_inputs: Callable[[], Inputs]
     for_each: Program | None = None
     message_program: Program | None = None
     field_program: Program | None = None
     reason: str = "Forbidden"
     # The action for an item that says it is `certain`, where Config makes that another.
     action_if_certain: str | None = None
+
+    @property
+    def inputs(self) -> Inputs:
+        return self.find_inputs()
 
     @property
     def source(self) -> str:

@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 _DEFAULT_KINDS = ("JobSet", "TrainJob", "TrainingRuntime", "ClusterTrainingRuntime")
 
 
-def compile_policy(document: Document, checks_fields: bool = True, deadline: Deadline = NO_DEADLINE) -> Policy:
+def compile_policy(document: Document, is_builtin: bool = False, deadline: Deadline = NO_DEADLINE) -> Policy:
     """Takes a document that meets its schema. Raises InputErrors."""
     spec = document.value["spec"]
     name, reads = document.value["metadata"]["name"], declared_reads(spec)
@@ -31,7 +31,8 @@ def compile_policy(document: Document, checks_fields: bool = True, deadline: Dea
         if tenant:
             tenants.check_patterns(tree)
 
-    expressions = Expressions(document, tenants.VARIABLES if tenant else POLICY_VARIABLES, checks_fields, vet)
+    variables = tenants.VARIABLES if tenant else POLICY_VARIABLES
+    expressions = Expressions(document, variables, checks_fields=not is_builtin, vet=vet, is_builtin=is_builtin)
     expressions.entries("reads", "kind")
     rules = tuple(_rule(expressions, path, name) for path, name in expressions.entries("validations"))
     mutations = tuple(_mutation(expressions, path, name) for path, name in expressions.entries("mutations"))
@@ -92,7 +93,7 @@ def _rule(expressions: Expressions, path: Path, name: str) -> Rule:
         test=test,
         action=validation.get("action", DENY),
         message=default_message(validation),
-        inputs=expressions.inputs(each, test),
+        find_inputs=expressions.inputs_when_asked(each, test),
         for_each=each,
         message_program=expressions.optional((*path, "messageExpression"), "string", each),
         field_program=expressions.optional((*path, "fieldPath"), "string", each),

@@ -19,7 +19,7 @@ def compile_admission_policy(document: Document) -> Policy:
         validation = lookup(document.value, path)
         test = expressions.required((*path, "expression"), "bool")
         message = expressions.optional((*path, "messageExpression"), "string")
-        rule = Rule(name, test, DENY, default_message(validation), expressions.inputs(test))
+        rule = Rule(name, test, DENY, default_message(validation), expressions.inputs_when_asked(test))
         rules.append(rule._replace(message_program=message, reason=validation.get("reason", "Invalid")))
     annotations = audit_annotations(expressions, rules)
     expressions.finish()

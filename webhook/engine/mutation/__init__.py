@@ -1,6 +1,6 @@
 """The second stage: an object as traingate changes it. `writes.TREATMENTS` says which mutations a write gets."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import TypeVar
 
 from webhook.cluster.interface import JOBSETS
@@ -95,13 +95,13 @@ def _with_record_of_copy(copy: Workload, source: Path, facts: Facts) -> Json:
     if record.counts is None or record.counts == counts.admission_of(copy):
         return copy.manifest
 
-    def moved(items: Sequence[Recorded]) -> list[Recorded]:
-        return [
-            item._replace(path=("spec", *item.path[len(source) :])) for item in items if starts_with(item.path, source)
-        ]
+    def moved(items: Sequence[Recorded]) -> Iterator[Recorded]:
+        for item in items:
+            if starts_with(item.path, source):
+                yield item._replace(path=("spec", *item.path[len(source) :]))
 
     # An edit of the copy would not run the other mutations again, so what those did must not be taken back.
     again = {mutation.id for mutation in mutations_for(copy, facts.settings)}
-    mutations = [each._replace(edits=moved(each.edits)) for each in record.mutations if each.by in again]
-    own = record._replace(fields=moved(record.fields), mutations=mutations, counts=counts.admission_of(copy))
+    mutations = [each._replace(edits=[*moved(each.edits)]) for each in record.mutations if each.by in again]
+    own = record._replace(fields=[*moved(record.fields)], mutations=mutations, counts=counts.admission_of(copy))
     return applied.write(copy.manifest, own)
