@@ -19,13 +19,11 @@ from webhook.paths import Json, Path, lookup, starts_with, with_value
 from webhook.trainjob import admitted
 from webhook.trainjob.model import OwnedJobSet, TrainJob
 from webhook.workload import applied, counts
-from webhook.workload.applied import ChangedField
+from webhook.workload.applied import AppliedMutation
 from webhook.workload.model import Workload
 from webhook.workload.modes import MODE_ANNOTATION
 
 __all__ = ["mutate_object", "with_mutated_jobset"]
-
-Recorded = TypeVar("Recorded", Edit, ChangedField)
 
 
 def mutate_object(facts: Facts) -> tuple[Json | None, Report]:
@@ -95,13 +93,16 @@ def _with_record_of_copy(copy: Workload, source: Path, facts: Facts) -> Json:
     if record.counts is None or record.counts == counts.admission_of(copy):
         return copy.manifest
 
-    def moved(items: Sequence[Recorded]) -> Iterator[Recorded]:
-        for item in items:
-            if starts_with(item.path, source):
-                yield item._replace(path=("spec", *item.path[len(source) :]))
+    def moved(path: Path) -> Path:
+        return ("spec", *path[len(source) :])
 
+    def moved_edits(mutation: AppliedMutation) -> AppliedMutation:
+        edits = [edit._replace(path=moved(edit.path)) for edit in mutation.edits if starts_with(edit.path, source)]
+        return mutation._replace(edits=edits)
+
+    fields = [field._replace(path=moved(field.path)) for field in record.fields if starts_with(field.path, source)]
     # An edit of the copy would not run the other mutations again, so what those did must not be taken back.
     again = {mutation.id for mutation in mutations_for(copy, facts.settings)}
-    mutations = [each._replace(edits=[*moved(each.edits)]) for each in record.mutations if each.by in again]
-    own = record._replace(fields=[*moved(record.fields)], mutations=mutations, counts=counts.admission_of(copy))
+    mutations = [moved_edits(each) for each in record.mutations if each.by in again]
+    own = record._replace(fields=fields, mutations=mutations, counts=counts.admission_of(copy))
     return applied.write(copy.manifest, own)
