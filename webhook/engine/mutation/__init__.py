@@ -1,10 +1,6 @@
 """The second stage: an object as traingate changes it. `writes.TREATMENTS` says which mutations a write gets."""
 
-from collections.abc import Iterator, Sequence
-from typing import TypeVar
-
 from webhook.cluster.interface import JOBSETS
-from webhook.edits import Edit
 from webhook.engine.mutation import field_owners
 from webhook.engine.mutation.by_policy import mutations_for
 from webhook.engine.mutation.creation import mutate_creation
