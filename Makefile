@@ -67,7 +67,7 @@ endef
 
 # An install generates the CEL parser's tables and the built-in expressions' syntax trees, which depend on these.
 PREBUILT_FROM := hatch_build.py $(addprefix webhook/cel/,kubernetes.lark parser.py prebuilt.py syntax.py) \
-	$(wildcard policies/*/policy.yaml webhook/kinds/descriptions/*/*.yaml) webhook/apiserver/schemas.json
+	$(wildcard policies/*/policy.yaml webhook/kinds/descriptions/*/*.yaml) webhook/crds/schemas.json
 
 $(INSTALLED): pyproject.toml requirements/build.txt requirements/runtime.txt $(PREBUILT_FROM) | $(BIN)/pip
 	@echo 'Installing traingate into .venv'

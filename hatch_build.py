@@ -21,7 +21,7 @@ _ROOT = Path(__file__).absolute().parent
 _FILES_WITH_EXPRESSIONS = (
     "policies/*/policy.yaml",
     "webhook/kinds/descriptions/*/*.yaml",
-    "webhook/apiserver/schemas.json",
+    "webhook/crds/schemas.json",
 )
 
 

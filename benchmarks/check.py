@@ -10,7 +10,7 @@ from pathlib import Path
 from benchmarks import everything
 from benchmarks.measuring import DATA, Finished, Row, expect, in_turns, medians, review, run_command
 from sandbox import ROOT, binaries
-from webhook.documents.writing import to_yaml
+from webhook.manifests.writing import to_yaml
 from webhook.paths import with_value
 
 _ONE_IN = 50

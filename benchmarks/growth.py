@@ -19,7 +19,7 @@ from benchmarks.lives import Cost, Life, Measure
 from benchmarks.measuring import Row, expect
 from sandbox import growth
 from sandbox.growth import Case, Review
-from webhook.apiserver import sizes
+from webhook.kube import sizes
 
 _SECONDS, _MEBIBYTES = 1, 64
 _FIRST_SHARE = 0.1

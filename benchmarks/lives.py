@@ -22,9 +22,9 @@ from webhook.engine.verdict import Outcome
 from webhook.paths import Json, json_patch, with_value
 from webhook.policy.loading import Sources, load
 from webhook.policy.ruleset import RuleSet
+from webhook.scheduling.modes import MODE_ANNOTATION
 from webhook.server import admission
 from webhook.trainjob.rendering import render
-from webhook.workload.modes import MODE_ANNOTATION
 
 _KUEUE = "system:serviceaccount:kueue-system:kueue-controller-manager"
 _TRAINER = "system:serviceaccount:kubeflow-system:kubeflow-trainer-controller-manager"

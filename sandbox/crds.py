@@ -5,10 +5,10 @@ import os
 from collections.abc import Iterable
 from pathlib import Path
 
-from webhook.apiserver.catalog import builtin_definitions
-from webhook.cli.policy_reports.reports import CLUSTER_POLICY_REPORTS, POLICY_REPORTS
+from webhook.cli.policy_reports import CLUSTER_POLICY_REPORTS, POLICY_REPORTS
 from webhook.cluster import inventory
 from webhook.cluster.interface import FLAVORS, TRAINING_KINDS, WORKLOADS, Resource
+from webhook.crds.catalog import builtin_definitions
 from webhook.kinds.model import Kind
 from webhook.paths import Json
 

@@ -14,8 +14,8 @@ import jsonpatch
 from sandbox import ROOT
 from sandbox.server import Server
 from webhook.cluster.interface import TRAINING_KINDS, TRAINJOBS
-from webhook.documents.reading import read_objects
 from webhook.kinds.loading import builtin_kinds
+from webhook.manifests.reading import read_objects
 from webhook.paths import Json
 from webhook.scheduling import terms, tolerations
 from webhook.workload.model import Workload

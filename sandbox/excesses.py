@@ -4,7 +4,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import NamedTuple
 
-from webhook.documents.reading import MAX_FILE_SIZE
+from webhook.manifests.reading import MAX_FILE_SIZE
 
 # Runs the command that follows with 512 MiB of address space.
 CAPPED = ("sh", "-c", 'ulimit -v 524288; exec "$@"', "sh")

@@ -7,14 +7,14 @@ from typing import Any, NamedTuple
 
 import orjson
 
-from webhook.apiserver.catalog import builtin_definitions
-from webhook.apiserver.metadata import METADATA
 from webhook.cluster.interface import TRAINING_KINDS
+from webhook.crds.catalog import builtin_definitions
+from webhook.crds.validation import METADATA
 from webhook.paths import Json, Path, format_path, lookup, with_value, with_values
+from webhook.scheduling.modes import MODE_ANNOTATION
 from webhook.scheduling.terms import TERMS
 from webhook.server.admission import API_VERSION
-from webhook.trainjob.managers import PatchManager
-from webhook.workload.modes import MODE_ANNOTATION
+from webhook.trainjob.constants import PatchManager
 
 NAMESPACE = "ml"
 SPOT = "cloud.google.com/gke-spot"

@@ -6,7 +6,7 @@ from typing import Any
 
 from webhook.cluster.interface import Resource
 from webhook.paths import Json
-from webhook.policy.resources import NAMESPACED_POLICIES, POLICIES
+from webhook.policy.in_cluster import NAMESPACED_POLICIES, POLICIES
 
 _SCHEMA = Path(__file__).parent.parent / "webhook/policy/schemas/policy.json"
 _OPEN = {"x-kubernetes-preserve-unknown-fields": True}

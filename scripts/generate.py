@@ -7,7 +7,7 @@ from scripts import catalogue, chart_crds, chart_kinds, chart_reads, schemas
 
 _ROOT = Path(__file__).parent.parent
 _FILES = {
-    "webhook/apiserver/schemas.json": schemas.generate,
+    "webhook/crds/schemas.json": schemas.generate,
     "docs/catalogue.md": catalogue.generate,
     "charts/traingate/files/inventory.json": chart_reads.generate,
     "charts/traingate/files/crds.json": chart_crds.generate,

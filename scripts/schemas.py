@@ -14,7 +14,7 @@ import pydantic
 import yaml
 from kubeflow_trainer_api import models
 
-from webhook.apiserver.list_keys import LIST_KEYS
+from webhook.kube.list_keys import LIST_KEYS
 from webhook.paths import Json
 
 HERE = Path(__file__).parent

@@ -47,7 +47,7 @@ def traingate():
 @pytest.fixture
 def write(tmp_path):
     """Writes text, bytes or documents to a file, and gives its path."""
-    from webhook.documents.writing import to_yaml
+    from webhook.manifests.writing import to_yaml
 
     def write_file(name, *content):
         path = tmp_path / name

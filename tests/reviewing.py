@@ -6,9 +6,9 @@ from pathlib import Path
 
 from tests.manifests import config
 from webhook import engine
-from webhook.apiserver.builtin_kinds import guess_resource
 from webhook.cluster.files import FileCluster
 from webhook.cluster.interface import TRAINING_KINDS
+from webhook.crds.builtin_kinds import guess_resource
 from webhook.kinds.loading import builtin_kinds
 from webhook.policy.loading import Sources, load
 from webhook.trainjob import model as trainjobs

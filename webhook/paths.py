@@ -318,3 +318,21 @@ def _list_patch(old: list[Any], new: list[Any], path: Path) -> list[Json]:
     for index, value in enumerate(added, start):
         operations.append({"op": "add", "path": format_pointer((*path, index)), "value": value})
     return operations
+
+
+# No schema has been applied to the values that these three read, so one of the wrong type counts as absent.
+
+
+def map_at(value: Any, *path: str) -> Json:
+    found = lookup(value, path)
+    return found if type(found) is dict else {}
+
+
+def list_at(value: Any, *path: str) -> list[Any]:
+    found = lookup(value, path)
+    return found if type(found) is list else []
+
+
+def text_at(value: Any, *path: str) -> str:
+    found = lookup(value, path)
+    return found if type(found) is str else ""

@@ -7,11 +7,11 @@ import pytest
 from tests.manifests import POD, RUNTIME_POD, edit, jobset, pod_patch, replicated_job, runtime, trainjob
 from tests.reviewing import review, rules, summary
 from tests.slips import TEMPLATES, jobset_with, walk
-from webhook.apiserver.job_validation.jobs import job_faults
-from webhook.apiserver.job_validation.rules import WrongType
 from webhook.engine.verdict import Outcome
 from webhook.offline.simulator import Simulator, user_info
 from webhook.paths import lookup, with_value
+from webhook.preflight.structure.jobs import job_faults
+from webhook.preflight.structure.rules import WrongType
 
 JUNK = [None, True, 7, 1.5, "", "7", "text", "\ud800", [], [None], [7], [[]], [{}], {}, {"name": []}, {"a": None}]
 

@@ -3,9 +3,9 @@
 import pytest
 
 from sandbox import crds
-from webhook.apiserver.catalog import RULES, builtin_definitions
 from webhook.cluster.interface import TRAINING_KINDS
-from webhook.documents.reading import read_objects
+from webhook.crds.catalog import RULES, builtin_definitions
+from webhook.manifests.reading import read_objects
 
 COMPARED = (
     *("type", "default", "minimum", "maximum", "minLength", "maxLength", "minItems", "maxItems", "minProperties"),

@@ -9,7 +9,7 @@ from cryptography import x509
 from sandbox.server import TRAINGATE
 from tests.generated import CONTEXT, cases
 from tests.manifests import GKE, MODE, POD, SPOT, at, config, flavor, jobset, policy, runtime, trainjob
-from webhook.documents.reading import read_documents
+from webhook.manifests.reading import read_documents
 
 
 def test_mutate_prints_what_would_be_stored_and_passes_other_kinds_through(traingate, write):

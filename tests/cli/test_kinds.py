@@ -9,7 +9,7 @@ import pytest
 from sandbox import ROOT
 from tests.manifests import FORBIDDEN, GKE, MODE, SPOT_TOLERATION, admission_policy, at, config, edit, jobset, policy
 from tests.more_kinds import ALL_ON, SAMPLES, VOLCANO
-from webhook.documents.reading import read_documents
+from webhook.manifests.reading import read_documents
 
 EXAMPLE = ROOT / "examples/kinds/volcano-job.yaml"
 LEAKY = {name: sample.with_changes({}, {"imagePullSecrets": FORBIDDEN}) for name, sample in SAMPLES.items()}

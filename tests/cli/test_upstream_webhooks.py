@@ -6,7 +6,7 @@ import pytest
 
 from sandbox import crds
 from tests.manifests import POD, edit, jobset, pod_patch, policy, runtime, trainjob
-from webhook.documents.reading import read_objects
+from webhook.manifests.reading import read_objects
 
 LIMITS = "containers[0].resources.limits"
 HALF_A_CPU = {f"{POD}.{LIMITS}": {"cpu": 0.5}}

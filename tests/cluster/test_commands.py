@@ -6,7 +6,7 @@ import pytest
 
 from tests.cluster.harness import clean
 from tests.manifests import FORBIDDEN, GKE, MODE, POD, RUNTIME_POD, TTL, at, config, edit, jobset, runtime, trainjob
-from webhook.cluster import command_api
+from webhook.cluster import api
 
 
 def rules_by_name(report):
@@ -62,7 +62,7 @@ def test_a_cluster_that_refuses_is_an_error_with_its_reason(gate, traingate, wri
 
 
 def test_audit_gives_up_on_an_api_server_that_freezes_between_two_calls(bare_cluster, traingate, monkeypatch):
-    api_server, call = bare_cluster.api_server.popen, command_api.CommandApi.call
+    api_server, call = bare_cluster.api_server.popen, api.CommandApi.call
 
     def call_and_freeze(*arguments, **options):
         try:
@@ -70,8 +70,8 @@ def test_audit_gives_up_on_an_api_server_that_freezes_between_two_calls(bare_clu
         finally:
             api_server.send_signal(signal.SIGSTOP)
 
-    monkeypatch.setattr(command_api, "SILENCE_SECONDS", 2)
-    monkeypatch.setattr(command_api.CommandApi, "call", call_and_freeze)
+    monkeypatch.setattr(api, "SILENCE_SECONDS", 2)
+    monkeypatch.setattr(api.CommandApi, "call", call_and_freeze)
     try:
         ran = traingate("audit", "-A", f"--kubeconfig={bare_cluster.kubeconfig}")
     finally:

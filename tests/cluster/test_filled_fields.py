@@ -4,8 +4,7 @@ import json
 
 import pytest
 
-from webhook.apiserver.builtin_kinds import with_builtin_defaults
-from webhook.apiserver.filled_fields import may_be_filled_in
+from webhook.crds.builtin_kinds import may_be_filled_in, with_builtin_defaults
 
 POD = {"containers": [{"name": "a", "image": "a", "ports": [{"containerPort": 80}]}]}
 LABELS = {"app": "a"}

@@ -14,10 +14,10 @@ from tests.cluster.harness import Namespace, admitted, clean, denied, let_users_
 from tests.manifests import POD, config, flavor, jobset, runtime, trainjob
 from webhook.cluster.api import Api, Refused
 from webhook.cluster.credentials import Credentials
+from webhook.cluster.informer import Mirror, Timing
 from webhook.cluster.interface import RUNTIMES
 from webhook.cluster.inventory import CONFIG_MAPS, NODES, SECRETS, SERVICE_ACCOUNTS
 from webhook.cluster.live import LiveCluster
-from webhook.cluster.mirror import Mirror, Timing
 from webhook.policy.needs import every_field
 
 ACCOUNT = "system:serviceaccount:traingate:traingate"

@@ -18,7 +18,7 @@ from tests.cluster.admission_policies import JUDGED_BY, POD_POLICIES, POD_TEMPLA
 from tests.cluster.harness import admitted, clean, denied
 from tests.manifests import POD, at, edit, jobset, kyverno_exception, kyverno_policy
 from tests.reviewing import review, rules
-from webhook.documents.document import InputErrors
+from webhook.manifests.document import InputErrors
 from webhook.policy.loading import Sources, load
 
 TEMPLATE = "spec.replicatedJobs[0].template.spec.template"

@@ -28,7 +28,7 @@ from tests.manifests import (
     policy,
 )
 from tests.scheduling.nodes import Node, fits
-from webhook.documents.reading import read_objects
+from webhook.manifests.reading import read_objects
 
 OVERRIDES = "spec.podTemplateOverrides"
 SPEC_FIELDS = "spec.versions[0].schema.openAPIV3Schema.properties.spec.properties"

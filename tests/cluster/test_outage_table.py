@@ -21,8 +21,8 @@ from tests.manifests import GKE, KUEUE, TRAINER, at, edit
 from tests.more_kinds import ALL_ON, GROUP, VOLCANO
 from tests.reviewing import rules
 from webhook import engine
-from webhook.apiserver.builtin_kinds import guess_resource
 from webhook.cluster.files import FileCluster
+from webhook.crds.builtin_kinds import guess_resource
 from webhook.engine.pipeline import facts_as_validated
 from webhook.engine.writes import TREATMENTS, Effect
 

@@ -17,9 +17,9 @@ from tests.cluster.release import CHART
 from tests.manifests import FORBIDDEN, POD, RUNTIME_POD, at, edit, flavor, jobset, pod_patch, runtime, trainjob
 from webhook.cluster.api import Api, Refused
 from webhook.cluster.credentials import Credentials
+from webhook.cluster.informer import Mirror
 from webhook.cluster.interface import FLAVORS, NAMESPACES, RUNTIMES
 from webhook.cluster.live import LiveCluster
-from webhook.cluster.mirror import Mirror
 
 SECRETIVE = {f"{RUNTIME_POD}.imagePullSecrets": FORBIDDEN}
 

@@ -10,7 +10,7 @@ from sandbox import ROOT, binaries
 from tests.cluster.release import CHART
 from tests.manifests import at, policy
 from webhook import __version__
-from webhook.documents.reading import read_objects
+from webhook.manifests.reading import read_objects
 from webhook.policy.config import Config
 from webhook.policy.loading import Sources, load
 

@@ -26,7 +26,7 @@ from tests.manifests import (
     trainjob,
 )
 from tests.scheduling.nodes import Node, fits
-from webhook.documents.reading import read_objects
+from webhook.manifests.reading import read_objects
 
 CHILD = jobset(name="tune")
 # Without a label and an annotation of the pods' own, the API server refuses Trainer's apply that takes Kueue's away.

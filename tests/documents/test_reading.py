@@ -6,10 +6,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from sandbox import ROOT
-from webhook.documents.document import InputError
-from webhook.documents.finding import find_files
-from webhook.documents.reading import read_documents, read_objects
-from webhook.documents.writing import to_yaml
+from webhook.manifests.document import InputError
+from webhook.manifests.files import find_files
+from webhook.manifests.reading import read_documents, read_objects
+from webhook.manifests.writing import to_yaml
 
 
 def number(digits):

@@ -4,8 +4,8 @@ import pytest
 
 from sandbox import crds
 from tests.manifests import RUNTIME_POD, policy, runtime, trainjob
-from webhook.apiserver.values import ATOMIC_FIELDS
-from webhook.documents.reading import read_all
+from webhook.kube.equality import ATOMIC_FIELDS
+from webhook.manifests.reading import read_all
 
 ITEM = "{'name': 'b', 'value': '2'}"
 PROBE = {"httpGet": {"port": 80, "httpHeaders": [{"name": "a", "value": "1"}]}}

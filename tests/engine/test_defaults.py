@@ -7,7 +7,7 @@ import pytest
 from tests.engine.test_mutations import child_of
 from tests.manifests import ANY_PODS, APPLIED, POD, RUNTIME_POD, at, edit, jobset, pod_patch, policy, runtime, trainjob
 from tests.reviewing import review, rules, summary
-from webhook.documents.document import InputErrors
+from webhook.manifests.document import InputErrors
 from webhook.trainjob.rendering import render
 
 PODS, CONTAINERS = "workload.pods", "workload.containers"

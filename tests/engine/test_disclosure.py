@@ -12,7 +12,6 @@ from webhook import engine
 from webhook.cluster.files import FileCluster
 from webhook.cluster.interface import TRAINING_KINDS, ReadFailed
 from webhook.engine.disclosure import as_public
-from webhook.preflight.disclosure import SUMMARIES
 from webhook.preflight.finders import FINDERS
 from webhook.server.admission import respond
 from webhook.text import Names, private, public
@@ -68,8 +67,9 @@ def test_the_answer_does_not_show_whether_a_name_is_near():
 
 
 def test_each_cause_has_a_summary():
-    causes = {name: {cause.value for cause in finder.causes} for name, finder in FINDERS.items()}
-    assert {name: set(summaries) for name, summaries in SUMMARIES.items()} == causes
+    for finder in FINDERS.values():
+        (causes,) = set(map(type, finder.causes))
+        assert {cause for cause, summary in finder.causes.items() if summary} == set(causes)
 
 
 def test_a_trainjob_is_told_the_figures_that_it_sets_itself_and_not_its_runtimes():

@@ -28,10 +28,10 @@ from tests.manifests import (
 )
 from tests.reviewing import review, rules, summary
 from webhook import engine
-from webhook.apiserver.sizes import Size, size_of
 from webhook.cluster.files import FileCluster
 from webhook.cluster.interface import TRAINING_KINDS
 from webhook.deadline import Deadline
+from webhook.kube.sizes import Size, size_of
 from webhook.trainjob.rendering import render
 
 RULES = rules(GKE | ANY_PODS)

@@ -6,7 +6,7 @@ import pytest
 
 from tests.manifests import admission_policy, at, jobset, policy
 from tests.reviewing import review, rules, summary
-from webhook.documents.document import InputErrors
+from webhook.manifests.document import InputErrors
 
 CONFIG_MAPS = {"apiVersion": "v1", "kind": "ConfigMap"}
 

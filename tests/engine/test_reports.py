@@ -5,7 +5,7 @@ import pytest
 from tests.manifests import KUEUE, POD, TTL, config, edit, jobset, policy
 from tests.queues import GPUS, cluster_queue, in_namespace, kueue_object, pod_set, queued
 from tests.reviewing import review, rules, summary
-from webhook.documents.document import InputErrors
+from webhook.manifests.document import InputErrors
 
 QUEUES = [
     kueue_object("LocalQueue", "team", clusterQueue="research"),

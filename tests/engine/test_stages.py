@@ -33,8 +33,8 @@ from webhook.engine.verdict import Outcome
 from webhook.engine.writes import Writer, classify
 from webhook.paths import parse_path
 from webhook.policy.model import Format
-from webhook.scheduling.markers import Preemption
-from webhook.workload.environment import Environment
+from webhook.preflight.environment import Environment
+from webhook.scheduling.modes import Preemption
 
 ENVIRONMENT = Environment(Reads(FileCluster(), math.inf), "ml", Preemption(), "")
 ON_PODS = admission_policy("pods", "!has(object.spec.hostPID)", on=("", "pods"))

@@ -20,7 +20,7 @@ from tests.manifests import (
     trainjob,
 )
 from tests.reviewing import review, rules, summary
-from webhook.documents.document import InputErrors
+from webhook.manifests.document import InputErrors
 
 NEVER = [{"name": "never", "expression": "false"}]
 CONFIG_MAPS = [{"apiVersion": "v1", "kind": "ConfigMap"}]

@@ -22,8 +22,8 @@ from tests.reviewing import review, rules, summary
 from webhook import engine
 from webhook.cluster.files import FileCluster
 from webhook.cluster.interface import TRAINJOBS
-from webhook.documents.document import InputErrors
 from webhook.engine.pipeline import facts_as_validated
+from webhook.manifests.document import InputErrors
 
 LABEL = {"name": "label", "defaults": "{'metadata': {'labels': {'team': 'ml'}}}"}
 ENV = {"name": "env", "forEach": "workload.containers", "defaults": "{'env': [{'name': 'A', 'value': 'b'}]}"}

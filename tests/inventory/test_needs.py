@@ -2,7 +2,7 @@ import pytest
 
 from sandbox import ROOT
 from tests.manifests import config, policy
-from webhook.cluster.trimming import keeping
+from webhook.cluster.inventory import keeping
 from webhook.offline import suites
 from webhook.policy.loading import Sources, load
 from webhook.policy.needs import every_field, needed_fields

@@ -5,9 +5,8 @@ import pytest
 
 from webhook.cluster.files import FileCluster
 from webhook.cluster.interface import NamespacedName
-from webhook.cluster.inventory import NotedInventory
+from webhook.cluster.inventory import NotedInventory, keeping
 from webhook.cluster.store import Budget, Store, pack
-from webhook.cluster.trimming import keeping
 
 A, B = NamespacedName("ml", "a"), NamespacedName("ml", "b")
 

@@ -11,10 +11,10 @@ import pytest
 from sandbox.processes import LOOPBACK, wait_for
 from webhook.cluster.api import Api
 from webhook.cluster.credentials import Credentials
+from webhook.cluster.informer import Mirror, Timing
 from webhook.cluster.interface import NAMESPACES
 from webhook.cluster.inventory import NODES
 from webhook.cluster.live import LiveCluster
-from webhook.cluster.mirror import Mirror, Timing
 
 LISTED = {"metadata": {"resourceVersion": "1"}, "items": [{"metadata": {"name": "a"}}]}
 

@@ -6,9 +6,9 @@ from tests.manifests import FORBIDDEN, GKE, MODE, edit
 from tests.more_kinds import ALL_ON, SAMPLES
 from tests.reviewing import review, rules
 from webhook.cluster.interface import TRAINING_KINDS
-from webhook.documents.reading import read_objects
 from webhook.kinds.loading import FOLDERS, builtin_kinds, optional_kinds
 from webhook.kinds.model import Provenance
+from webhook.manifests.reading import read_objects
 from webhook.policy.checking import checked
 from webhook.policy.own_kinds import compile_kind
 

@@ -6,8 +6,8 @@ import pytest
 
 from sandbox.crds import UPSTREAM_VARIABLE, upstream
 from tests.manifests import at, edit
-from webhook.apiserver.catalog import builtin_definitions
-from webhook.apiserver.defaults import with_defaults
+from webhook.crds.catalog import builtin_definitions
+from webhook.crds.defaults import with_defaults
 from webhook.paths import differing_subtrees, with_value
 from webhook.trainjob.rendering import render
 

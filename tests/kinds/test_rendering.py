@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from tests.kinds.rendered import NODE, PATCHED_POD, RUNTIME_NODE, env_of, names, origin_of, rendered
 from tests.manifests import GPU, POD, RUNTIME_POD, at, edit, pod_patch, replicated_job, runtime, trainjob
 from tests.reviewing import workload_of
-from webhook.apiserver.shape import Malformed
+from webhook.kube.shape import Malformed
 from webhook.paths import format_path, with_value
 from webhook.trainjob.plugins import without_plugin_settings
 from webhook.trainjob.rendering import render

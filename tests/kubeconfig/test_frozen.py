@@ -14,7 +14,7 @@ from sandbox.processes import LOOPBACK
 from sandbox.server import TRAINGATE
 from tests.kubeconfig.servers import Running
 from tests.manifests import jobset
-from webhook.cluster import command_api
+from webhook.cluster import api
 
 PAGES = 3
 WEBHOOKS = [{"name": f"{phase}.traingate.dev", "clientConfig": {}} for phase in ("mutate", "validate")]
@@ -106,7 +106,7 @@ def test_the_first_call_without_an_answer_is_the_last(cluster, traingate, monkey
     """The server freezes at each of the command's calls in turn: before the headers, in them, or in the body."""
     assert "did not answer" not in traingate(*command.split()).err
     assert cluster.calls
-    monkeypatch.setattr(command_api, "SILENCE_SECONDS", 0.1)
+    monkeypatch.setattr(api, "SILENCE_SECONDS", 0.1)
     for answered in range(len(cluster.calls)):
         cluster.calls.clear()
         cluster.calls_answered, cluster.bytes_sent = answered, (0, 20, -5)[answered % 3]
@@ -118,7 +118,7 @@ def test_an_audit_shows_what_it_had_found(cluster, traingate, monkeypatch):
     traingate("audit")
     cluster.calls_answered = next(number for number, path in enumerate(cluster.calls) if "continue=2" in path)
     cluster.calls.clear()
-    monkeypatch.setattr(command_api, "SILENCE_SECONDS", 1)
+    monkeypatch.setattr(api, "SILENCE_SECONDS", 1)
     report = traingate("audit", "-o", "json").json()
     assert [result["name"] for result in report["results"]] == ["page-1"]
     assert "the audit is incomplete" in report["errors"][0]["message"]

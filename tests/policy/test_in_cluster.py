@@ -9,7 +9,7 @@ from tests.reviewing import review, rules, summary
 from webhook.policy.in_cluster import RESOURCES, ClusterPolicies, with_cluster_policies
 from webhook.policy.loading import Sources, load
 from webhook.policy.ruleset import Missing, RuleSet
-from webhook.server.policy_status import status_of
+from webhook.server.policy_resources import status_of
 
 NEVER = [{"name": "never", "expression": "false"}]
 BROKEN = [{"name": "broken", "expression": "true &&\n  worklod.name == ''"}]

@@ -21,7 +21,7 @@ from tests.reviewing import review, rules, summary
 from webhook import engine
 from webhook.cluster.files import FileCluster
 from webhook.cluster.interface import JOBSETS
-from webhook.documents.document import InputErrors
+from webhook.manifests.document import InputErrors
 
 ON_JOBSETS = ("jobset.x-k8s.io", "jobsets")
 OWN_NETWORK = "!object.spec.?hostNetwork.orValue(false)"

@@ -4,7 +4,7 @@ import pytest
 
 from tests.manifests import FORBIDDEN, POD, admission_policy, jobset, policy, runtime
 from tests.repository.samples import PATCH, checked
-from webhook.documents import reading
+from webhook.manifests import reading
 
 pytestmark = pytest.mark.usefixtures("repository")
 

@@ -22,11 +22,11 @@ from tests.manifests import (
 from tests.reviewing import review, rules, workload_of
 from webhook.cluster.files import FileCluster
 from webhook.cluster.reads import Reads
-from webhook.documents.document import InputErrors
-from webhook.preflight import nodes
-from webhook.scheduling.markers import Preemption
-from webhook.scheduling.nodes.groups import NodeGroup
-from webhook.workload.environment import Environment
+from webhook.manifests.document import InputErrors
+from webhook.preflight.environment import Environment
+from webhook.preflight.nodes import finder
+from webhook.preflight.nodes.wording import NodeGroup
+from webhook.scheduling.modes import Preemption
 
 GPU, HOSTNAME, ZONE = "nvidia.com/gpu", "kubernetes.io/hostname", "topology.kubernetes.io/zone"
 EXCLUSIVE = "alpha.jobset.sigs.k8s.io/exclusive-topology"
@@ -352,7 +352,7 @@ def test_the_groups_for_explain():
         node("other", {"pool": "b"}),
     ]
     environment = Environment(Reads(FileCluster(cluster), 0), "default", Preemption(), "")
-    (fit,) = nodes.assess(workload_of(job(gpus=4, pod={"nodeSelector.pool": "a3"})), environment).pod_sets
+    (fit,) = finder.assess_nodes(workload_of(job(gpus=4, pod={"nodeSelector.pool": "a3"})), environment).pod_sets
     assert fit.placements[0].most_pods == 4
     assert fit.placements[0].groups == (
         NodeGroup("gpu-1", False, 2, 2, ""),

@@ -9,9 +9,9 @@ from tests.reviewing import workload_of
 from tests.scheduling.test_node_fit import EXCLUSIVE, HOSTNAME, apart, job, node, pod_set
 from webhook.cluster.files import FileCluster
 from webhook.cluster.reads import Reads
-from webhook.preflight import nodes
-from webhook.scheduling.markers import Preemption
-from webhook.workload.environment import Environment
+from webhook.preflight.environment import Environment
+from webhook.preflight.nodes import finder
+from webhook.scheduling.modes import Preemption
 
 
 def cluster_of(size):
@@ -53,7 +53,7 @@ JOBS = {
 def calls(manifest, cluster):
     environment = Environment(Reads(cluster, 0), "default", Preemption(), "")
     with cProfile.Profile() as profile:
-        nodes.find_obstacles(workload_of(manifest), environment)
+        finder.find_obstacles(workload_of(manifest), environment)
     return sum(entry.callcount for entry in profile.getstats())
 
 

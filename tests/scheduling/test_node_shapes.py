@@ -6,14 +6,14 @@ import pytest
 
 from tests.cluster.node_cases import HOSTNAME, generate
 from tests.reviewing import workload_of
-from webhook.apiserver.shape import Malformed
 from webhook.cluster.files import FileCluster
 from webhook.cluster.reads import Reads
+from webhook.kube.shape import Malformed
 from webhook.paths import with_value
-from webhook.preflight import nodes
-from webhook.scheduling.markers import Preemption
-from webhook.scheduling.nodes.shapes import NodeSettings, Shape
-from webhook.workload.environment import Environment
+from webhook.preflight.environment import Environment
+from webhook.preflight.nodes import finder
+from webhook.preflight.settings import NodeSettings, Shape
+from webhook.scheduling.modes import Preemption
 
 CASES = [generate("shapes", number) for number in range(300)]
 
@@ -32,9 +32,9 @@ def test_what_fits_on_nodes_fits_on_their_shapes(existing):
     on_nodes, on_shapes = set(), set()
     for case in CASES:
         workload, shapes = workload_of(case.job), map(shape_of, case.nodes)
-        if nodes.find_obstacles(workload, environment_of(case.nodes + case.others)):
+        if finder.find_obstacles(workload, environment_of(case.nodes + case.others)):
             on_nodes.add(case.name)
-        if nodes.find_obstacles(workload, environment_of(case.nodes[:existing] + case.others, shapes)):
+        if finder.find_obstacles(workload, environment_of(case.nodes[:existing] + case.others, shapes)):
             on_shapes.add(case.name)
     assert on_shapes <= on_nodes
     assert len(on_shapes) > len(on_nodes) * 0.7
@@ -68,8 +68,8 @@ def test_a_slip_gives_no_traceback():
         objects = [with_a_slip(rng, item) if rng.random() < 0.3 else item for item in case.nodes + case.others]
         workload, environment = workload_of(with_a_slip(rng, case.job)), environment_of(objects)
         try:
-            nodes.find_obstacles(workload, environment)
-            nodes.assess(workload, environment)
+            finder.find_obstacles(workload, environment)
+            finder.assess_nodes(workload, environment)
             judged += 1
         except Malformed:
             continue

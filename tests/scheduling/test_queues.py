@@ -13,17 +13,16 @@ from tests.queues import (
     queued,
 )
 from tests.reviewing import review, rules, workload_of
-from webhook.apiserver.resources import UNIT
-from webhook.cluster.fields.queue import FIELDS
 from webhook.cluster.files import FileCluster
 from webhook.cluster.reads import Reads
-from webhook.documents.document import InputErrors
+from webhook.kube.resources import UNIT
+from webhook.manifests.document import InputErrors
 from webhook.paths import with_value
-from webhook.preflight.queue import assess, find_obstacles
-from webhook.scheduling.kueue import objects
-from webhook.scheduling.kueue.settings import read_settings
-from webhook.scheduling.markers import Preemption
-from webhook.workload.environment import Environment
+from webhook.preflight.environment import Environment
+from webhook.preflight.queue import objects
+from webhook.preflight.queue.finder import FINDER, assess, find_obstacles
+from webhook.preflight.settings import read_settings
+from webhook.scheduling.modes import Preemption
 
 TEAM = kueue_object("LocalQueue", "team", clusterQueue="research")
 EIGHT_GPUS = cluster_queue({"a100": {GPUS: 8}})
@@ -323,7 +322,7 @@ def test_no_malformed_object_in_the_context_causes_an_error():
 
 
 def test_the_listed_fields_are_all_that_is_read():
-    fields = {resource.kind: paths for resource, paths in FIELDS.items()}
+    fields = {resource.kind: paths for resource, paths in FINDER.reads.items()}
     trimmed = [
         edit(
             {"apiVersion": item["apiVersion"], "kind": item["kind"], "metadata": {"name": item["metadata"]["name"]}},

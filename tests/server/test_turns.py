@@ -10,8 +10,7 @@ import pytest
 from sandbox.processes import wait_for
 from webhook.cluster.interface import ReadFailed
 from webhook.deadline import OutOfTime
-from webhook.server.lanes import Lane, Overloaded, Sender
-from webhook.server.turns import LARGE, Turn, Turns
+from webhook.server.fair_queuing import LARGE, Lane, Overloaded, Sender, Turn, Turns
 
 MIB, LONG = 2**20, 60
 NOISY, QUIET, KUEUE = Sender("noisy", ""), Sender("quiet", ""), Sender("noisy", "kueue")

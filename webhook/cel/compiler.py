@@ -4,7 +4,7 @@ import ast
 import contextlib
 from collections.abc import Collection, Iterator, Mapping
 
-from webhook.cel import foreign, macros
+from webhook.cel import macros
 from webhook.cel.emitter import Emitter, Value
 from webhook.cel.errors import CompileError, EvalError
 from webhook.cel.functions import LITERAL_CHECKS, OVERLOADS, Signature
@@ -12,6 +12,33 @@ from webhook.cel.program import Program, Shape
 from webhook.cel.syntax import Node
 from webhook.cel.values import MAX_INT, MIN_INT, Maybe, Type, UInt, class_name
 from webhook.text import suggestion
+
+# Kyverno adds libraries to Kubernetes' CEL. None is here, and an error about one says whose it is.
+
+# Their functions are called on these names, as in `resource.Get(...)`.
+RECEIVERS = frozenset(
+    {"resource", "http", "globalContext", "image", "user", "hash", "math", "json", "yaml", "x509", "transform", "gzip"}
+    | {"time", "random", "cel", "base64", "regex", "proto"}
+)
+# The library of each function that is called by its bare name.
+FUNCTIONS = {
+    **dict.fromkeys(("image", "isImage", "parseImageReference"), "image"),
+    **dict.fromkeys(("md5", "sha1", "sha256"), "hash"),
+    "parseServiceAccount": "user",
+    "listObjToMap": "transform",
+    "random": "random",
+}
+_INSTEAD = {
+    "resource": "a traingate Policy can look objects up with `reads`",
+    "image": "a traingate Policy has each image's parts in workload.images",
+    "cel": "use `variables`",
+}
+
+
+def refusal(unknown: str, library: str) -> str:
+    remedy = _INSTEAD.get(library, "do without it, or leave this policy to Kyverno")
+    return f"unknown {unknown}: Kyverno's {library} library is not part of Kubernetes' CEL; {remedy}"
+
 
 _TYPES = frozenset(
     {"bool", "bytes", "double", "int", "list", "map", "null_type", "optional_type", "string", "type", "uint"}
@@ -264,8 +291,8 @@ class Compiler:
     def _call(self, node: Node) -> Value:
         if node.value == "has":
             return self._has(node)
-        if node.value in foreign.FUNCTIONS:
-            raise CompileError(foreign.refusal(f"function '{node.value}'", foreign.FUNCTIONS[node.value]), node.offset)
+        if node.value in FUNCTIONS:
+            raise CompileError(refusal(f"function '{node.value}'", FUNCTIONS[node.value]), node.offset)
         return self._invoke(Signature(node.value, False, len(node.children)), node.children, node.offset)
 
     def _method(self, node: Node) -> Value:
@@ -311,8 +338,8 @@ def _common_shape(nodes: list[Node], values: list[Value]) -> Shape:
 def _check_library(receiver: Node, qualified: str) -> None:
     """For a call on a name that is no variable, and so may be meant as the name of a library."""
     name = receiver.value
-    if name in foreign.RECEIVERS:
-        raise CompileError(foreign.refusal(f"variable '{name}'", name), receiver.offset)
+    if name in RECEIVERS:
+        raise CompileError(refusal(f"variable '{name}'", name), receiver.offset)
     if members := {signature.name for signature in OVERLOADS if signature.name.startswith(f"{name}.")}:
         raise CompileError(f"unknown function '{qualified}'{suggestion(qualified, members)}", receiver.offset)
 

@@ -5,9 +5,9 @@ from typing import NamedTuple
 
 from webhook.cli import not_read, terminal
 from webhook.cli.parallel import parallel_map
-from webhook.documents import reading
-from webhook.documents.document import Document, InputError
-from webhook.documents.finding import Listing, NotRead, WhyLeftOut, find_files, not_read_in
+from webhook.manifests import reading
+from webhook.manifests.document import Document, InputError
+from webhook.manifests.files import Listing, NotRead, WhyLeftOut, find_files, not_read_in
 
 
 class Inputs(NamedTuple):

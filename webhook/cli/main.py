@@ -44,7 +44,7 @@ class _Commands(click.Group):
 
     def _invoke_and_report(self, ctx: click.Context) -> object:
         from webhook.cluster.interface import Frozen, ReadFailed
-        from webhook.documents.document import InputError, InputErrors
+        from webhook.manifests.document import InputError, InputErrors
 
         try:
             return super().invoke(ctx)

@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 
 from webhook.cli import terminal
-from webhook.documents.finding import NotRead
+from webhook.manifests.files import NotRead
 
 _SHOWN_FOR_EACH_REASON = 10
 

@@ -1,19 +1,14 @@
 """The options that several commands share."""
 
 import functools
-from collections.abc import Callable, Collection
-from typing import TYPE_CHECKING, Any
+from collections.abc import Callable
+from typing import Any
 
 import click
 
 from webhook.cli import terminal
-from webhook.documents.document import InputError
 from webhook.policy.loading import PolicyErrors, Sources, load
 from webhook.policy.ruleset import RuleSet
-
-if TYPE_CHECKING:
-    from webhook.cluster.credentials import Credentials
-    from webhook.cluster.live import LiveCluster
 
 Command = Callable[..., Any]
 FORMATS = ("text", "json", "github", "sarif", "junit")
@@ -99,30 +94,3 @@ def load_rules(sources: Sources) -> RuleSet:
     for notice in rules.notices:
         terminal.print_notice(notice)
     return rules
-
-
-def with_cluster_policies(rules: RuleSet, cluster: "LiveCluster", namespaces: Collection[str]) -> RuleSet:
-    from webhook.cli.cluster_policies import added_to
-
-    return added_to(rules, cluster, namespaces)
-
-
-def credentials(kubeconfig: str | None, kube_context: str | None = None, in_cluster: bool = False) -> "Credentials":
-    from webhook.cluster.credentials import Credentials
-    from webhook.cluster.kubeconfig import NoCredentials
-
-    try:
-        return Credentials(kubeconfig, kube_context, in_cluster)
-    except NoCredentials as error:
-        source = "the pod's service account" if in_cluster else "kubeconfig"
-        raise InputError(f"cannot use {source}: {error}") from None
-
-
-def connect(kubeconfig: str | None, kube_context: str | None) -> tuple["LiveCluster", str]:
-    """The cluster, and the namespace of the kubeconfig's context."""
-    from webhook.cluster.command_api import CommandApi
-    from webhook.cluster.live import LiveCluster
-    from webhook.policy.needs import every_field
-
-    found = credentials(kubeconfig, kube_context)
-    return LiveCluster(CommandApi(found), every_field()), found.namespace

@@ -10,7 +10,7 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import TYPE_CHECKING, TypeVar
 
 from webhook.cli import terminal
-from webhook.documents.document import InputError
+from webhook.manifests.document import InputError
 
 if TYPE_CHECKING:
     from multiprocessing.connection import Connection

@@ -4,9 +4,9 @@ from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from webhook.cli import terminal
-from webhook.documents.document import Document, InputError, Place, Remark
-from webhook.documents.finding import NotRead
 from webhook.engine import Finding
+from webhook.manifests.document import Document, InputError, Place, Remark
+from webhook.manifests.files import NotRead
 from webhook.offline.simulator import SCHEMA, WriteResult
 from webhook.paths import Json, lookup, parse_path
 from webhook.policy.model import DENY, WARN, Policy

@@ -4,9 +4,9 @@ from collections import Counter
 from collections.abc import Iterable, Mapping
 
 from webhook.cluster.interface import identity_of
-from webhook.documents.document import Document
 from webhook.kinds.loading import optional_resources
 from webhook.kinds.model import Kinds
+from webhook.manifests.document import Document
 from webhook.text import plural
 
 

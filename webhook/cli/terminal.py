@@ -11,7 +11,7 @@ from webhook.text import printable
 
 # This module is loaded before failures can be caught, so it imports little.
 if TYPE_CHECKING:
-    from webhook.documents.document import InputError
+    from webhook.manifests.document import InputError
 
 T = TypeVar("T")
 

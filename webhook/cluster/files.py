@@ -17,8 +17,13 @@ from webhook.cluster.interface import (
     Unknown,
     spec_fields_of,
 )
-from webhook.cluster.inventory import ADMISSION_CHECKS, CLUSTER_QUEUES, LIMIT_RANGES, RESOURCE_QUOTAS
-from webhook.cluster.trimming import as_policies_see_it
+from webhook.cluster.inventory import (
+    ADMISSION_CHECKS,
+    CLUSTER_QUEUES,
+    LIMIT_RANGES,
+    RESOURCE_QUOTAS,
+    as_policies_see_it,
+)
 from webhook.paths import Json, lookup
 
 T = TypeVar("T")

@@ -7,8 +7,8 @@ import base64
 import os
 from typing import Any, NamedTuple
 
-from webhook.documents import reading
-from webhook.documents.document import InputError
+from webhook.manifests import reading
+from webhook.manifests.document import InputError
 from webhook.paths import Json
 from webhook.text import suggestion
 

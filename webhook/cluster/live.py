@@ -3,6 +3,8 @@
 from collections.abc import Iterator
 
 from webhook.cluster.api import Api, list_path, path_of
+from webhook.cluster.discovery import OpenApi
+from webhook.cluster.informer import Mirror
 from webhook.cluster.interface import (
     CLUSTER_RUNTIMES,
     FLAVORS,
@@ -15,12 +17,9 @@ from webhook.cluster.interface import (
     Selection,
 )
 from webhook.cluster.inventory import Fields
-from webhook.cluster.listed import ListedInventory
+from webhook.cluster.live_inventory import ListedInventory, WatchedInventory
 from webhook.cluster.lookups import LiveLookups
-from webhook.cluster.mirror import Mirror
-from webhook.cluster.openapi import OpenApi
 from webhook.cluster.recent import RecentAnswers
-from webhook.cluster.watched import WatchedInventory
 from webhook.paths import Json
 
 WATCHED = (NAMESPACES, RUNTIMES, CLUSTER_RUNTIMES, FLAVORS)

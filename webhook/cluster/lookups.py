@@ -9,10 +9,10 @@ import orjson
 
 from webhook.cluster.api import Api, Refused, list_path
 from webhook.cluster.discovery import Discovery
+from webhook.cluster.informer import Mirror
 from webhook.cluster.interface import AnswerTooLarge, Forbidden, Readable, ReadFailed, Resource, Selection
-from webhook.cluster.mirror import Mirror
+from webhook.cluster.inventory import as_policies_see_it, has_secret_data
 from webhook.cluster.store import pack
-from webhook.cluster.trimming import as_policies_see_it, has_secret_data
 from webhook.paths import Json
 
 log = logging.getLogger("traingate")

@@ -10,8 +10,6 @@ from collections.abc import Callable, Iterator, Sequence
 
 import orjson
 
-from webhook.apiserver.shape import Malformed, without_keys
-from webhook.apiserver.sizes import TooLarge
 from webhook.cel import BudgetExceeded
 from webhook.deadline import OutOfTime
 from webhook.engine import tenants
@@ -25,6 +23,8 @@ from webhook.engine.report import Report, finding_of
 from webhook.engine.request import Facts
 from webhook.engine.verdict import ABOUT_THE_OBJECT, INCONCLUSIVE, Finding, Outcome
 from webhook.engine.writes import Mutations
+from webhook.kube.shape import Malformed, without_keys
+from webhook.kube.sizes import TooLarge
 from webhook.paths import (
     Difference,
     Json,

@@ -2,27 +2,52 @@
 
 import dataclasses
 
-from webhook.apiserver import shape
 from webhook.cluster.interface import JOBSETS, TRAINJOBS, Cluster, ReadFailed, Unknown
 from webhook.cluster.reads import Reads
 from webhook.deadline import Deadline
 from webhook.engine import tenants, writers, writes
+from webhook.engine.exceptions import without_skipped_mutations
 from webhook.engine.report import Report, failed_read, message_of
-from webhook.engine.request import Facts, Request
+from webhook.engine.request import UPDATE, Facts, Request
 from webhook.engine.verdict import ENGINE, TRY_AGAIN, Finding, Outcome
-from webhook.engine.waivers import without_skipped_mutations
 from webhook.engine.writes import Effect, Write, Writer
 from webhook.kinds.model import Kind, Kinds, Provenance
-from webhook.paths import Json, lookup
+from webhook.kube import shape
+from webhook.paths import Json, lookup, with_value
 from webhook.policy import matching
 from webhook.policy.model import DENY
 from webhook.policy.ruleset import RuleSet
+from webhook.preflight.environment import Environment
 from webhook.text import public
 from webhook.trainjob import updates
 from webhook.trainjob.model import TRAINER, OwnedJobSet, TrainJob, workload_of
 from webhook.workload import relations, undo
-from webhook.workload.environment import Environment
 from webhook.workload.model import Workload
+
+SCALE = "scale"
+_REPLICAS = ("spec", "replicas")
+
+
+def as_update_of_object(request: Request, kinds: Kinds, cluster: Cluster) -> Request | None:
+    """The update that it amounts to, or None if there is nothing to judge. Raises Malformed, Unknown or ReadFailed."""
+    kind = kinds.served_as(request.resource)
+    if kind is None or kind.scale is None or request.object is None:
+        return None
+    shape.check(request.object, {"spec": {"replicas": int}})
+    # A Scale leaves the field out when it is 0.
+    replicas = lookup(request.object, _REPLICAS) or 0
+    # That is a stop, which needs no judging and must not wait for a read.
+    if replicas == 0:
+        return None
+    reads = Reads(cluster, (request.deadline or Deadline(request.timeout)).reads_end)
+    stored = reads.get(kind.resource, request.namespace, request.name)
+    if stored is None:
+        return None
+    kind.check(stored)
+    scaled = with_value(stored, kind.scale, replicas)
+    return Request(UPDATE, kind.resource, request.namespace, request.name, request.user, scaled, stored)._replace(
+        timeout=request.timeout, deadline=request.deadline
+    )
 
 
 def read_facts(request: Request, rules: RuleSet, cluster: Cluster) -> tuple[Facts, Report]:

@@ -6,10 +6,10 @@ Such a caller may be any pod, asking in anyone's name. `as_public` lets through 
 
 from collections.abc import Iterator
 
-from webhook.apiserver import shape
 from webhook.cel import Program
 from webhook.engine.request import Facts, Request
 from webhook.engine.verdict import INCONCLUSIVE, Finding, Outcome, Verdict
+from webhook.kube import shape
 from webhook.paths import format_path, lookup
 from webhook.policy.model import Policy
 from webhook.text import Message, private, public, public_form

@@ -2,22 +2,21 @@
 
 from collections.abc import Iterator
 
-from webhook.apiserver.pods import with_pod_defaults
 from webhook.cluster.interface import PODS, TRAINJOBS, Resource
 from webhook.engine import kyverno
-from webhook.engine.request import CREATE, Request
-from webhook.engine.target import Derivation, Target
+from webhook.engine.request import CREATE, Derivation, Request, Target
 from webhook.kinds.model import Kinds
+from webhook.kube.changes import same
+from webhook.kube.pods import with_pod_defaults
 from webhook.paths import Json, Path, Step, lookup
 from webhook.policy.matching import Route
 from webhook.policy.ruleset import Settings
 from webhook.text import public
 from webhook.trainjob.admitted import is_judged
 from webhook.trainjob.model import OwnedJobSet, TrainJob
-from webhook.workload import products
-from webhook.workload.changes import same
+from webhook.workload import dependents
+from webhook.workload.dependents import Made
 from webhook.workload.model import PodSet, Workload, name_of
-from webhook.workload.products import Made
 
 _POD_CREATION = Route(PODS, CREATE)
 
@@ -43,7 +42,7 @@ def expand(
             write = request.about(jobset)
             if settings.for_route(write.route):
                 targets.append(Target(write, jobset, derivation, Route(request.resource, write.operation), incomplete))
-    for resource in products.resources_made(workload):
+    for resource in dependents.resources_made(workload):
         own_route = Route(request.resource, request.operation)
         if any(not settings.covers(bound, own_route) for bound in settings.for_route(Route(resource, CREATE))):
             targets += _products(workload, resource, request.namespace, own_route, settings.kinds)
@@ -59,11 +58,11 @@ def _incomplete(workload: Workload) -> TrainJob | None:
 def _products(workload: Workload, resource: Resource, namespace: str, route: Route, kinds: Kinds) -> Iterator[Target]:
     """They are not judged when their controller writes them, so the policies that are only about them speak now."""
     old = workload.old
-    stored = products.made_from(old, resource, namespace) if old is not None and is_judged(old) else ()
+    stored = dependents.made_from(old, resource, namespace) if old is not None and is_judged(old) else ()
     before = {made.title: _authors_part(made) for made in stored}
     changed = [
         made
-        for made in products.made_from(workload, resource, namespace)
+        for made in dependents.made_from(workload, resource, namespace)
         if not same(before.get(made.title), _authors_part(made))
     ]
     if _incomplete(workload) and (old is None or changed):
@@ -119,7 +118,7 @@ def first_pod(workload: Workload, pod_set: PodSet, namespace: str) -> Json:
     """The Pod as a validating policy on the API server would see it."""
     identity, names = workload.kind.pods, {"name": workload.name, "podSet": pod_set.name}
     owner_name = identity.owner_name.format_map(names)
-    owner = products.controlling_reference(identity.owner_api_version, identity.owner_kind, owner_name)
+    owner = dependents.controlling_reference(identity.owner_api_version, identity.owner_kind, owner_name)
     prefix = identity.generate_name.format_map(names)
     metadata = {"name": f"{prefix}xxxxx", "generateName": prefix, "namespace": namespace, "ownerReferences": [owner]}
     for key in ("labels", "annotations", "finalizers"):

@@ -4,9 +4,8 @@ from webhook.cel import DEADLINE
 from webhook.cel.values import type_name
 from webhook.cluster.interface import PODS
 from webhook.engine.report import FAILURES, Report
-from webhook.engine.request import Facts, Request
+from webhook.engine.request import Derivation, Facts, Request, Target
 from webhook.engine.scope import as_bool, strongest_action
-from webhook.engine.target import Derivation, Target
 from webhook.engine.verdict import Finding
 from webhook.paths import Json, Path, lookup
 from webhook.policy.matching import Route

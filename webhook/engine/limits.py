@@ -4,9 +4,9 @@ from collections.abc import Sequence
 
 import orjson
 
-from webhook.apiserver import sizes
 from webhook.engine.request import Facts
 from webhook.engine.writes import Writer, classify_as_written
+from webhook.kube import sizes
 from webhook.paths import Json, lookup
 from webhook.trainjob.model import OwnedJobSet, TrainJob
 from webhook.trainjob.runtimes import RUNTIME_REF

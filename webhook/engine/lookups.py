@@ -1,9 +1,9 @@
 """What `cluster.get` and `cluster.list` do: a policy gets only the kinds that it declares in `reads`."""
 
 from webhook.cel import EvalError
-from webhook.cel.libraries.formats import dns1123_label
 from webhook.cluster.interface import Resource, Selection
 from webhook.cluster.reads import Reads
+from webhook.kube.names import dns1123_label
 from webhook.paths import Json
 from webhook.policy.model import Policy
 from webhook.text import private, public, shorten

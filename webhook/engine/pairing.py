@@ -5,10 +5,10 @@ from collections import Counter, deque
 from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
-from webhook.apiserver.equality import leaves
 from webhook.engine.verdict import Finding, Outcome
+from webhook.kube.changes import same
+from webhook.kube.equality import leaves
 from webhook.paths import Json, Path, PathNamer, lookup
-from webhook.workload.changes import same
 
 
 class Identity(NamedTuple):

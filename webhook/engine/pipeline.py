@@ -7,22 +7,22 @@
 /validate. `attribution.py` stands above the line: it runs it again with other mutations, and changes no verdict.
 """
 
-from webhook.apiserver import shape
-from webhook.apiserver.shape import Malformed
-from webhook.apiserver.sizes import TooLarge
 from webhook.cluster.interface import Cluster, ReadFailed, Unknown
 from webhook.deadline import OutOfTime
-from webhook.engine import attribution, disclosure, kyverno, limits, scaling
+from webhook.engine import attribution, classify, disclosure, kyverno, limits
 from webhook.engine.classify import as_meant, classified, note_failed_read, read_facts
+from webhook.engine.exceptions import apply_exceptions
 from webhook.engine.judging import findings_on, judge
 from webhook.engine.mutation import mutate_object, with_mutated_jobset
 from webhook.engine.ratchet import as_warning, without_waiting_for_reads
 from webhook.engine.report import Report
 from webhook.engine.request import Facts, Request
 from webhook.engine.verdict import ENGINE, Finding, Outcome, Verdict
-from webhook.engine.waivers import apply_exceptions
 from webhook.engine.writes import Effect, Mutations, Ratcheting, Writer, classify_as_written
 from webhook.kinds.model import Provenance
+from webhook.kube import shape
+from webhook.kube.shape import Malformed
+from webhook.kube.sizes import TooLarge
 from webhook.paths import Json, lookup, with_value
 from webhook.policy.config import Waiver
 from webhook.policy.model import ACTIONS, DENY
@@ -63,7 +63,7 @@ def mutate(request: Request, rules: RuleSet, cluster: Cluster) -> Verdict:
 
 
 def validate(request: Request, rules: RuleSet, cluster: Cluster) -> Verdict:
-    if request.subresource == scaling.SCALE and rules.kinds.served_as(request.resource):
+    if request.subresource == classify.SCALE and rules.kinds.served_as(request.resource):
         return disclosure.of_stored_object(_validate_scale(request, rules, cluster))._replace(object=request.object)
     try:
         facts, report = read_facts(request, rules, cluster)
@@ -85,7 +85,7 @@ def validate(request: Request, rules: RuleSet, cluster: Cluster) -> Verdict:
 def _validate_scale(request: Request, rules: RuleSet, cluster: Cluster) -> Verdict:
     report = Report()
     try:
-        if update := scaling.as_update_of_object(request, rules.kinds, cluster):
+        if update := classify.as_update_of_object(request, rules.kinds, cluster):
             return validate(update, rules, cluster)
     except (Unknown, ReadFailed) as error:
         note_failed_read(error, report)

@@ -1,16 +1,18 @@
-"""What the engine is asked, and what is known about it before any policy runs."""
+"""What the engine is asked, what is known about it before any policy runs, and the objects that policies run on."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
+from webhook.cel import EvalError
 from webhook.cluster.interface import Resource
 from webhook.deadline import Deadline
 from webhook.engine.writes import Write
 from webhook.kinds.model import Kind
-from webhook.paths import Json
+from webhook.paths import Json, Path, Step
 from webhook.policy.config import Waiver
 from webhook.policy.matching import Route
 from webhook.policy.ruleset import Settings
+from webhook.trainjob.model import OwnedJobSet, TrainJob
 from webhook.view import Environment
 from webhook.workload.model import Workload
 
@@ -84,3 +86,43 @@ class Facts(NamedTuple):
     def installed_fields(self) -> frozenset[str]:
         """The fields that the cluster's version of the written kind has in its `spec`. Raises ReadFailed."""
         return self.environment.reads.spec_fields(self.request.resource)
+
+
+class Derivation(NamedTuple):
+    """How an object that does not exist yet follows from the one under review."""
+
+    # Where in the reviewed object's document it comes from.
+    path: Path
+    # What it is called in a message.
+    title: str
+    # A JobSet's fields are those below `path`. Any other object, such as a Pod, only stands for its template.
+    is_projected: bool
+    # For a projected object: where each of its top-level fields stands, if it is taken over as it is written.
+    field_paths: Mapping[Step, Path] = {}
+
+
+class Target(NamedTuple):
+    # The write that makes this object, whether it is the real one or one that a controller will make.
+    request: Request
+    # None for a Pod, and for any other kind that is not described.
+    workload: Workload | None
+    # None for the object under review itself.
+    derivation: Derivation | None = None
+    # For a TrainJob's JobSet, or a projected object other than a Pod, the route by which policies judge its owner.
+    owner_route: Route | None = None
+    # The TrainJob whose runtime is missing, if this object follows from one. It then has only what that one sets.
+    incomplete: TrainJob | None = None
+    # For the pod template of a kind that is not described, its group and plural. Only Kyverno's policies see it.
+    controller: tuple[str, str] | None = None
+
+    @property
+    def runtime_problem(self) -> EvalError | None:
+        return self.incomplete.runtime_problem if self.incomplete else None
+
+    def showing_owner(self) -> "Target":
+        """As a policy sees it that judges its owner too. A TrainJob's JobSet then has the TrainJob's metadata."""
+        if not isinstance(self.workload, OwnedJobSet):
+            return self
+        jobset = self.workload.showing_owner()
+        request = self.request._replace(object=jobset.over_owner, old=jobset.old.over_owner if jobset.old else None)
+        return self._replace(request=request, workload=jobset)

@@ -6,7 +6,7 @@ from typing import Any
 
 from webhook.cel import DEADLINE, METER, EvalError, Meter, Program, Record
 from webhook.cel.libraries.authorizer import Authorizer
-from webhook.cel.libraries.lookups import Lookups
+from webhook.cel.libraries.extensions import Lookups
 from webhook.cel.values import type_name
 from webhook.cluster.reads import Reads
 from webhook.engine import tenants

@@ -7,23 +7,23 @@ import functools
 
 import orjson
 
-from webhook.apiserver import sizes
 from webhook.cel import METER, EvalError, Meter
 from webhook.cel.libraries.authorizer import Authorizer
-from webhook.cel.libraries.lookups import Lookups
+from webhook.cel.libraries.extensions import Lookups
 from webhook.cluster.interface import TRAINJOBS, AnswerTooLarge
-from webhook.cluster.trimming import has_secret_data
+from webhook.cluster.inventory import has_secret_data
 from webhook.engine import lookups
 from webhook.engine.request import Facts
 from webhook.kinds.model import Kind
+from webhook.kube import sizes
 from webhook.paths import Json, Path, differing_subtrees, format_path, lookup, starts_with
 from webhook.policy.model import Policy
+from webhook.preflight.environment import Environment, TenantsBudget
 from webhook.text import private, public
-from webhook.trainjob.managers import RESERVED
+from webhook.trainjob.constants import RESERVED
 from webhook.trainjob.runtime_patches import patch_paths
 from webhook.view import TenantsView
 from webhook.workload import applied
-from webhook.workload.environment import Environment, TenantsBudget
 
 # All of a namespace's policies share this in each stage of a review. It is a quarter of one platform expression's.
 _BUDGET = 1_000_000

@@ -8,15 +8,14 @@ from collections.abc import Iterable
 from typing import NamedTuple
 
 from webhook.kinds.patterns import path_below
+from webhook.kube.changes import Change
 from webhook.paths import ValueSet, lookup, starts_with
-from webhook.scheduling.markers import Preemption
+from webhook.scheduling.modes import MODE_ANNOTATION, Preemption
 from webhook.trainjob import admitted
 from webhook.trainjob.model import OwnedJobSet, TrainJob
 from webhook.trainjob.runtime_patches import is_kueues_field
 from webhook.workload import counts
-from webhook.workload.changes import Change
 from webhook.workload.model import FINALIZERS, OWNERS, Workload
-from webhook.workload.modes import MODE_ANNOTATION
 
 
 class Writer(enum.Enum):

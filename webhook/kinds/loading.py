@@ -5,9 +5,9 @@ import os
 from collections.abc import Collection, Iterable, Sequence
 
 from webhook.cluster.interface import Resource
-from webhook.documents import reading
 from webhook.kinds.building import build_kinds, resource_of
 from webhook.kinds.model import Kind, Kinds, Provenance
+from webhook.manifests import reading
 from webhook.paths import Json
 
 _FOLDER = os.path.join(os.path.dirname(os.path.abspath(__file__)), "descriptions")

@@ -4,11 +4,11 @@ import enum
 from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
-from webhook.apiserver import shape
 from webhook.cel import Program
 from webhook.cluster.interface import Resource, identity_of
 from webhook.kinds.defaults import Defaults
 from webhook.kinds.patterns import Pattern, path_below
+from webhook.kube import shape
 from webhook.paths import Json, Path
 
 

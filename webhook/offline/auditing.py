@@ -1,16 +1,61 @@
-"""Judges objects that are already in a cluster, as if each were created now."""
+"""Judges the objects that are already in a cluster, as if each were created now, and notes what could not be read."""
 
-from typing import NamedTuple
+import contextlib
+from collections.abc import Collection, Iterator
+from typing import TYPE_CHECKING, NamedTuple
 
 from webhook import engine
-from webhook.cluster.interface import TRAINJOBS, Cluster, Resource, Right, Selection, Unknown
+from webhook.cluster.interface import (
+    TRAINJOBS,
+    Cluster,
+    NamespacedName,
+    ReadFailed,
+    Resource,
+    Right,
+    Selection,
+    Unknown,
+)
+from webhook.cluster.live import LiveCluster
 from webhook.cluster.reads import Reads
 from webhook.deadline import NO_DEADLINE
 from webhook.kinds.model import Kind, Kinds, Provenance
+from webhook.manifests.document import InputError
 from webhook.offline.simulator import WriteResult, user_info
 from webhook.paths import Json, lookup
 from webhook.policy.ruleset import RuleSet
 from webhook.workload.relations import with_owners_metadata
+
+if TYPE_CHECKING:
+    from webhook.cluster.live import LiveCluster
+
+
+# If a read fails, some rules find nothing and do not say why. So a command notes those reads itself.
+
+
+class FailedReads:
+    """Without a cluster there are none."""
+
+    def __init__(self, cluster: "LiveCluster | None") -> None:
+        self._cluster = cluster
+        self._failures: list[ReadFailed] = []
+
+    @contextlib.contextmanager
+    def noting(self) -> Iterator[None]:
+        if self._cluster is None:
+            yield
+            return
+        with self._cluster.api.noting_failures() as failures:
+            yield
+        self._failures += [error for error in failures if error.leaves_a_gap]
+
+    @property
+    def errors(self) -> list[InputError]:
+        if not self._failures:
+            return []
+        first, *others = self._failures
+        more = f" (and {len(others)} more)" if others else ""
+        return [InputError(f"findings may be missing, because {first}{more}; run it again")]
+
 
 _OWNER = ("metadata", "annotations", "traingate.dev/owner")
 
@@ -104,3 +149,45 @@ class Audit:
         # The owner also chose the preemption mode.
         own = [f for f in outcome.findings if f.policy not in self._placing and (f.policy, f.rule) not in owner.broken]
         return outcome._replace(findings=own) if own else None
+
+
+class Extent(NamedTuple):
+    """Which objects to judge. The two lists are those that keep the webhook out of a namespace."""
+
+    # Empty for all of them, and for the cluster-scoped kinds.
+    namespace: str
+    excluded: Collection[str] = ()
+    # In these, only the kinds that are always on are judged.
+    system: Collection[str] = ()
+
+    def covers(self, kind: Kind, namespace: str) -> bool:
+        if namespace in self.system and kind.provenance is not Provenance.ALWAYS_ON:
+            return False
+        return namespace not in self.excluded
+
+
+class Sweep:
+    def __init__(self, cluster: LiveCluster, rules: RuleSet, extent: Extent) -> None:
+        self._cluster, self._rules, self._extent = cluster, rules, extent
+        # The kinds whose lists failed, at the start or part of the way through.
+        self.unlisted: dict[Resource, ReadFailed] = {}
+        self.failed_reads = FailedReads(cluster)
+
+    def outcomes(self) -> Iterator[WriteResult]:
+        audit = Audit(self._rules, Snapshot(self._cluster, NO_DEADLINE.reads_end))
+        for kind in makers_first(self._rules.kinds):
+            if self._extent.namespace and not kind.resource.namespaced:
+                continue
+            try:
+                yield from self._of_kind(kind, audit)
+            except ReadFailed as error:
+                self.unlisted[kind.resource] = error
+
+    def _of_kind(self, kind: Kind, audit: Audit) -> Iterator[WriteResult]:
+        for stored in self._cluster.each(kind.resource, self._extent.namespace, NO_DEADLINE.reads_end):
+            if not self._extent.covers(kind, NamespacedName.of(stored).namespace):
+                continue
+            with self.failed_reads.noting():
+                outcome = audit.judge(stored, kind.resource)
+            if outcome:
+                yield outcome

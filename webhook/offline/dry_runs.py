@@ -4,8 +4,6 @@ import re
 from collections.abc import Collection, Iterator
 from http import HTTPStatus
 
-from webhook.apiserver.references import mounted_volumes
-from webhook.apiserver.resources import amounts_of
 from webhook.cluster.api import Api, Refused, path_of
 from webhook.cluster.interface import JOBS, PODS, ReadFailed, Resource, Unknown
 from webhook.deadline import NO_DEADLINE
@@ -13,14 +11,15 @@ from webhook.engine import Finding
 from webhook.engine.expand import first_pod
 from webhook.engine.pipeline import facts_as_validated
 from webhook.kinds.patterns import find
+from webhook.kube.resources import amounts_of
 from webhook.offline.simulator import ObjectKey, Simulator, WriteResult
 from webhook.paths import Json, Path, lookup, with_value
 from webhook.policy.model import WARN
+from webhook.preflight.references import mounted_volumes
 from webhook.preflight.running_pods import runs_elsewhere
 from webhook.trainjob.model import runtime_problem
-from webhook.workload.made_objects import jobs_of
+from webhook.workload.dependents import jobs_of, maker_of
 from webhook.workload.model import PodSet, Workload
-from webhook.workload.products import maker_of
 
 DRY_RUN = "dry-run"
 

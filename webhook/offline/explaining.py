@@ -4,7 +4,7 @@ import os
 from typing import NamedTuple
 
 from webhook.cluster.interface import TRAINING_KINDS
-from webhook.documents.document import InputError, InputErrors
+from webhook.manifests.document import InputError, InputErrors
 from webhook.offline import suites
 from webhook.paths import Json
 from webhook.policy.loading import TESTS_FILE

@@ -7,8 +7,8 @@ import subprocess
 from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
-from webhook.documents.document import InputError
-from webhook.documents.layout import folders_from, is_repository_root, is_within
+from webhook.manifests.document import InputError
+from webhook.manifests.files import folders_from, is_repository_root, is_within
 
 # Git sets these for a hook. They hold for the hook's own folder, and would mislead a command that runs in another.
 _LOCATING_VARIABLES = ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_COMMON_DIR", "GIT_PREFIX")

@@ -5,10 +5,10 @@ import os
 from collections.abc import Callable, Iterable, Sequence
 from typing import TYPE_CHECKING
 
-from webhook.documents import reading
-from webhook.documents.document import Document, InputError
-from webhook.documents.finding import EXTENSIONS
-from webhook.documents.manifests import is_manifest
+from webhook.manifests import reading
+from webhook.manifests.document import Document, InputError
+from webhook.manifests.files import EXTENSIONS
+from webhook.manifests.recognising import is_manifest
 from webhook.offline.git import Base, Snapshot
 from webhook.offline.simulator import ObjectKey
 from webhook.paths import Json

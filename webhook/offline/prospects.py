@@ -4,24 +4,25 @@ import enum
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from webhook.apiserver.references import ALWAYS_THERE, Target, references_of
-from webhook.apiserver.resources import Amounts
-from webhook.apiserver.shape import Malformed
 from webhook.cluster import inventory
 from webhook.cluster.interface import Cluster, ReadFailed, Resource, Unknown
 from webhook.engine import Finding, Request, pipeline
+from webhook.kube.resources import Amounts
+from webhook.kube.shape import Malformed
 from webhook.policy.model import DENY
 from webhook.policy.ruleset import RuleSet
-from webhook.preflight import nodes, queue
+from webhook.preflight.environment import Environment
 from webhook.preflight.finders import FINDERS
 from webhook.preflight.model import Obstacle
+from webhook.preflight.nodes.finder import assess_nodes
+from webhook.preflight.nodes.pods import requests_of
+from webhook.preflight.nodes.wording import PodSetFit
+from webhook.preflight.queue.assessment import Assessment, PodSetAssessment
+from webhook.preflight.queue.finder import assess_queue
+from webhook.preflight.queue.requests import can_count
+from webhook.preflight.references import ALWAYS_THERE, Target, references_of
 from webhook.preflight.running_pods import named_queue, runs_elsewhere
-from webhook.scheduling.kueue.assessment import Assessment, PodSetAssessment
-from webhook.scheduling.kueue.requests import can_count
-from webhook.scheduling.nodes.groups import PodSetFit
-from webhook.scheduling.nodes.pods import requests_of
 from webhook.trainjob.model import runtime_problem
-from webhook.workload.environment import Environment
 from webhook.workload.model import PodSet, Workload
 
 
@@ -95,7 +96,7 @@ def _prospect(workload: Workload, environment: Environment, findings: list[Findi
     else:
         answer = Answer.BLOCKED if obstacles else Answer.CLEAR
 
-    assessment, fit = queue.assess(workload, environment), nodes.assess(workload, environment)
+    assessment, fit = assess_queue(workload, environment), assess_nodes(workload, environment)
     in_queue = {each.name: each for each in assessment.pod_sets} if assessment else {}
     on_nodes = {each.name: each for each in fit.pod_sets} if fit else {}
     pod_sets = tuple(

@@ -8,9 +8,9 @@ from webhook.engine import Finding
 from webhook.engine.pipeline import facts_as_validated
 from webhook.engine.verdict import ENGINE
 from webhook.kinds.model import Kind
-from webhook.offline import applying, controllers, flavors, server_side, upstream_webhooks
-from webhook.offline.controllers import SUSPEND
-from webhook.offline.flavors import Assignment
+from webhook.kube.changes import differences
+from webhook.offline import applying, controllers, upstream_webhooks
+from webhook.offline.controllers import SUSPEND, Assignment
 from webhook.offline.simulator import Simulator, WriteResult, user_info
 from webhook.paths import Json, Path, differing_subtrees, format_path, lookup, starts_with, with_value
 from webhook.policy.model import DENY, WARN
@@ -18,7 +18,6 @@ from webhook.scheduling.flavors import KUEUE
 from webhook.trainjob.model import TrainJob
 from webhook.trainjob.rendering import render
 from webhook.workload import applied
-from webhook.workload.changes import differences
 from webhook.workload.model import FINALIZERS, Workload, name_of
 
 # A writer is the user, or one of the roles in Config's `controllers`.
@@ -140,7 +139,7 @@ class _Life:
             given = simulator.cluster.find(FLAVORS, "", 0)
         except Unknown:
             given = []
-        plan = flavors.plan_admissions(workload, given, facts.settings.preemption)
+        plan = controllers.plan_admissions(workload, given, facts.settings.preemption)
         notes.extend(plan.notes)
         return plan.assignments
 
@@ -165,7 +164,7 @@ class _Life:
 
     def _admit(self, state: _State, assignment: Assignment) -> _State:
         self._assign(state.job, assignment)
-        name = f"admit to {flavors.describe(assignment)}"
+        name = f"admit to {controllers.describe(assignment)}"
         if self._kind.resource != TRAINJOBS:
             return self._kueue_writes(name, state, controllers.admit(Workload(self._kind, state.job), assignment))
         state = self._kueue_writes(f"{name}: fill entry", state, controllers.with_kueue_entry(state.job, assignment))
@@ -196,7 +195,9 @@ class _Life:
             child = self._write(name or "create the JobSet", TRAINER, rendered, None)
         else:
             schema = self._simulator.schema(rendered)
-            merged = server_side.apply(rendered, state.child, state.applied_to_child, schema.root if schema else {})
+            merged = applying.server_side_apply(
+                rendered, state.child, state.applied_to_child, schema.root if schema else {}
+            )
             child = self._write(name or "update the JobSet", TRAINER, merged, state.child, sent=rendered)
         return _State(state.job, child, rendered)
 

@@ -7,23 +7,23 @@ from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 from webhook import engine
-from webhook.apiserver import builtin_kinds, validation
-from webhook.apiserver.catalog import Catalog, Schema, only_crds
-from webhook.apiserver.defaults import with_defaults
-from webhook.apiserver.filled_fields import may_be_filled_in
-from webhook.apiserver.metadata import METADATA
-from webhook.apiserver.problems import Cause, Problem
-from webhook.apiserver.shape import Malformed
 from webhook.cluster.files import FileCluster
 from webhook.cluster.interface import TRAINING_KINDS, Cluster, Resource, identity_of
+from webhook.crds import builtin_kinds, validation
+from webhook.crds.builtin_kinds import may_be_filled_in
+from webhook.crds.catalog import Catalog, Schema, only_crds
+from webhook.crds.defaults import with_defaults
+from webhook.crds.problems import Cause, Problem
+from webhook.crds.validation import METADATA
 from webhook.deadline import NO_DEADLINE, Deadline
-from webhook.documents.document import Document
-from webhook.documents.reading import read_all
 from webhook.engine import Finding, Request
 from webhook.engine.attribution import with_causes
 from webhook.engine.classify import classified, read_facts
 from webhook.engine.verdict import Outcome
 from webhook.kinds.model import Provenance
+from webhook.kube.shape import Malformed
+from webhook.manifests.document import Document
+from webhook.manifests.reading import read_all
 from webhook.offline import applying, upstream_webhooks
 from webhook.paths import Json, lookup, starts_with, with_value
 from webhook.policy.model import DENY, WARN

@@ -2,14 +2,41 @@
 
 import copy
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 from webhook.cluster.interface import Cluster
 from webhook.deadline import NO_DEADLINE
-from webhook.documents.document import Document
-from webhook.offline import applying, units
-from webhook.offline.simulator import Simulator, Stored
+from webhook.manifests.document import Document
+from webhook.offline import applying
+from webhook.offline.simulator import ObjectKey, Simulator, Stored
+from webhook.paths import Json
 from webhook.policy.matching import Route
+
+# Where several files, overlays or charts each bring their own version of an object, a manifest meets only one.
+
+# No policy looks these up, and in a long run they are most of the objects.
+_JOB_KINDS = ("JobSet", "TrainJob")
+
+
+def simulators(simulator: Simulator, documents: Sequence[Document]) -> Callable[[Document], Simulator]:
+    """Gives a document the simulator in which its own unit's objects win. `simulator` holds all of `documents`.
+
+    The overlays for staging and for production may each have a runtime of one name, and are never applied together.
+    """
+    keyed = [(simulator.key(each.value), each) for each in documents if each.value["kind"] not in _JOB_KINDS]
+    winners = {key: document.value for key, document in keyed}
+    own: dict[str, dict[ObjectKey, Json]] = {}
+    for key, document in keyed:
+        own.setdefault(document.unit, {})[key] = document.value
+
+    # A unit's documents are judged one after another, so few of these are needed at a time.
+    @functools.lru_cache(maxsize=8)
+    def of_unit(unit: str) -> Simulator:
+        overruled = [value for key, value in own.get(unit, {}).items() if value != winners[key]]
+        return simulator.with_manifests(overruled) if overruled else simulator
+
+    return lambda document: of_unit(document.unit)
+
 
 # Gives None for a manifest that would create a new object.
 FindStored = Callable[[Document], Stored | None]
@@ -37,7 +64,7 @@ def from_manifests(
     def old_simulators() -> Callable[[Document], Simulator]:
         past = copy.copy(simulator)
         past.populate(context, old_cluster)
-        return units.simulators(past, old_cluster)
+        return simulators(past, old_cluster)
 
     def find_stored(document: Document) -> Stored | None:
         # An object that has only a `generateName` is always new.

@@ -1,22 +1,23 @@
-"""The `tests.yaml` beside a policy: reading it, and running its cases."""
+"""The `tests.yaml` beside a policy, and the warnings of policies whether or not they have tests."""
 
 import os
+import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
 from webhook import engine
 from webhook.cluster.files import FileCluster
 from webhook.cluster.interface import PODS, Cluster
-from webhook.documents import reading
-from webhook.documents.document import Document, InputError
-from webhook.documents.finding import find_visible_files
 from webhook.engine import Finding, Request, Verdict
 from webhook.engine.classify import read_facts
 from webhook.kinds.loading import optional_resources, switched_on
 from webhook.kinds.model import Kind, Provenance
+from webhook.manifests import reading
+from webhook.manifests.document import Document, InputError
+from webhook.manifests.files import find_visible_files
 from webhook.offline.simulator import Simulator, user_info
 from webhook.paths import Json, Path, by_index, lookup, parse_path, with_value
-from webhook.policy import kind_names
+from webhook.policy import checking, loading, standard
 from webhook.policy.checking import checked
 from webhook.policy.config import read_config
 from webhook.policy.loading import TESTS_FILE, Sources, load
@@ -118,7 +119,7 @@ def _rules(case: Case, under_test: UnderTest) -> RuleSet:
     by_name = {policy.name: policy for policy in policies}
     document = Document(value, case.suite.source, place)
     config = read_config(document, by_name)
-    kind_names.check_config(document, own_kinds)
+    checking.check_config(document, own_kinds)
     names = config.workload_kinds if "workloadKinds" in value else _kinds_named_by(policies)
     return RuleSet(policies, switched_on(names, own_kinds), config)
 
@@ -201,3 +202,47 @@ def _is_as_expected(finding: Finding, expected: Json) -> bool:
 
 def _describe(finding: Finding) -> str:
     return f"rule: {finding.rule}, action: {finding.action}, field: {finding.field}, message: {finding.message}"
+
+
+_POLICY_ENDINGS = ("Policy", "PolicyBinding")
+_KIND_LINE = re.compile(rb"""\bkind["']?\s*:\s*["']?(Namespaced|Validating|ValidatingAdmission)?Policy\b""")
+
+
+def policy_folders(path: str) -> list[list[str]]:
+    """The policy files of each folder. A repository also has manifests, charts and Configs, which are left out."""
+    folders: dict[str, list[str]] = {}
+    descriptions: dict[str, list[str]] = {}
+    for file in find_visible_files(path).files:
+        kinds = _acting_kinds(file) if os.path.basename(file) != TESTS_FILE else []
+        if any(kind.endswith(_POLICY_ENDINGS) for kind in kinds):
+            folders.setdefault(os.path.dirname(file), []).append(file)
+        elif "WorkloadKind" in kinds:
+            descriptions.setdefault(os.path.dirname(file), []).append(file)
+    return [files + descriptions.get(folder, []) for folder, files in folders.items()]
+
+
+def _acting_kinds(file: str) -> list[str]:
+    try:
+        documents = _objects_in(file)
+    except InputError:
+        # A chart's template does not parse either. If this is a policy, loading it gives the error.
+        return ["Policy"] if _KIND_LINE.search(reading.read_bytes(file)) else []
+    return [document.value["kind"] for document in documents if loading.is_meant_to_act(document.value, [])]
+
+
+def _objects_in(file: str) -> list[Document]:
+    objects = [document for document in reading.read_file(file) if loading.is_object(document.value)]
+    return [item for document in objects for item in reading.unwrap(document)]
+
+
+def warnings_of(files: list[str]) -> list[str]:
+    """Raises InputErrors if the files do not load."""
+    policies = list(load(Sources(files, None, False)).policies)
+    # A library leaves the bindings to its users, and a policy without one is in no RuleSet.
+    bound = {policy.name for policy in policies}
+    for file in files:
+        for document in _objects_in(file):
+            value = document.value
+            if value["kind"] == "ValidatingAdmissionPolicy" and value["metadata"]["name"] not in bound:
+                policies.append(standard.compile_admission_policy(checked(document, "admission-policy")))
+    return [warning for policy in policies for warning in policy.warnings]

@@ -10,12 +10,12 @@ A webhook that changes anything also writes all other values back from its Go ty
 patch, and the values stay as they were written.
 """
 
-from webhook.apiserver.catalog import Schema
-from webhook.apiserver.go_types import reencoded
-from webhook.apiserver.shape import Malformed
+from webhook.crds.catalog import Schema
+from webhook.crds.go_types import reencoded
 from webhook.kinds.defaults import with_defaults
 from webhook.kinds.loading import builtin_kinds
 from webhook.kinds.model import Kind
+from webhook.kube.shape import Malformed
 from webhook.paths import Json, Named, Path, lookup, with_values
 
 _QUEUE_LABEL = ("metadata", "labels", "kueue.x-k8s.io/queue-name")

@@ -5,15 +5,14 @@ from collections.abc import Callable, Iterator, Mapping
 from fnmatch import fnmatchcase
 from typing import Any, NamedTuple
 
-from webhook.cel.libraries import formats
-from webhook.documents.document import Document, InputError, InputErrors
+from webhook.kube.names import label_value, qualified_name
+from webhook.manifests.document import Document, InputError, InputErrors
 from webhook.paths import Json, Path, format_path
 from webhook.policy import matching
 from webhook.policy.checking import checked
 from webhook.policy.model import WARN, Policy
-from webhook.scheduling.kueue.settings import read_settings, settings_problems
-from webhook.scheduling.markers import MODES, PROVIDERS, Markers, Preemption, combine
-from webhook.scheduling.nodes.shapes import node_settings, shape_problems
+from webhook.preflight.settings import node_settings, read_settings, settings_problems, shape_problems
+from webhook.scheduling.modes import MODES, PROVIDERS, Markers, Preemption, combine
 from webhook.text import suggestion
 
 _CONTROLLERS: dict[str, list[str]] = {
@@ -223,11 +222,11 @@ def _marker_errors(document: Document, root: Path, layer: Json) -> Iterator[Inpu
     # A marker that Kubernetes refuses would go into every pod, and none of them would start.
     for field in ("nodeLabels", "onDemandLabels"):
         for key, values in _labels(preemption, field).items():
-            if problems := formats.qualified_name(key) + [p for value in values for p in formats.label_value(value)]:
+            if problems := qualified_name(key) + [p for value in values for p in label_value(value)]:
                 yield document.error((*root, "preemption", field, key), f"not a valid label: {problems[0]}")
     for index, toleration in enumerate(preemption.get("tolerations", ())):
         place = (*root, "preemption", "tolerations", index)
-        if problems := formats.qualified_name(toleration["key"]) + formats.label_value(toleration.get("value", "")):
+        if problems := qualified_name(toleration["key"]) + label_value(toleration.get("value", "")):
             yield document.error(place, f"not a valid toleration: {problems[0]}")
         elif toleration.get("operator") == "Exists" and toleration.get("value"):
             yield document.error(place, "a toleration with operator Exists takes no value; remove one of them")

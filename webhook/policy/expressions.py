@@ -8,7 +8,7 @@ from webhook import view
 from webhook.cel import CompileError, Program, Shape, compile_expression
 from webhook.cel.loading import compile_with_tree
 from webhook.cel.program import DeferredProgram
-from webhook.documents.document import Document, InputError, InputErrors
+from webhook.manifests.document import Document, InputError, InputErrors
 from webhook.paths import Path, format_path, lookup
 from webhook.policy.model import Inputs
 

@@ -1,13 +1,128 @@
 """Checks the field names in one policy's expressions against the schemas."""
 
+import functools
 from collections.abc import Iterator, Mapping
 
+from webhook import view
 from webhook.cel import Program, Shape, layouts
 from webhook.cel.field_names import FieldFinder, UnknownField, unknown_keys
-from webhook.cel.layouts import UNKNOWN, Layout, Spot
+from webhook.cel.layouts import SCALAR, UNKNOWN, Layout, Spot, Struct, WrittenMap, either, list_of, map_of, struct
 from webhook.cel.syntax import Node
+from webhook.cluster.interface import CLUSTER_RUNTIMES, JOBS, JOBSETS, NAMESPACES, TRAINING_KINDS, TRAINJOBS
+from webhook.crds.layouts import CRON_JOBS, any_object, definition, known_objects, object_of
 from webhook.paths import Json, Path
-from webhook.policy.variable_layouts import defaults_of_item, defaults_of_object, variable_layouts
+
+# The parts of the view that show a part of a manifest as it is, and their types in the schemas.
+_MANIFEST_PARTS = {
+    "jobSet": "JobSetSpec",
+    "jobs.spec": "ReplicatedJob",
+    "jobs.jobSpec": "JobSpec",
+    "pods.metadata": "ObjectMeta",
+    "pods.spec": "PodSpec",
+    # It has every field of a Container, and one more.
+    "containers.spec": "EphemeralContainer",
+    "dependencies.spec": "DependsOn",
+    "failureRules.spec": "FailurePolicyRule",
+    "volumeClaims.spec": "PersistentVolumeClaim",
+    "changes.jobSpec": "JobSpec",
+    "stepJobs.spec": "ReplicatedJob",
+    "initializers.spec": "ModelInitializer",
+    "trainerEnv.spec": "EnvVar",
+    "patches.template": "JobSetTemplatePatch",
+    "patchedContainers.spec": "ContainerPatch",
+}
+# A request for one of these holds the whole object. Any other subresource has a kind of its own, such as Scale.
+_WHOLE_OBJECT_SUBRESOURCES = ("", "status", "ephemeralcontainers", "resize")
+
+
+def variable_layouts(policy: Json, environment: Mapping[str, Shape]) -> dict[str, Layout]:
+    """`policy` is a document that meets its schema, and `environment` has the variables of its format."""
+    spec = policy["spec"]
+    known = {"namespaceObject": known_objects()[NAMESPACES]}
+    if "workload" in environment:
+        objects = either(map(_object_named, spec.get("kinds", TRAINING_KINDS)))
+        # Config can add no param, but it can put any keys into one that is a map.
+        known["params"] = struct(dict.fromkeys(spec.get("params", ()), UNKNOWN))
+        known["workload"] = known["oldWorkload"] = view_layout()
+    else:
+        rules = spec.get("matchConstraints", {}).get("resourceRules", ())
+        objects = either(layout for rule in rules for layout in _objects_matched(rule)) or UNKNOWN
+        if param_kind := spec.get("paramKind"):
+            known["params"] = object_of(param_kind["apiVersion"], param_kind["kind"])
+    known["object"] = known["oldObject"] = objects
+    return {name: known.get(name) or layouts.from_shape(shape) for name, shape in environment.items()}
+
+
+def defaults_of_item(item: Layout) -> Layout:
+    """What `defaults` may name for an item of the view: the fields of its `spec`, with or without that key."""
+    return either(map(_defaults_of_item, item))
+
+
+# One form must always give the same layout, or a literal that many mutations share would be gone through for each.
+@functools.lru_cache(maxsize=64)
+def _defaults_of_item(item: layouts.Form) -> Layout:
+    if not isinstance(item, Struct) or isinstance(item, WrittenMap) or "spec" not in item.fields:
+        return UNKNOWN
+    own = {name: item.fields[name] for name in ("metadata", "spec") if name in item.fields}
+    return either([struct(own), item.fields["spec"]])
+
+
+def defaults_of_object(objects: Layout) -> Layout:
+    """The fields of a JobSet's spec also mean the JobSet that a runtime holds or a TrainJob becomes."""
+    known = known_objects()
+    has_jobset = any(known[resource] <= objects for resource in TRAINING_KINDS.values())
+    return either([objects, known[JOBSETS]]) if has_jobset else objects
+
+
+def _object_named(name: str) -> Layout:
+    """For an entry of `kinds`. A user's own kind may have the name of one of Kubernetes' that is not built in."""
+    for resource in (*TRAINING_KINDS.values(), JOBS, CRON_JOBS):
+        if name in (resource.kind, resource.full_name):
+            return known_objects()[resource]
+    return any_object()
+
+
+def _objects_matched(rule: Json) -> Iterator[Layout]:
+    """A rule often lists several groups and resources together, and most of their pairs do not exist."""
+    known = known_objects()
+    groups, versions = set(rule.get("apiGroups", ())), set(rule.get("apiVersions", ()))
+    if groups - {"*"} - {resource.group for resource in known}:
+        yield any_object()
+    for entry in rule.get("resources", ()):
+        plural, _, subresource = entry.partition("/")
+        found = [
+            layout
+            for resource, layout in known.items()
+            if resource.plural == plural
+            and not groups.isdisjoint(("*", resource.group))
+            and not versions.isdisjoint(("*", *resource.versions))
+        ]
+        yield from found
+        # Other groups have `jobs` too, such as Volcano's.
+        if not found or subresource not in _WHOLE_OBJECT_SUBRESOURCES or ("*" in groups and plural == JOBS.plural):
+            yield any_object()
+
+
+@functools.cache
+def view_layout() -> Layout:
+    """The view's own shape, with what the schemas say of the parts that the shape leaves open."""
+    layout = layouts.from_shape(view.SHAPE)
+    for path, name in _MANIFEST_PARTS.items():
+        layout = layouts.with_field(layout, path.split("."), definition(name))
+    job, pod = (layouts.items_of(layouts.field_of(layout, name) or UNKNOWN) for name in ("jobs", "pods"))
+    others = {
+        "parent": known_objects()[TRAINJOBS],
+        "runtime": known_objects()[CLUSTER_RUNTIMES],
+        "jobsByName": map_of(job),
+        "podsByJob": map_of(pod),
+        "coordinators.target": job,
+        "stepJobs.pod": pod,
+        "kueue": map_of(list_of(struct({"name": SCALAR, "nodeLabels": map_of(SCALAR), "spot": SCALAR}))),
+    }
+    for path, part in others.items():
+        layout = layouts.with_field(layout, path.split("."), part)
+    return layout
+
 
 # Finding the line and the nearest name of a mistake takes far longer than finding the mistake.
 _MAX_WARNINGS = 20

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from webhook.cel import EvalError, Shape
 from webhook.cel.times import Timestamp
-from webhook.documents.document import Document
+from webhook.manifests.document import Document
 from webhook.paths import Json, Path, lookup
 from webhook.policy.checking import checked
 from webhook.policy.expressions import KUBERNETES_VARIABLES, Expressions

@@ -7,19 +7,55 @@ import re
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from webhook.documents import reading
-from webhook.documents.document import Document, InputError, InputErrors
-from webhook.documents.finding import NotRead, find_files, find_visible_files
 from webhook.kinds.loading import optional_resources, switched_on
 from webhook.kinds.model import Kind, Kinds
+from webhook.manifests import reading
+from webhook.manifests.document import Document, InputError, InputErrors
+from webhook.manifests.files import KUSTOMIZATION_FILES, NotRead, find_files, find_visible_files
+from webhook.manifests.recognising import is_manifest
 from webhook.paths import Json, lookup
-from webhook.policy import bystanders, kind_names, standard, tenants
+from webhook.policy import checking, standard, tenants
 from webhook.policy.checking import checked
 from webhook.policy.config import Config, read_config
 from webhook.policy.model import Policy
 from webhook.policy.native import compile_policy
 from webhook.policy.ruleset import RuleSet
-from webhook.text import suggestion
+from webhook.text import plural, suggestion
+
+# Libraries keep other files beside their policies: kustomizations, tests, samples and CRDs. Those are ignored.
+
+# Whoever supplies an object of these groups expects it to judge or change something.
+_POLICY_GROUPS = frozenset(
+    {"traingate.dev", "admissionregistration.k8s.io", "kyverno.io", "policies.kyverno.io", "policies.kubewarden.io"}
+    | {"templates.gatekeeper.sh", "constraints.gatekeeper.sh", "mutations.gatekeeper.sh"}
+)
+# A document with one of these is a policy, or what is left of one, even if it says neither its kind nor its version.
+_POLICY_KEYS = frozenset({"spec", "validations", "mutations"})
+_MAX_NAMES = 5
+
+
+def is_object(value: object) -> bool:
+    """Whether a document was meant as a Kubernetes object. If it is a broken one, that is an error."""
+    if is_manifest(value):
+        return True
+    return type(value) is dict and (not _POLICY_KEYS.isdisjoint(value) or is_meant_to_act(value, []))
+
+
+def is_meant_to_act(value: Json, param_kinds: list[Json]) -> bool:
+    """Whether it is a policy of any engine, or a misspelt one, or a param in another version than its policy names."""
+    group, kind = str(value.get("apiVersion")).partition("/")[0], str(value.get("kind"))
+    is_named_like_a_policy = kind.endswith(("Policy", "PolicyBinding")) and not kind.endswith("NetworkPolicy")
+    return group in _POLICY_GROUPS or is_named_like_a_policy or any(kind == param["kind"] for param in param_kinds)
+
+
+def notices(passed_over: list[Document]) -> list[str]:
+    files = sorted({document.file for document in passed_over})
+    named = ", ".join(files[:_MAX_NAMES]) + (f" and {len(files) - _MAX_NAMES} more" if len(files) > _MAX_NAMES else "")
+    notice = f"passed over what is no policy, binding or param in {plural(len(files), 'file')}: {named}"
+    if any(os.path.basename(file) in KUSTOMIZATION_FILES for file in files):
+        notice += "; policies are loaded as they are written, not as a kustomization would build them"
+    return [notice]
+
 
 TESTS_FILE = "tests.yaml"
 
@@ -152,9 +188,9 @@ class _Loader:
 
     def read(self, file: str) -> None:
         documents = self._read(file)
-        others = [document for document in documents if not bystanders.is_object(document.value)]
+        others = [document for document in documents if not is_object(document.value)]
         self._passed_over += others
-        objects = [document for document in documents if bystanders.is_object(document.value)]
+        objects = [document for document in documents if is_object(document.value)]
         items = [item for document in objects for item in reading.unwrap(document)]
         if not items and not others:
             self.notices.append(f"{file}: is empty, so no policy was loaded from it")
@@ -198,7 +234,7 @@ class _Loader:
 
     def report_idle_policies(self, kinds: Kinds) -> None:
         for policy in self.policies:
-            self.notices += kind_names.idle_warnings(policy, kinds)
+            self.notices += checking.idle_warnings(policy, kinds)
 
     def compile(self) -> None:
         self._compile_kinds()
@@ -206,7 +242,7 @@ class _Loader:
         are_kinds_known = not self.errors
         for document in (*self._checked(_POLICY, "policy"), *self._checked(_NAMESPACED_POLICY, "policy")):
             if are_kinds_known:
-                self.errors += kind_names.policy_errors(document, self.own_kinds)
+                self.errors += checking.policy_errors(document, self.own_kinds)
             with self.gathering():
                 self._reserve_name(document)
                 if tenants.is_tenants(document):
@@ -247,7 +283,7 @@ class _Loader:
     def report_passed_over(self) -> None:
         if not self._passed_over:
             return
-        self.notices += bystanders.notices(self._passed_over)
+        self.notices += notices(self._passed_over)
         if not self._files and not self.own_kinds and not self.errors:
             problem = "this is no policy, and nothing else that was given with --policies is one; check the path"
             self.errors.append(self._passed_over[0].error((), problem))
@@ -271,7 +307,7 @@ class _Loader:
             if _kind(document)[0] in _KYVERNO_GROUPS:
                 continue
             is_used = any(standard.is_param(value, kind) or standard.is_crd_of(value, kind) for kind in kinds)
-            if not is_used and not bystanders.is_meant_to_act(value, kinds):
+            if not is_used and not is_meant_to_act(value, kinds):
                 self._passed_over.append(document)
             elif not is_used:
                 takes = (
@@ -296,7 +332,7 @@ class _Loader:
         # A ValidatingAdmissionPolicy with no binding has no compiled form, but Config may still name it.
         by_name = dict.fromkeys(self._files) | {policy.name: policy for policy in self.policies}
         config = read_config(documents[0], by_name, expects_more)
-        kind_names.check_config(documents[0], self.own_kinds)
+        checking.check_config(documents[0], self.own_kinds)
         self.notices += [
             f"{file}: the exception for {waiver.policy} in {waiver.namespace} expired on {waiver.expires}; remove it"
             for waiver in config.waivers

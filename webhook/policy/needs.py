@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable, Iterator
 
-from webhook.cluster.fields.by_finder import INVENTORY_READS
 from webhook.cluster.interface import Readable, Resource
 from webhook.cluster.inventory import Fields
 from webhook.paths import Json
@@ -15,8 +14,8 @@ from webhook.preflight.finders import FINDERS
 def every_field() -> Fields:
     """Each kind that any finder reads, with the fields that any of them reads."""
     fields: dict[Resource, tuple[str, ...]] = {}
-    for reads in INVENTORY_READS.values():
-        for resource, own in reads.items():
+    for finder in FINDERS.values():
+        for resource, own in finder.reads.items():
             fields[resource] = (*fields.get(resource, ()), *own)
     return fields
 
@@ -33,7 +32,7 @@ def kinds_read_by(all_inputs: Iterable[Inputs]) -> set[Resource]:
         if "obstacles" in inputs.field_names:
             # An expression that names no finder takes the obstacles whole.
             for finder in inputs.field_names & FINDERS.keys() or FINDERS:
-                kinds.update(INVENTORY_READS.get(finder, ()))
+                kinds.update(FINDERS[finder].reads)
     return kinds
 
 

@@ -3,12 +3,11 @@
 from collections.abc import Iterator
 
 from webhook.cel import CompileError, compile_expression
-from webhook.documents.document import Document, InputError, InputErrors
-from webhook.kinds.building import VARIABLES, build_kinds
+from webhook.kinds.building import VARIABLES, Contradiction, build_kinds
 from webhook.kinds.loading import builtin_kinds
 from webhook.kinds.model import Kind, Provenance
 from webhook.kinds.patterns import find, parse_pattern, path_below
-from webhook.kinds.shapes import Contradiction
+from webhook.manifests.document import Document, InputError, InputErrors
 from webhook.paths import format_path
 
 # Each place that holds an expression, and the CEL type that it must give, where there is only one.

@@ -10,7 +10,7 @@ from webhook.policy import matching
 from webhook.policy.config import Config
 from webhook.policy.matching import Route
 from webhook.policy.model import ALL_KINDS, ANY_NAMESPACE, APPLY, DENY, Policy, Rule, weaker
-from webhook.scheduling.markers import Preemption
+from webhook.scheduling.modes import Preemption
 
 # Requests choose the keys of both indexes, so each is emptied when it gets this large.
 _MAX_INDEXED = 1024

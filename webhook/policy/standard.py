@@ -1,11 +1,16 @@
 """Compiles Kubernetes' own policy format: a ValidatingAdmissionPolicy, its bindings and its params."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 from webhook.cel import Program
-from webhook.documents.document import Document, InputErrors
+from webhook.cluster.interface import JOBS, PODS, Resource
+from webhook.manifests.document import Document, InputErrors
 from webhook.paths import Json, lookup
+from webhook.policy import matching
+from webhook.policy.checking import checked
 from webhook.policy.expressions import KUBERNETES_VARIABLES, Expressions
+from webhook.policy.in_cluster import as_document, title_of
+from webhook.policy.matching import Route
 from webhook.policy.model import DENY, WARN, Format, ParamSource, Policy, Rule, strongest
 from webhook.policy.native import default_message
 
@@ -89,3 +94,46 @@ def _param_source(reference: Json, param_kind: Json, params_and_crds: list[Json]
     else:
         namespaced = any(item["metadata"].get("namespace") for item in candidates)
     return ParamSource(reference, tuple(candidates), param_kind["apiVersion"], param_kind["kind"], namespaced)
+
+
+# The cluster's own ValidatingAdmissionPolicies. The API server runs them on a job's Pods and Jobs, but late.
+
+_GROUP, _VERSIONS = "admissionregistration.k8s.io", ("v1",)
+ADMISSION_POLICIES = Resource(_GROUP, _VERSIONS, "validatingadmissionpolicies", "ValidatingAdmissionPolicy", False)
+BINDINGS = Resource(_GROUP, _VERSIONS, "validatingadmissionpolicybindings", "ValidatingAdmissionPolicyBinding", False)
+
+_ROUTES = [Route(resource, "CREATE") for resource in (PODS, JOBS)]
+# This narrows a policy that is also about other kinds, or about updates.
+_CREATION_OF_PODS_AND_JOBS = {
+    "resourceRules": [
+        {"apiGroups": [resource.group], "apiVersions": ["v1"], "operations": [verb], "resources": [resource.plural]}
+        for resource, verb, _ in _ROUTES
+    ]
+}
+
+
+def _stand_in(manifest: Json) -> Policy:
+    """It matches what the policy matches, and has no rules."""
+    matches = (lookup(manifest, ("spec", "matchConstraints")) or {},)
+    name = manifest["metadata"]["name"]
+    return Policy(name, "", "", matches, (), {}, (), ignores_errors=False, format=Format.ADMISSION_POLICY)
+
+
+def compile_if_about_pods_or_jobs(manifest: Json) -> Policy | None:
+    """Takes one that the API server has accepted. If traingate cannot compile it, it `cannot_run`."""
+    policy = _stand_in(manifest)
+    if not any(matching.may_match(policy, route) for route in _ROUTES):
+        return None
+    try:
+        policy = compile_admission_policy(checked(as_document(manifest), "admission-policy"))
+    except InputErrors as errors:
+        policy = policy._replace(cannot_run=f"traingate cannot run {title_of(manifest)} ({errors.errors[0]})")
+    # Its author hears of misspelt fields from the API server.
+    matches = (*policy.matches, _CREATION_OF_PODS_AND_JOBS)
+    return policy._replace(file=title_of(manifest), matches=matches, warnings=(), is_api_servers=True)
+
+
+def under_each_binding(policy: Policy, param_kind: Json | None, bindings: Sequence[Json]) -> Iterator[Policy]:
+    for binding in bindings:
+        if binding["spec"]["policyName"] == policy.name:
+            yield bind(policy, param_kind, as_document(binding), params_and_crds=[])

@@ -11,7 +11,7 @@ from webhook import view
 from webhook.cel import CompileError, EvalError, Shape
 from webhook.cel.libraries import regex
 from webhook.cluster.inventory import SECRETS
-from webhook.documents.document import Document, InputError, InputErrors
+from webhook.manifests.document import Document, InputError, InputErrors
 from webhook.paths import lookup
 from webhook.policy.expressions import POLICY_VARIABLES
 from webhook.policy.model import ANY_NAMESPACE

@@ -4,14 +4,14 @@ import re
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
-from webhook.apiserver.refusals import containers_of, list_at, text_at
-from webhook.apiserver.shape import ANY_FIELD, Shape, fits
 from webhook.cel import BudgetExceeded, EvalError
 from webhook.kinds.patterns import find
-from webhook.paths import Json, Path, lookup
+from webhook.kube.refusals import containers_of
+from webhook.kube.shape import ANY_FIELD, Shape, fits
+from webhook.paths import Json, Path, list_at, lookup, text_at
 from webhook.trainjob.model import TrainJob
 from webhook.trainjob.plugins import is_plugins_secret
-from webhook.workload.made_objects import jobs_of
+from webhook.workload.dependents import jobs_of
 from webhook.workload.model import PodSet, Workload
 
 # These tell torchrun, JAX and XGBoost how many pods to wait for. An elastic range such as 1:4 is no number.

@@ -1,11 +1,13 @@
 """What the modules of this package take and give."""
 
 import enum
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from typing import NamedTuple
 
+from webhook.cluster.interface import Resource
+from webhook.cluster.inventory import Fields
 from webhook.paths import Path
-from webhook.workload.environment import Environment
+from webhook.preflight.environment import Environment
 from webhook.workload.model import Workload
 
 
@@ -25,6 +27,17 @@ class Obstacle(NamedTuple):
 
 
 class Finder(NamedTuple):
-    causes: type[enum.StrEnum]
+    """The code behind one policy's field of `workload.obstacles`."""
+
+    # Each cause with its summary, which a caller who is not authenticated is told if nothing of the message may be.
+    causes: Mapping[enum.StrEnum, str]
     # It gets a workload that runs and, if that has a template, whose template is known.
     find: Callable[[Workload, Environment], Iterable[Obstacle]]
+    # The fields that it reads of each kind. A live cluster shows it nothing else.
+    reads: Fields = {}
+    # The kinds whose values it puts into the pods before it quotes those.
+    applies_to_pods: tuple[Resource, ...] = ()
+
+
+def sees_any(environment: Environment, *kinds: Resource) -> bool:
+    return any(environment.reads.inventory.objects(kind, environment.namespace) is not None for kind in kinds)

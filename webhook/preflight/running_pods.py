@@ -1,16 +1,21 @@
 """Which queue a workload goes through, and whether its pods are made in this cluster."""
 
-from webhook.apiserver.refusals import text_at
-from webhook.cluster.inventory import CLUSTER_QUEUES, LOCAL_QUEUES
-from webhook.paths import Path, lookup
+from webhook.cluster.inventory import ADMISSION_CHECKS, CLUSTER_QUEUES, LOCAL_QUEUES, Fields
+from webhook.paths import Path, lookup, text_at
+from webhook.preflight.environment import Environment
+from webhook.preflight.queue import state
+from webhook.preflight.queue.cohorts import ClusterQueues
 from webhook.scheduling.flavors import QUEUE_LABEL
-from webhook.scheduling.kueue import state
-from webhook.scheduling.kueue.cohorts import ClusterQueues
-from webhook.workload.environment import Environment
 from webhook.workload.model import Workload
 
 # A job that names no queue gets the LocalQueue of this name, if there is one.
 DEFAULT_QUEUE = "default"
+# These tell whether MultiKueue makes a job's pods in another cluster.
+MULTIKUEUE_FIELDS: Fields = {
+    LOCAL_QUEUES: ("spec.clusterQueue",),
+    CLUSTER_QUEUES: ("spec.admissionChecks", "spec.admissionChecksStrategy"),
+    ADMISSION_CHECKS: ("spec.controllerName",),
+}
 
 
 def label_path(workload: Workload, key: str) -> Path:

@@ -2,7 +2,7 @@
 
 from webhook.paths import Json, Path, lookup
 from webhook.scheduling import tolerations
-from webhook.scheduling.markers import Markers
+from webhook.scheduling.modes import Markers
 
 # The keys of Config's `controllers` for Kueue, and for the MultiKueue manager that mirrors jobs into this cluster.
 KUEUE = "kueue"

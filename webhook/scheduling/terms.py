@@ -4,7 +4,7 @@ import re
 from collections.abc import Collection, Iterable
 
 from webhook.paths import Json, lookup
-from webhook.scheduling.markers import Markers
+from webhook.scheduling.modes import Markers
 
 REQUIRED = ("affinity", "nodeAffinity", "requiredDuringSchedulingIgnoredDuringExecution")
 TERMS = (*REQUIRED, "nodeSelectorTerms")

@@ -1,7 +1,7 @@
 """Tolerations, matched as Kubernetes does: an omitted operator is Equal, and an omitted key or effect is any."""
 
 from webhook.paths import Json
-from webhook.scheduling.markers import Markers
+from webhook.scheduling.modes import Markers
 
 
 def tolerates(toleration: Json, taint: Json) -> bool:

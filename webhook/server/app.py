@@ -12,10 +12,9 @@ from werkzeug import exceptions
 from webhook.cel import EvalError
 from webhook.cel.times import SECOND, Duration
 from webhook.server.admission import BadReview, uid_at_start_of
-from webhook.server.lanes import Overloaded
+from webhook.server.fair_queuing import LARGE, Overloaded
 from webhook.server.metrics import CONTENT_TYPE, Metrics
 from webhook.server.reviewing import Arrival, Caller, Reviewer
-from webhook.server.turns import LARGE
 
 # The API server takes objects of up to 3 MiB, and the review of an update holds two.
 MAX_BODY = 7 * 2**20

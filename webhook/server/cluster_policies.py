@@ -8,17 +8,24 @@ from collections.abc import Callable, Container
 
 import orjson
 
+from webhook.cluster.informer import Mirror
 from webhook.cluster.interface import NamespacedName
+from webhook.cluster.inventory import keeping
 from webhook.cluster.live import LiveCluster
-from webhook.cluster.mirror import Mirror
-from webhook.cluster.trimming import keeping
 from webhook.engine import Request, Verdict
 from webhook.paths import Json
-from webhook.policy.in_cluster import RESOURCES, ClusterPolicies, Objects, Standing
-from webhook.policy.resources import NAMESPACED_POLICIES, POLICIES, compile_resource
+from webhook.policy.in_cluster import (
+    NAMESPACED_POLICIES,
+    POLICIES,
+    RESOURCES,
+    ClusterPolicies,
+    Objects,
+    Standing,
+    compile_resource,
+)
 from webhook.policy.ruleset import Missing, RuleSet
-from webhook.server import policy_admission
-from webhook.server.policy_status import StatusWriter
+from webhook.server import policy_resources
+from webhook.server.policy_resources import StatusWriter
 from webhook.server.reloading import Reloading
 
 log = logging.getLogger("traingate")
@@ -108,10 +115,10 @@ class FollowedRules:
             _keep_running("policy-status", lambda: writer.write(self._standings))
 
     def review_policy(self, phase: str, request: Request) -> Verdict | None:
-        if phase != "validate" or not policy_admission.is_about_a_policy(request):
+        if phase != "validate" or not policy_resources.is_about_a_policy(request):
             return None
         neighbours = len(self.mirrors[NAMESPACED_POLICIES].store.objects(request.namespace) or ())
-        return policy_admission.review(request, self.files.value, self._cluster, neighbours)
+        return policy_resources.review(request, self.files.value, self._cluster, neighbours)
 
     def wait_for_policies(self, namespace: str) -> None:
         """Has the namespace's policies compiled before others', and gives that a moment."""

@@ -14,9 +14,8 @@ from webhook.policy.model import DENY, WARN
 from webhook.policy.ruleset import RuleSet
 from webhook.server import admission, ping
 from webhook.server.cluster_policies import FollowedRules
-from webhook.server.lanes import Overloaded, Sender
+from webhook.server.fair_queuing import LARGE, Overloaded, Sender, Turn, Turns
 from webhook.server.metrics import Metrics
-from webhook.server.turns import LARGE, Turn, Turns
 from webhook.text import public
 from webhook.workload.model import name_of
 

@@ -1,5 +1,6 @@
 """Runs the service under gunicorn."""
 
+import datetime
 import gc
 import itertools
 import logging
@@ -8,17 +9,55 @@ import resource
 import shutil
 import signal
 import socket
+import sys
 import tempfile
+import traceback
 from typing import Any
 
+import orjson
 from gunicorn import glogging
 from gunicorn.app.base import BaseApplication
 
-from webhook.documents.document import InputError
-from webhook.server import logs
+from webhook.manifests.document import InputError
 from webhook.server.connections import MAX_CONNECTIONS, State
 from webhook.server.service import Options, Service
 from webhook.server.worker import ConnectionWorker
+
+# The log is one JSON object on each line of standard error.
+
+
+class _JsonLines(logging.Formatter):
+    def format(self, record: logging.LogRecord) -> str:
+        time = datetime.datetime.fromtimestamp(record.created, datetime.UTC).isoformat(timespec="milliseconds")
+        message = record.getMessage().encode(errors="replace").decode()
+        line = {"time": time, "level": record.levelname.lower(), "message": message} | getattr(record, "fields", {})
+        if record.exc_info and record.exc_info[0]:
+            # The exception's text is left out, because it may quote the object.
+            frames = traceback.extract_tb(record.exc_info[2])[-12:]
+            line |= {"error": record.exc_info[0].__name__, "stack": [f"{f.filename}:{f.lineno}" for f in frames]}
+        text = orjson.dumps(line).decode()
+        # JSON leaves some control characters unescaped, and a terminal or a log shipper would act on them.
+        return text if text.isprintable() else "".join(map(_escaped_if_unprintable, text))
+
+
+def _escaped_if_unprintable(character: str) -> str:
+    if character.isprintable():
+        return character
+    units = character.encode("utf-16-be").hex()
+    return "".join(f"\\u{units[start : start + 4]}" for start in range(0, len(units), 4))
+
+
+def handler() -> logging.Handler:
+    lines = logging.StreamHandler(sys.stderr)
+    lines.setFormatter(_JsonLines())
+    return lines
+
+
+def configure() -> None:
+    logging.basicConfig(level=logging.WARNING, handlers=[handler()], force=True)
+    logging.getLogger("traingate").setLevel(logging.INFO)
+    logging.captureWarnings(True)
+
 
 log = logging.getLogger("traingate")
 
@@ -30,7 +69,7 @@ class _Logger(glogging.Logger):  # type: ignore[misc]
     def setup(self, cfg: Any) -> None:
         self.loglevel = logging.WARNING
         self.error_log.setLevel(self.loglevel)
-        self.error_log.handlers = [logs.handler()]
+        self.error_log.handlers = [handler()]
 
     def access(self, *_: Any) -> None:
         """The reviewer logs what is worth a line."""
@@ -105,7 +144,7 @@ def _check_address(bind: str) -> None:
 
 def serve(options: Options) -> None:
     """Returns only by SystemExit. Raises InputError or InputErrors if it cannot start."""
-    logs.configure()
+    configure()
     _check_address(options.bind)
     soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
     wanted = _OPEN_FILES if hard == resource.RLIM_INFINITY else min(_OPEN_FILES, hard)

@@ -1,9 +1,16 @@
-"""What `traingate serve` is made of: what the master process loads, and what each worker adds."""
+"""What `traingate serve` is made of: what the master process loads, and what each worker adds.
+
+The workers share a port, but each reads the cluster for itself, and the probe reaches only one of them. So a worker
+that is still reading leaves connections to those that have finished. While none has, all accept, so that the probes are
+answered. A worker tells the others that it has finished by a file in the folder that they share.
+"""
 
 import logging
 import os
 import threading
 import time
+from collections.abc import Callable, Iterable
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import flask
@@ -11,24 +18,123 @@ import flask
 from webhook.cluster.api import Api, Refused
 from webhook.cluster.credentials import Credentials
 from webhook.cluster.files import FileCluster
-from webhook.cluster.interface import Cluster, ReadFailed
+from webhook.cluster.informer import Mirror
+from webhook.cluster.interface import RUNTIMES, Cluster, Readable, ReadFailed
+from webhook.cluster.inventory import SECRETS
 from webhook.cluster.live import LiveCluster
-from webhook.documents.document import InputError
+from webhook.manifests.document import InputError
 from webhook.policy.loading import Sources, load
-from webhook.server import tls
+from webhook.policy.needs import looked_up, needed_fields
+from webhook.policy.ruleset import RuleSet
+from webhook.server import reloading
 from webhook.server.app import create_app
-from webhook.server.backlog import AcceptQueue
 from webhook.server.cluster_policies import FollowedRules, load_compiler
-from webhook.server.keeper import Keeper, Plan
+from webhook.server.connections import AcceptQueue
+from webhook.server.fair_queuing import Turns
 from webhook.server.metrics import Metrics
-from webhook.server.readiness import Readiness, forget_worker
 from webhook.server.reloading import Reloading
 from webhook.server.reviewing import Reviewer, Rules
-from webhook.server.turns import Turns
-from webhook.server.watching import Watches
+from webhook.server.rotator import Keeper, Plan
 from webhook.server.worker import ConnectionWorker
 
+_PREFIX = "ready-"
+
+
+class Readiness:
+    """`why_still_reading` gives None once the worker has all that it needs from the cluster."""
+
+    def __init__(self, folder: str, slot: int, why_still_reading: Callable[[], str | None]) -> None:
+        self._marker = _marker(folder, slot)
+        self._why_still_reading = why_still_reading
+        self._has_finished = False
+
+    def why_not_ready(self) -> str | None:
+        """The other workers are told before the kubelet is."""
+        if self._has_finished:
+            return None
+        if reason := self._why_still_reading():
+            return reason
+        self._marker.touch()
+        self._has_finished = True
+        return None
+
+    def should_accept(self) -> bool:
+        return self.why_not_ready() is None or not any(self._marker.parent.glob(f"{_PREFIX}*"))
+
+
+def forget_worker(folder: str, slot: int) -> None:
+    """For the master, since a worker that is killed cannot take back its word."""
+    _marker(folder, slot).unlink(missing_ok=True)
+
+
+def _marker(folder: str, slot: int) -> Path:
+    return Path(folder, f"{_PREFIX}{slot}")
+
+
 log = logging.getLogger("traingate")
+
+# How long a new worker waits for the first list of a kind that it can do without. Tenants decide how long some of those
+# lists are, so it does not wait for their end.
+_PATIENCE_SECONDS = 3
+
+
+class Watches:
+    def __init__(self, cluster: LiveCluster, metrics: Metrics, lists_secrets: bool) -> None:
+        self._inventory = cluster.watch()
+        self._lookups = cluster.lookups
+        self._looked_up: set[Readable] = set()
+        # The mirrors that run whatever the rules are.
+        self._constant = list(cluster.mirrors.values())
+        self._metrics = metrics
+        self._lists_secrets = lists_secrets
+        self._rules: RuleSet | None = None
+        self._patience_ends = time.monotonic() + _PATIENCE_SECONDS
+        # A series cannot be taken out of the workers' shared files, so a kind that is no longer watched reads 0.
+        self._ever_watched: set[str] = set()
+        self._ever_in_inventory: set[str] = set()
+        self._over_budget: set[tuple[str, str]] = set()
+
+    def require(self, mirrors: Iterable[Mirror]) -> None:
+        """Others that the worker is not ready without."""
+        self._constant += mirrors
+
+    def tend(self, rules: RuleSet) -> None:
+        """To be called about once a second."""
+        if rules is not self._rules:
+            self._rules = rules
+            self._looked_up = looked_up(rules)
+            needed = needed_fields(rules).items()
+            self._inventory.follow({kind: fields for kind, fields in needed if kind != SECRETS or self._lists_secrets})
+        self._inventory.tend()
+        self._lookups.follow(self._looked_up)
+        self._report()
+
+    def _report(self) -> None:
+        for mirror in self._constant:
+            self._metrics.note_cache(mirror.resource.plural, mirror.confirmed_at)
+        mirrors = {*self._constant, *self._inventory.mirrors.values(), *self._lookups.mirrors.values()}
+        stale = {mirror.resource.plural for mirror in mirrors if mirror.is_stale}
+        visible = {resource.plural for resource, mirror in self._inventory.mirrors.items() if mirror.is_visible}
+        over_budget = {(mirror.resource.plural, name) for mirror in mirrors for name in mirror.store.over_budget}
+        self._ever_watched.update(mirror.resource.plural for mirror in mirrors)
+        for plural in self._ever_watched:
+            self._metrics.note_watch(plural, plural in stale, sum(own == plural for own, _ in over_budget))
+        self._ever_in_inventory.update(resource.plural for resource in self._inventory.mirrors)
+        for plural in self._ever_in_inventory:
+            self._metrics.note_inventory(plural, plural in visible)
+        for plural, namespace in sorted(over_budget - self._over_budget):
+            log.warning("the %s of namespace '%s' are too large to keep in memory", plural, namespace)
+        self._over_budget = over_budget
+
+    def awaited(self) -> list[str]:
+        """The kinds that keep the worker from being ready."""
+        # A review reads a runtime directly if the copy lacks it.
+        mirrors = [mirror for mirror in self._constant if mirror.resource != RUNTIMES]
+        if time.monotonic() < self._patience_ends:
+            available = (mirror for mirror in self._inventory.mirrors.values() if not mirror.is_unavailable)
+            mirrors += [mirror for mirror in available if mirror not in mirrors]
+        return [mirror.resource.plural for mirror in mirrors if not mirror.confirmed_at]
+
 
 _POLL_SECONDS = 1.0
 _FIRST_CERTIFICATE_SECONDS = 30
@@ -66,10 +172,10 @@ class Service:
         if options.plan is not None and options.credentials is not None:
             cert = key = os.path.join(folder, "serving.pem")
             self._start_keeper(options.credentials, options.plan, cert)
-        self.tls: Reloading[tls.Tls] | None = None
+        self.tls: Reloading[reloading.Tls] | None = None
         if cert and key:
             files = [cert, key, *filter(None, [options.client_ca])]
-            self.tls = Reloading("certificate", lambda: files, lambda: tls.load_tls(cert, key, options.client_ca))
+            self.tls = Reloading("certificate", lambda: files, lambda: reloading.load_tls(cert, key, options.client_ca))
         self._reloading: list[Reloading[Any]] = [self.rules, *filter(None, [self.tls])]
 
     def _log_notices(self) -> None:
@@ -179,7 +285,7 @@ class Service:
             return readiness.why_not_ready()
 
         def why_untrusted(connection: Any) -> str | None:
-            return tls.why_untrusted(connection, self.options.client_names)
+            return reloading.why_untrusted(connection, self.options.client_names)
 
         poll()
         threading.Thread(target=keep_polling, name="reload", daemon=True).start()

@@ -20,8 +20,7 @@ from typing import Any
 from gunicorn.http import errors
 from gunicorn.workers.base_async import AsyncWorker
 
-from webhook.server.backlog import AcceptQueue
-from webhook.server.connections import Connection, Connections, State
+from webhook.server.connections import AcceptQueue, Connection, Connections, State
 
 log = logging.getLogger("traingate")
 

@@ -13,22 +13,21 @@ from typing import Any
 
 import orjson
 
-from webhook.apiserver.equality import leaves
-from webhook.apiserver.sizes import MAX_SETTINGS, TooLarge
 from webhook.cluster.interface import TRAINJOBS, Unknown
 from webhook.edits import with_edits
 from webhook.kinds.model import Kind
+from webhook.kube.changes import same
+from webhook.kube.equality import leaves
+from webhook.kube.sizes import MAX_SETTINGS, TooLarge
 from webhook.paths import Json, Path, ValueSet, item_name, lookup, with_value, with_values
-from webhook.scheduling.markers import SPOT_MODES, Preemption
-from webhook.trainjob.managers import PatchManager
+from webhook.scheduling.modes import MODE_ANNOTATION, SPOT_MODES, Preemption
+from webhook.trainjob.constants import PatchManager
 from webhook.trainjob.model import OwnedJobSet, TrainJob
 from webhook.trainjob.plugins import without_plugin_settings
 from webhook.trainjob.runtime_patches import has_patch, pod_templates
 from webhook.workload import applied, relations
 from webhook.workload.applied import Admitted, AppliedMutation, JobSetHashes, Setting
-from webhook.workload.changes import same
 from webhook.workload.model import LAST_APPLIED, Workload, generated_name
-from webhook.workload.modes import MODE_ANNOTATION
 
 _SELECTOR: Path = ("spec", "nodeSelector")
 _TOLERATIONS: Path = ("spec", "tolerations")

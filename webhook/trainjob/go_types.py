@@ -3,7 +3,8 @@
 import re
 from typing import Any
 
-from webhook.apiserver.values import DROPPED_WHEN_ZERO, QUANTITY_FIELDS, RESOURCE_LISTS, STRING_MAPS, as_quantity
+from webhook.kube.equality import DROPPED_WHEN_ZERO, QUANTITY_FIELDS, RESOURCE_LISTS, STRING_MAPS
+from webhook.kube.quantities import as_quantity
 from webhook.paths import Json
 
 # No Kubernetes type nests this deep. What does is passed on as it is, so that it cannot exhaust the stack.

@@ -6,11 +6,11 @@ It is Kubernetes' strategic merge. All patches are merged in one pass, so that t
 from collections.abc import Collection, Iterator
 from typing import Any, NamedTuple
 
-from webhook.apiserver.sizes import Copies
 from webhook.deadline import Deadline
+from webhook.kube.sizes import Copies
 from webhook.paths import Json, Named, Path, lookup, with_value, with_values
+from webhook.trainjob.constants import POD_SPEC, POD_TEMPLATE, jobs_of
 from webhook.trainjob.go_types import MAX_DEPTH, is_omitted
-from webhook.trainjob.paths import POD_SPEC, POD_TEMPLATE, jobs_of
 from webhook.trainjob.sources import Source, Sources, item_key
 
 PATCH_TEMPLATE: Path = ("trainingRuntimeSpec", "template")

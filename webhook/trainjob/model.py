@@ -4,23 +4,23 @@ import dataclasses
 from collections.abc import Collection
 from typing import Self
 
-from webhook.apiserver import shape
 from webhook.cel import EvalError
 from webhook.cluster.interface import JOBSETS, TRAINJOBS, ReadFailed, Unknown
 from webhook.cluster.reads import Reads
 from webhook.deadline import NO_DEADLINE, Deadline
 from webhook.kinds.defaults import with_defaults
 from webhook.kinds.model import Kind, Kinds
+from webhook.kube import shape
 from webhook.paths import Json, Path, lookup, starts_with, with_value
+from webhook.scheduling.modes import MODE_ANNOTATION, ModeRequest
 from webhook.text import private, public
-from webhook.trainjob.managers import RESERVED, PatchManager
+from webhook.trainjob.constants import RESERVED, PatchManager
 from webhook.trainjob.rendering import Rendering, Renderings
 from webhook.trainjob.runtime_patches import with_patches_of, without_patches
 from webhook.trainjob.runtimes import RUNTIME_REF, runtime_as_queued, runtime_reference
 from webhook.trainjob.sources import Origin
 from webhook.workload import relations
 from webhook.workload.model import Workload, lazy
-from webhook.workload.modes import MODE_ANNOTATION, ModeRequest
 
 # Trainer's key in Config's `controllers`.
 TRAINER = "trainer"

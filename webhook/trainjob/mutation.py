@@ -7,21 +7,20 @@ it does not depend on traingate being up when Trainer next writes the JobSet.
 from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple, Protocol
 
-from webhook.apiserver.equality import differing_paths, leaves
-from webhook.apiserver.values import ATOMIC_FIELDS
 from webhook.edits import Edit, edits_between, find_run, with_edits, without_edits
 from webhook.kinds.model import Kind
+from webhook.kube.equality import ATOMIC_FIELDS, differing_paths, leaves
 from webhook.paths import Json, Named, Path, PathNamer, format_pointer, item_names, lookup, starts_with, with_value
 from webhook.scheduling.flavors import kueue_reads
 from webhook.trainjob.admitted import with_recorded_edits
-from webhook.trainjob.managers import PatchManager
+from webhook.trainjob.constants import PatchManager
 from webhook.trainjob.model import OwnedJobSet, TrainJob
 from webhook.trainjob.runtime_patches import SpecFields, has_patch
 from webhook.trainjob.secrets import hashes_of_uses
 from webhook.trainjob.write_through import write_through
 from webhook.workload.applied import AppliedMutation
+from webhook.workload.json_patch import Patches, check_patched
 from webhook.workload.model import Workload
-from webhook.workload.patches import Patches, check_patched
 
 _LABELS_AND_ANNOTATIONS: tuple[Path, ...] = (("metadata", "labels"), ("metadata", "annotations"))
 

@@ -7,8 +7,7 @@ job, so ours stand before that. Ours have their manager in `metadata.name`, whic
 from collections.abc import Collection
 
 from webhook.paths import Json, Path, lookup, with_value, with_values
-from webhook.trainjob.managers import OURS, RESERVED, PatchManager
-from webhook.trainjob.paths import POD_TEMPLATE
+from webhook.trainjob.constants import OURS, POD_TEMPLATE, RESERVED, PatchManager
 
 OVERRIDES: Path = ("spec", "podTemplateOverrides")
 

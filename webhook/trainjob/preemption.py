@@ -1,9 +1,9 @@
 """A TrainJob's preemption mode: our item of its runtimePatches, and what Trainer's JobSet needs besides."""
 
-from webhook.apiserver.sizes import Room
+from webhook.kube.sizes import Room
 from webhook.paths import Json, Path, lookup, starts_with, with_values
 from webhook.scheduling import preemption
-from webhook.scheduling.markers import SPOT_MODES, Mode, Preemption
+from webhook.scheduling.modes import SPOT_MODES, Mode, Preemption
 from webhook.scheduling.preemption import Removal
 from webhook.scheduling.terms import TERMS
 from webhook.trainjob.model import TrainJob

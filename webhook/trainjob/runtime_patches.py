@@ -8,10 +8,9 @@ from collections.abc import Callable, Collection
 
 from webhook.paths import Json, Named, Path, lookup, starts_with, with_value, with_values
 from webhook.trainjob import overrides
-from webhook.trainjob.managers import RESERVED, PatchManager
+from webhook.trainjob.constants import POD_TEMPLATE, RESERVED, PatchManager
 from webhook.trainjob.merging import PATCH_TEMPLATE
 from webhook.trainjob.overrides import OVERRIDES
-from webhook.trainjob.paths import POD_TEMPLATE
 
 PATCHES: Path = ("spec", "runtimePatches")
 PATCHED_JOBS: Path = (*PATCH_TEMPLATE, "spec", "replicatedJobs")

@@ -4,8 +4,8 @@ from typing import NamedTuple
 
 from webhook.cluster.interface import CLUSTER_RUNTIMES, RUNTIMES, Resource
 from webhook.paths import Json, Path, lookup, with_values
-from webhook.trainjob.drafts import NODE, STEP_LABEL, TRAINER_STEP
-from webhook.trainjob.paths import POD_SPEC
+from webhook.trainjob.builders import NODE, STEP_LABEL, TRAINER_STEP
+from webhook.trainjob.constants import POD_SPEC
 
 RUNTIME_REF: Path = ("spec", "runtimeRef")
 

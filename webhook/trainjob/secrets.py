@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import orjson
 
 from webhook.paths import Json, Named, Path, PathNamer, item_name
-from webhook.trainjob.managers import PatchManager
+from webhook.trainjob.constants import PatchManager
 from webhook.trainjob.model import OwnedJobSet, TrainJob
 from webhook.trainjob.plugins import is_plugins_secret
 from webhook.trainjob.runtime_patches import patch_paths

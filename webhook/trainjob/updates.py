@@ -3,9 +3,9 @@
 from typing import TypeVar
 
 from webhook.paths import Json, Path, lookup, with_value, with_values
-from webhook.scheduling.markers import Preemption
+from webhook.scheduling.modes import Preemption
 from webhook.trainjob import admitted, runtime_patches
-from webhook.trainjob.managers import OURS, RESERVED, PatchManager
+from webhook.trainjob.constants import OURS, RESERVED, PatchManager
 from webhook.trainjob.model import OwnedJobSet, TrainJob
 from webhook.trainjob.preemption import with_spot_tolerations
 from webhook.trainjob.runtime_patches import SpecFields

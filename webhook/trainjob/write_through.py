@@ -7,10 +7,9 @@ only what the TrainJob itself says is sure to hold.
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
-from webhook.apiserver.equality import differing_paths
+from webhook.kube.equality import differing_paths
 from webhook.paths import Json, Path, item_name, lookup, with_value, with_values
-from webhook.trainjob.managers import PatchManager
-from webhook.trainjob.paths import JOB_SPEC, POD_SPEC, POD_TEMPLATE, jobs_of
+from webhook.trainjob.constants import JOB_SPEC, POD_SPEC, POD_TEMPLATE, PatchManager, jobs_of
 from webhook.trainjob.rendering import Renderings
 from webhook.trainjob.runtime_patches import NoFieldForPatch, SpecFields, with_patched_jobs
 

@@ -4,10 +4,10 @@ from typing import Any, NoReturn, cast
 
 from webhook.cel import EvalError, Record, Shape
 from webhook.cluster.reads import Reads
+from webhook.preflight.environment import Environment
 from webhook.trainjob.model import OwnedJobSet
 from webhook.view import changes, general, images, jobsets, obstacles, placement, pods, trainer
 from webhook.view.fields import View
-from webhook.workload.environment import Environment
 
 __all__ = [
     "CLUSTER_FIELDS",

@@ -2,12 +2,12 @@
 
 from webhook.kinds.model import Provenance
 from webhook.kinds.patterns import path_below
+from webhook.kube.changes import Change
 from webhook.paths import Json, Named, Path, Step, format_path, item_name, lookup, starts_with
 from webhook.trainjob.model import OwnedJobSet, TrainJob
 from webhook.view.fields import Field, Located, View, record
 from webhook.view.general import spec_path
 from webhook.view.jobsets import JOB_SPEC
-from webhook.workload.changes import Change
 
 _LABELS: Path = ("metadata", "labels")
 _PATCHES: Path = ("spec", "runtimePatches")

@@ -3,10 +3,10 @@
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
-from webhook.apiserver import shape
 from webhook.cel import EvalError, Record, Shape
+from webhook.kube import shape
 from webhook.paths import Json, Path, format_path
-from webhook.workload.environment import Environment
+from webhook.preflight.environment import Environment
 from webhook.workload.model import Workload
 
 

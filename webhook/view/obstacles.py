@@ -4,13 +4,12 @@ import functools
 from typing import Any
 
 from webhook.cel import Record, Shape
-from webhook.cluster.fields.by_finder import INVENTORY_READS
 from webhook.preflight.disclosure import public_messages
+from webhook.preflight.environment import Environment
 from webhook.preflight.finders import FINDERS
 from webhook.preflight.model import Finder, Obstacle
 from webhook.trainjob.model import OwnedJobSet, runtime_problem
 from webhook.view.fields import Field, Located, View, record
-from webhook.workload.environment import Environment
 from webhook.workload.model import Workload
 
 _OBSTACLE = record("job", "message", "path", "certain")
@@ -54,7 +53,7 @@ class _Obstacles(Record):
         if finder not in self._found:
             find = functools.partial(_new_obstacles, FINDERS[finder], self._workload, self._environment)
             inventory = self._environment.reads.inventory
-            self._found[finder] = inventory.confirmed(find) if finder in INVENTORY_READS else find()
+            self._found[finder] = inventory.confirmed(find) if FINDERS[finder].reads else find()
         return self._found[finder]
 
     def compute(self, field: str) -> Any:

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from webhook.paths import Json, Path, format_path, format_pointer, lookup
 from webhook.scheduling import flavors
-from webhook.trainjob.managers import PatchManager
+from webhook.trainjob.constants import PatchManager
 from webhook.trainjob.model import OwnedJobSet, TrainJob
 from webhook.view.fields import Field, Located, View, record
 from webhook.workload import relations

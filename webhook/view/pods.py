@@ -2,17 +2,18 @@
 
 from typing import Any
 
-from webhook.apiserver.pods import CONTAINER_LISTS
-from webhook.apiserver.resources import added
 from webhook.cel import Record
-from webhook.cel.libraries.quantities import Quantity
+from webhook.cel.libraries.quantities import QuantityValue
 from webhook.cel.libraries.strings import quote
+from webhook.kube.pods import CONTAINER_LISTS
+from webhook.kube.resources import added
 from webhook.paths import Json, PathNamer, format_path, format_pointer
 from webhook.scheduling import preemption
 from webhook.trainjob.model import OwnedJobSet, TrainJob
 from webhook.trainjob.secrets import Supplied, in_pods
+from webhook.view import totals
 from webhook.view.fields import Field, Located, View, record, require_types
-from webhook.workload import secrets, totals
+from webhook.workload import secrets
 from webhook.workload.model import PodSet, Workload, lazy
 from webhook.workload.secrets import SecretReference, Use
 
@@ -45,7 +46,7 @@ class _Pod(Record):
         if field == "gpus":
             return totals.count_gpus(self["requests"])
         if field == "maySpot":
-            from webhook.scheduling.spot_reach import may_spot  # Few policies ask.
+            from webhook.scheduling.preemption import may_spot
 
             return may_spot(self["spec"], self._mode, self._preemption)
         problem = preemption.shortfall(self["spec"], self._mode, self._preemption.markers)
@@ -54,7 +55,7 @@ class _Pod(Record):
         return Located((*self._pod_set.spec_path, problem.field), mode=self._mode, met=False, reason=problem.reason)
 
 
-def _requests(view: View) -> dict[str, Quantity]:
+def _requests(view: View) -> dict[str, QuantityValue]:
     """All pod sets count, even those that run one after the other, as they do for Kueue."""
     of_pod_sets = (
         {name: amount.nanos * pod["count"] for name, amount in pod["requests"].items()}

@@ -2,10 +2,10 @@
 
 from typing import Any
 
-from webhook.apiserver.values import as_quantity
 from webhook.cel import EvalError
 from webhook.cluster.interface import CLUSTER_RUNTIMES, TRAINJOBS, ReadFailed, Unknown
 from webhook.kinds.patterns import find, parse_pattern
+from webhook.kube.quantities import as_quantity
 from webhook.paths import Json, Path, lookup
 from webhook.trainjob.model import TrainJob
 from webhook.view.fields import Field, Located, View, record, require_types, required

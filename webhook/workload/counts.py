@@ -2,9 +2,9 @@
 
 import orjson
 
-from webhook.apiserver.equality import leaves
-from webhook.apiserver.pods import CONTAINER_LISTS
 from webhook.kinds.patterns import find
+from webhook.kube.equality import leaves
+from webhook.kube.pods import CONTAINER_LISTS
 from webhook.paths import Json, Path, lookup, with_values
 from webhook.workload import applied
 from webhook.workload.applied import AdmittedCounts

@@ -1,13 +1,16 @@
-"""JSON Patch (RFC 6902), with the allowances that docs/policies.md describes."""
+"""What a policy's mutation asks for: JSON Patch (RFC 6902), with the allowances that docs/policies.md describes."""
 
 import itertools
-from typing import Any, TypeVar
+from collections.abc import Callable
+from typing import Any, NamedTuple, TypeVar
 
 import jsonpatch
 import orjson
 
 from webhook.cel import EvalError, Meter
 from webhook.cel.export import to_json
+from webhook.kinds.model import Kind
+from webhook.kube import shape
 from webhook.paths import Json, equal, item_name
 
 Patch = list[Json]
@@ -131,3 +134,31 @@ def _is_in_effect(value: Any, items: list[Any]) -> bool:
         if "value" in value and item_name(value) is not None and item_name(item) == item_name(value):
             return False
     return False
+
+
+class Patches(NamedTuple):
+    """There is one patch for each item of the mutation's `forEach`."""
+
+    items: list[Patch]
+    # What is left of the budget that evaluating and applying them share.
+    meter: Meter
+    # Whether they were made from `defaults`, and so already say of each field whether it is missing.
+    are_defaults: bool = False
+    # For a tenant's mutation. It takes the object before and after, and raises EvalError if that goes too far.
+    check: Callable[[Json, Json, Kind, Meter], None] | None = None
+
+    def applied_to(self, manifest: Json, kind: Kind) -> Json:
+        """Raises EvalError or BudgetExceeded."""
+        patched = apply_patches(manifest, self.items, self.meter)
+        if patched is not manifest:
+            check_patched(patched, kind)
+            if self.check:
+                self.check(manifest, patched, kind, self.meter)
+        return patched
+
+
+def check_patched(manifest: Json, kind: Kind) -> None:
+    try:
+        kind.check(manifest)
+    except shape.Malformed as error:
+        raise EvalError(f"after the patch, {shape.describe(error)}") from None

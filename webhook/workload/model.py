@@ -6,8 +6,6 @@ from collections.abc import Callable, Collection, Iterator
 from types import NoneType
 from typing import Any, Generic, NamedTuple, Self, TypeVar
 
-from webhook.apiserver import shape, sizes
-from webhook.apiserver.shape import Malformed
 from webhook.cel import BudgetExceeded, EvalError, Meter, Program
 from webhook.cel.export import to_json
 from webhook.cel.values import type_name
@@ -15,12 +13,13 @@ from webhook.deadline import NO_DEADLINE, Deadline
 from webhook.kinds.defaults import with_defaults
 from webhook.kinds.model import Kind, PodSetSource
 from webhook.kinds.patterns import Found, find
+from webhook.kube import shape, sizes
+from webhook.kube.changes import Change, differences
+from webhook.kube.shape import Malformed
 from webhook.paths import Json, Path, lookup, with_values
-from webhook.scheduling.markers import Mode
+from webhook.scheduling.modes import MODE_ANNOTATION, Mode, ModeRequest, chosen_or
 from webhook.text import public
 from webhook.workload import applied
-from webhook.workload.changes import Change, differences
-from webhook.workload.modes import MODE_ANNOTATION, ModeRequest, chosen_or
 
 T = TypeVar("T")
 

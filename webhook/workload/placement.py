@@ -3,10 +3,10 @@
 from collections.abc import Callable
 from typing import NamedTuple
 
-from webhook.apiserver.sizes import Room
+from webhook.kube.sizes import Room
 from webhook.paths import Json, Path, with_values
 from webhook.scheduling import preemption
-from webhook.scheduling.markers import Preemption
+from webhook.scheduling.modes import Preemption
 from webhook.workload.model import PodSet, Workload
 
 # The fields of a pod spec that a mode may change.

@@ -3,8 +3,8 @@
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
-from webhook.apiserver.pods import CONTAINER_LISTS, VOLUMES_WITH_SECRET_REF
 from webhook.kinds.patterns import find
+from webhook.kube.pods import CONTAINER_LISTS, VOLUMES_WITH_SECRET_REF
 from webhook.paths import Json, Path, PathNamer, lookup
 from webhook.workload.model import Workload
 

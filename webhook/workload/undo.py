@@ -9,12 +9,13 @@ from typing import Any, NamedTuple, TypeVar
 
 import orjson
 
-from webhook.apiserver import shape
-from webhook.apiserver.equality import leaves
 from webhook.edits import Edit, key_by_key, without_edits
 from webhook.kinds.defaults import with_stored_defaults
 from webhook.kinds.model import Kind
 from webhook.kinds.patterns import find, path_below
+from webhook.kube import shape
+from webhook.kube.changes import same
+from webhook.kube.equality import leaves
 from webhook.paths import (
     Json,
     Path,
@@ -31,7 +32,6 @@ from webhook.scheduling.flavors import QUEUE_LABEL
 from webhook.scheduling.terms import TERMS
 from webhook.workload import applied, counts
 from webhook.workload.applied import AppliedMutation, ChangedField
-from webhook.workload.changes import same
 from webhook.workload.model import FINALIZERS, LAST_APPLIED, OWNERS, Workload
 from webhook.workload.placement import PLACEMENT_FIELDS
 

@@ -5,8 +5,8 @@ from typing import Any
 
 from webhook.cel.errors import EvalError
 from webhook.cel.functions import method
-from webhook.cel.libraries.formats import dns1123_label, dns1123_subdomain
 from webhook.cel.values import Opaque
+from webhook.kube.names import dns1123_label, dns1123_subdomain
 
 # Takes a SubjectAccessReview's spec and returns its status.
 Ask = Callable[[dict[str, Any]], dict[str, Any]]

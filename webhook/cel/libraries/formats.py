@@ -7,43 +7,7 @@ from webhook.cel.functions import function, method, succeeds
 from webhook.cel.libraries.urls import is_url
 from webhook.cel.times import Timestamp
 from webhook.cel.values import NOTHING, Maybe, Opaque
-
-Check = Callable[[str], list[str]]
-
-_LABEL = r"[a-z0-9][-a-z0-9]*+(?<!-)"
-_NAME = r"[A-Za-z0-9][-A-Za-z0-9_.]*+(?<![-_.])"
-_ENDS = "and start and end with a letter or digit"
-
-
-def _syntax(pattern: str, limit: int, rule: str) -> Check:
-    matches = re.compile(pattern).fullmatch
-
-    def check(text: str) -> list[str]:
-        problems = [] if len(text) <= limit else [f"must be no more than {limit} characters"]
-        return problems if matches(text) else [*problems, rule]
-
-    return check
-
-
-dns1123_subdomain = _syntax(
-    rf"{_LABEL}(?:\.{_LABEL})*+", 253, f"must be lower-case letters, digits, '-' and '.', {_ENDS}"
-)
-dns1035_label = _syntax(
-    f"(?=[a-z]){_LABEL}", 63, "must be lower-case letters, digits and '-', start with a letter, and not end with '-'"
-)
-label_value = _syntax(f"(?:{_NAME})?", 63, f"must be letters, digits, '-', '_' and '.', {_ENDS}")
-_label = _syntax(_LABEL, 63, f"must be lower-case letters, digits and '-', {_ENDS}")
-
-
-def dns1123_label(text: str) -> list[str]:
-    problems = _label(text)
-    return [*problems[:-1], "must not contain dots"] if "." in text and not dns1123_subdomain(text) else problems
-
-
-def qualified_name(text: str) -> list[str]:
-    prefix, slash, name = text.rpartition("/")
-    problems = [f"prefix part {problem}" for problem in dns1123_subdomain(prefix)] if slash else []
-    return problems + [f"name part {problem}" for problem in (label_value(name) if name else ["must be non-empty"])]
+from webhook.kube.names import Check, dns1035_label, dns1123_label, dns1123_subdomain, label_value, qualified_name
 
 
 def _prefix(check: Check) -> Check:

@@ -1,4 +1,4 @@
-"""Kubernetes' list functions, and CEL's extended lists."""
+"""Kubernetes' list functions, CEL's extended lists, and lists compared as sets."""
 
 import functools
 import itertools
@@ -116,3 +116,18 @@ def reverse(items: list[Any]) -> list[Any]:
 def integers(meter: Meter, count: int) -> list[int]:
     meter.charge(4 * max(count, 0))
     return list(range(count))
+
+
+@function("sets.contains")
+def contains(meter: Meter, whole: list[Any], part: list[Any]) -> bool:
+    return all(operators.contains(meter, item, whole) for item in part)
+
+
+@function("sets.equivalent")
+def equivalent(meter: Meter, left: list[Any], right: list[Any]) -> bool:
+    return contains(meter, left, right) and contains(meter, right, left)
+
+
+@function("sets.intersects")
+def intersects(meter: Meter, left: list[Any], right: list[Any]) -> bool:
+    return any(operators.contains(meter, item, right) for item in left)

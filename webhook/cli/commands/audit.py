@@ -4,15 +4,14 @@ import re
 
 import click
 
-from webhook.cli import options, terminal
-from webhook.cli.policy_reports.keeping import Gaps, Keeper
-from webhook.cli.policy_reports.reports import Report, report_on
+from webhook.cli import clusters, options, terminal
+from webhook.cli.policy_reports import Gaps, Keeper, Report, report_on
 from webhook.cli.reports import report, text
 from webhook.cli.results import Run, result_of
 from webhook.cluster.interface import Frozen
-from webhook.documents.document import InputError
-from webhook.documents.writing import to_yaml
-from webhook.offline.sweeping import Extent, Sweep
+from webhook.manifests.document import InputError
+from webhook.manifests.writing import to_yaml
+from webhook.offline.auditing import Extent, Sweep
 from webhook.policy.loading import Sources
 
 _POLICY_REPORT = "policyreport"
@@ -78,10 +77,10 @@ def command(
     if write_reports and (strict or output):
         raise click.UsageError("--write-reports puts the findings in the cluster; leave out -o and --strict")
     rules = options.load_rules(sources)
-    cluster, kubeconfig_namespace = options.connect(kubeconfig, kube_context)
+    cluster, kubeconfig_namespace = clusters.connect(kubeconfig, kube_context)
     namespace = "" if all_namespaces else namespace or kubeconfig_namespace
     if sources.cluster:
-        rules = options.with_cluster_policies(rules, cluster, [namespace])
+        rules = clusters.with_cluster_policies(rules, cluster, [namespace])
 
     sweep = Sweep(cluster, rules, Extent(namespace, excluded, system))
     results, reports = [], []

@@ -3,15 +3,16 @@
 import click
 
 from webhook.cli import terminal
-from webhook.documents.document import InputError
+from webhook.kube.names import dns1123_subdomain
+from webhook.manifests.document import InputError
 from webhook.text import printable
 
 
 def check_hosts(ctx: click.Context, parameter: click.Parameter, hosts: tuple[str, ...]) -> tuple[str, ...]:
-    from webhook.cel.libraries import formats, network
+    from webhook.cel.libraries import network
 
     for host in hosts:
-        if formats.dns1123_subdomain(host.lower().removeprefix("*.")) and not network.is_ip(host):
+        if dns1123_subdomain(host.lower().removeprefix("*.")) and not network.is_ip(host):
             raise click.BadParameter(
                 f"'{printable(host)}' is neither a DNS name nor an IP address; leave out scheme and port"
             )

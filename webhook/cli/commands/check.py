@@ -11,11 +11,11 @@ from webhook.cli.reports import report
 from webhook.cli.repository import Search, note_default_values, note_placeholders, read_repository
 from webhook.cli.results import Result, Run, result_of
 from webhook.deadline import NO_DEADLINE
-from webhook.documents.document import Document
-from webhook.documents.finding import not_read_in
-from webhook.documents.reading import read_all
-from webhook.offline import applying, stored, units
-from webhook.offline.failed_reads import FailedReads
+from webhook.manifests.document import Document
+from webhook.manifests.files import not_read_in
+from webhook.manifests.reading import read_all
+from webhook.offline import applying, stored
+from webhook.offline.auditing import FailedReads
 from webhook.offline.simulator import Simulator, kinds_defined_by, user_info
 from webhook.paths import Json, json_patch
 from webhook.policy.loading import Sources
@@ -96,7 +96,9 @@ def command(
     requester = user_info(user, groups)
     cluster = None
     if live:
-        cluster, kubeconfig_namespace = options.connect(kubeconfig, kube_context)
+        from webhook.cli import clusters
+
+        cluster, kubeconfig_namespace = clusters.connect(kubeconfig, kube_context)
         namespace = namespace or kubeconfig_namespace
         if not user:
             requester = cluster.whoami(NO_DEADLINE.reads_end)
@@ -107,13 +109,13 @@ def command(
     inputs, unrendered, rendered = read_repository(search)
     if cluster is not None and sources.cluster:
         namespaces = {simulator.key(document.value).namespace for document in inputs.documents} - {""}
-        rules = simulator.rules = options.with_cluster_policies(rules, cluster, namespaces)
+        rules = simulator.rules = clusters.with_cluster_policies(rules, cluster, namespaces)
     context_objects = read_all(context)
     simulator.own_kinds = kinds_defined_by(inputs.documents)
     failed_reads = FailedReads(cluster)
     with failed_reads.noting():
         simulator.populate(context_objects, inputs.documents, cluster)
-        simulator_for = units.simulators(simulator, inputs.documents)
+        simulator_for = stored.simulators(simulator, inputs.documents)
     unreadable: dict[str, str] = {}
     if cluster is not None:
         find_stored = stored.in_cluster(simulator, cluster)
@@ -167,7 +169,7 @@ def command(
 def _diff(document: Document, mutated: Json) -> str:
     import difflib
 
-    from webhook.documents.writing import to_yaml
+    from webhook.manifests.writing import to_yaml
 
     if mutated is document.value:
         return ""

@@ -6,11 +6,11 @@ from typing import TYPE_CHECKING
 
 import click
 
-from webhook.cli import options, terminal
-from webhook.cli.diagnosis.model import Check, Status
+from webhook.cli import clusters, options, terminal
+from webhook.cli.diagnosis import Check, Status
 from webhook.cluster.interface import TRAINING_KINDS
-from webhook.documents.document import InputError
-from webhook.documents.reading import read_objects
+from webhook.manifests.document import InputError
+from webhook.manifests.reading import read_objects
 from webhook.paths import Json, format_path, lookup
 from webhook.text import printable
 
@@ -40,7 +40,7 @@ def command(
     Exit status: 0 no check failed, 1 one did, 2 none did but one could not be made.
     """
     manifest = _read_manifest(file) if file else None
-    cluster, own_namespace = options.connect(kubeconfig, kube_context)
+    cluster, own_namespace = clusters.connect(kubeconfig, kube_context)
     checks = []
     for check in _checks(cluster, name, namespace, own_namespace, manifest):
         checks.append(check)
@@ -69,21 +69,21 @@ def _checks(
     cluster: "LiveCluster", name: str | None, namespace: str | None, own_namespace: str, manifest: Json | None
 ) -> Iterator[Check]:
     # These import the Kubernetes client, which `traingate --help` should not wait for.
-    from webhook.cli.diagnosis import accounts, installation, reach
+    from webhook.cli import diagnosis
 
-    name = name or installation.find_name(cluster)
+    name = name or diagnosis.find_name(cluster)
     found = None
-    for phase, resource in installation.CONFIGURATIONS.items():
-        if webhook := installation.read_webhook(cluster, name, phase):
+    for phase, resource in diagnosis.CONFIGURATIONS.items():
+        if webhook := diagnosis.read_webhook(cluster, name, phase):
             found = webhook
-            chosen = reach.choose_namespace(cluster, webhook, namespace, own_namespace)
-            yield reach.check_reach(cluster, webhook, chosen, manifest or reach.SAMPLE)
+            chosen = diagnosis.choose_namespace(cluster, webhook, namespace, own_namespace)
+            yield diagnosis.check_reach(cluster, webhook, chosen, manifest or diagnosis.SAMPLE)
         else:
             message = f"no {resource.kind} named '{name}' has it, so it is never called"
             advice = "Install the chart, or upgrade it with webhook.enabled=true."
-            yield Check(installation.webhook_name(phase), Status.FAILED, message, advice)
+            yield Check(diagnosis.webhook_name(phase), Status.FAILED, message, advice)
     if found:
-        yield from accounts.check_accounts(cluster, found)
+        yield from diagnosis.check_accounts(cluster, found)
 
 
 def _print(check: Check) -> None:

@@ -6,18 +6,18 @@ import re
 
 import click
 
-from webhook.apiserver.shape import Malformed, describe
 from webhook.cel import BudgetExceeded, CompileError, EvalError, Meter, compile_expression
 from webhook.cel.export import to_json
-from webhook.cel.libraries.lookups import Lookups
+from webhook.cel.libraries.extensions import Lookups
 from webhook.cli import options, terminal
 from webhook.cli.inputs import read_context
 from webhook.cluster.files import FileCluster
 from webhook.cluster.interface import Selection
-from webhook.documents import reading
-from webhook.documents.document import Document, InputError
 from webhook.engine import pipeline
 from webhook.engine.scope import variables_for
+from webhook.kube.shape import Malformed, describe
+from webhook.manifests import reading
+from webhook.manifests.document import Document, InputError
 from webhook.offline.simulator import Simulator, user_info
 from webhook.paths import Json
 from webhook.policy.expressions import POLICY_VARIABLES

@@ -6,19 +6,18 @@ from typing import NamedTuple
 
 import click
 
-from webhook.cel.libraries import formats
-from webhook.cli import options, switched_off, terminal
-from webhook.cli.explanations import text
-from webhook.cli.explanations.entries import patch_of
+from webhook.cli import clusters, explanations, options, switched_off, terminal
+from webhook.cli.explanations import patch_of
 from webhook.cli.inputs import Inputs, read_context, read_inputs
 from webhook.cli.reports.json import gaps_json
 from webhook.cli.results import Result, Run, result_of
 from webhook.cluster.interface import Cluster, ReadFailed, Resource
 from webhook.deadline import NO_DEADLINE
-from webhook.documents.document import Document, InputError
-from webhook.documents.finding import EXTENSIONS
+from webhook.kube.names import dns1123_subdomain
+from webhook.manifests.document import Document, InputError
+from webhook.manifests.files import EXTENSIONS
 from webhook.offline import stuck
-from webhook.offline.failed_reads import FailedReads
+from webhook.offline.auditing import FailedReads
 from webhook.offline.prospects import prospect_of
 from webhook.offline.simulator import Simulator, user_info
 from webhook.paths import Json
@@ -72,7 +71,7 @@ def command(
         raise click.UsageError("--kubeconfig and --kube-context need --live, or a job such as jobset/NAME")
     requester, cluster = user_info(user, groups), None
     if live or named:
-        cluster, kubeconfig_namespace = options.connect(kubeconfig, kube_context)
+        cluster, kubeconfig_namespace = clusters.connect(kubeconfig, kube_context)
         namespace = namespace or kubeconfig_namespace
         if paths and not user:
             requester = cluster.whoami(NO_DEADLINE.reads_end)
@@ -112,7 +111,7 @@ def _named(target: str, rules: RuleSet) -> _Named | None:
         return None
     for resource in _job_resources(rules):
         if kind.lower().removesuffix(f".{resource.group}") in (resource.kind.lower(), resource.plural):
-            if formats.dns1123_subdomain(name):
+            if dns1123_subdomain(name):
                 raise InputError(f"'{name}' cannot be the name of a {resource.kind}; give {kind}/NAME, or a path")
             return _Named(resource, name)
     return None
@@ -158,4 +157,4 @@ def _print(entries: list[Json], inputs: Inputs, output: str) -> None:
     if output == "json":
         terminal.say(json.dumps({"results": entries} | gaps_json(inputs.errors, inputs.not_read), indent=2))
     elif entries:
-        terminal.say("\n\n".join(map(text.render, entries)))
+        terminal.say("\n\n".join(map(explanations.render, entries)))

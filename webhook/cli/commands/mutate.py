@@ -6,7 +6,7 @@ from webhook.cli import options, terminal
 from webhook.cli.inputs import read_context, read_inputs, read_old
 from webhook.cli.reports import text
 from webhook.cli.results import Run, result_of
-from webhook.documents.writing import to_yaml
+from webhook.manifests.writing import to_yaml
 from webhook.offline import stored
 from webhook.offline.simulator import Simulator, user_info
 from webhook.paths import lookup, with_value

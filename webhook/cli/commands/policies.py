@@ -4,13 +4,13 @@ import json
 
 import click
 
-from webhook.cli import options, terminal
+from webhook.cli import clusters, options, terminal
 from webhook.cli.inputs import read_context
 from webhook.cluster.files import FileCluster
 from webhook.cluster.interface import ReadFailed
 from webhook.cluster.reads import Reads
 from webhook.deadline import NO_DEADLINE
-from webhook.documents.document import InputError
+from webhook.manifests.document import InputError
 from webhook.offline import explaining
 from webhook.paths import Json
 from webhook.policy import matching
@@ -43,8 +43,8 @@ def command(
         raise click.UsageError("--kubeconfig and --kube-context need --cluster-policies")
     rules, cluster = options.load_rules(sources), None
     if sources.cluster:
-        cluster, _ = options.connect(kubeconfig, kube_context)
-        rules = options.with_cluster_policies(rules, cluster, [namespace])
+        cluster, _ = clusters.connect(kubeconfig, kube_context)
+        rules = clusters.with_cluster_policies(rules, cluster, [namespace])
     reads = Reads(FileCluster((document.value for document in read_context(context)), cluster), NO_DEADLINE.reads_end)
     try:
         overrides = rules.config.overrides_for(namespace, lambda: matching.labels_of(reads.namespace(namespace)))

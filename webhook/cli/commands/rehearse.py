@@ -9,8 +9,8 @@ from webhook.cli.inputs import read_context, read_inputs
 from webhook.cli.reports.json import finding_json, gaps_json
 from webhook.cli.results import Located
 from webhook.cluster.interface import TRAINING_KINDS
-from webhook.documents.document import Document, InputError
 from webhook.kinds.model import Kind, Kinds
+from webhook.manifests.document import Document, InputError
 from webhook.offline.rehearsal import Rehearsal, Step, rehearse
 from webhook.offline.simulator import Simulator, user_info
 from webhook.paths import Json

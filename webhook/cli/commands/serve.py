@@ -5,7 +5,7 @@ import os
 
 import click
 
-from webhook.cli import options
+from webhook.cli import clusters, options
 from webhook.cli.commands.certs import check_hosts
 from webhook.cli.options import option
 from webhook.policy.loading import Sources
@@ -81,10 +81,10 @@ def command(
     }
     if mistake := next((text for text, is_made in mistakes.items() if is_made), None):
         raise click.UsageError(mistake)
-    credentials = options.credentials(kubeconfig, in_cluster=in_cluster) if kubeconfig or in_cluster else None
+    credentials = clusters.credentials(kubeconfig, in_pod=in_cluster) if kubeconfig or in_cluster else None
     plan = None
     if tls_secret:
-        from webhook.server.keeper import Plan
+        from webhook.server.rotator import Plan
 
         namespace, _, name = tls_secret.partition("/")
         plan = Plan(namespace, name, hosts, webhook_config, datetime.timedelta(days=tls_days))

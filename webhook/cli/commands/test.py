@@ -8,10 +8,10 @@ from collections.abc import Iterator
 import click
 
 from webhook.cli import not_read, terminal
-from webhook.documents import reading
-from webhook.documents.document import InputError, InputErrors
-from webhook.documents.finding import Listing, find_visible_files
-from webhook.offline import linting, suites
+from webhook.manifests import reading
+from webhook.manifests.document import InputError, InputErrors
+from webhook.manifests.files import Listing, find_visible_files
+from webhook.offline import suites
 from webhook.policy.loading import BUILTIN_FOLDER, TESTS_FILE, Sources
 from webhook.text import plural, printable
 
@@ -45,7 +45,7 @@ def command(paths: tuple[str, ...], verbose: bool, strict: bool) -> None:
     """Run each tests.yaml under the paths. The default is this folder, or if it has none, the built-in policies."""
     if not paths:
         here = _suites_in(".")
-        paths = (".",) if here.files or here.errors or (strict and linting.policy_folders(".")) else (BUILTIN_FOLDER,)
+        paths = (".",) if here.files or here.errors or (strict and suites.policy_folders(".")) else (BUILTIN_FOLDER,)
     run = _Run(verbose)
     listings = {path: _suites_in(path) for path in paths}
     files = [file for listing in listings.values() for file in listing.files]
@@ -54,7 +54,7 @@ def command(paths: tuple[str, ...], verbose: bool, strict: bool) -> None:
     folders = []
     for path in paths if strict else ():
         with run.gathering():
-            folders += linting.policy_folders(path)
+            folders += suites.policy_folders(path)
     if untested := [path for path, listing in listings.items() if not listing.files and not listing.errors]:
         problem = f"no {TESTS_FILE} in {', '.join(untested)}; put one beside each policy"
         if not (files or folders or run.errors):
@@ -66,7 +66,7 @@ def command(paths: tuple[str, ...], verbose: bool, strict: bool) -> None:
             run.test(file)
     for folder in folders:
         with run.gathering():
-            run.warnings += linting.warnings_of(folder)
+            run.warnings += suites.warnings_of(folder)
 
     warnings = list(dict.fromkeys(run.warnings))
     for warning in warnings:

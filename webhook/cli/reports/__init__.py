@@ -4,8 +4,8 @@ import importlib
 
 from webhook.cli import switched_off, terminal
 from webhook.cli.results import Result, Run
-from webhook.documents.document import InputError
-from webhook.documents.reading import STDIN
+from webhook.manifests.document import InputError
+from webhook.manifests.reading import STDIN
 
 
 def report(run: Run, output: str, stdin_name: str | None = None) -> None:

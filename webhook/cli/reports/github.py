@@ -3,10 +3,9 @@
 import click
 
 from webhook.cli.reports import text
-from webhook.cli.reports.notes import Note, notes
-from webhook.cli.reports.repository_paths import RepositoryPaths
+from webhook.cli.reports.notes import Note, RepositoryPaths, notes
 from webhook.cli.results import Run
-from webhook.documents.reading import STDIN
+from webhook.manifests.reading import STDIN
 from webhook.text import printable
 
 _COMMANDS = {"error": "error", "warning": "warning", "note": "notice"}

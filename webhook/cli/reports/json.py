@@ -4,8 +4,8 @@ import json
 from collections.abc import Sequence
 
 from webhook.cli.results import Located, Result, Run
-from webhook.documents.document import InputError
-from webhook.documents.finding import NotRead
+from webhook.manifests.document import InputError
+from webhook.manifests.files import NotRead
 from webhook.paths import Json
 from webhook.policy.model import DENY
 

@@ -12,12 +12,12 @@ from webhook.engine.tenants import with_full_meter
 from webhook.engine.writes import Effect, Mutations, Writer
 from webhook.kinds.model import Kind
 from webhook.paths import Json, Path, lookup, starts_with, with_value
+from webhook.scheduling.modes import MODE_ANNOTATION
 from webhook.trainjob import admitted
 from webhook.trainjob.model import OwnedJobSet, TrainJob
 from webhook.workload import applied, counts
 from webhook.workload.applied import AppliedMutation
 from webhook.workload.model import Workload
-from webhook.workload.modes import MODE_ANNOTATION
 
 __all__ = ["mutate_object", "with_mutated_jobset"]
 

@@ -17,9 +17,8 @@ from webhook.policy.matching import Route
 from webhook.policy.model import Mutation
 from webhook.policy.ruleset import BoundPolicy, Settings
 from webhook.trainjob.model import TrainJob
-from webhook.workload.json_patch import Patch
+from webhook.workload.json_patch import Patch, Patches
 from webhook.workload.model import Workload
-from webhook.workload.patches import Patches
 
 _POINTER_FIELDS = ("path", "from")
 

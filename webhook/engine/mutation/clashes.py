@@ -8,13 +8,13 @@ from collections import Counter
 from collections.abc import Hashable, Iterator
 from typing import Any, NamedTuple
 
-from webhook.apiserver.list_keys import KEY_DEFAULTS, LIST_KEYS
 from webhook.edits import without_edits
 from webhook.engine.disclosure import sees_only_the_request
 from webhook.engine.mutation.by_policy import BoundMutation, Run
 from webhook.engine.report import Report, finding_of
 from webhook.engine.verdict import Outcome
 from webhook.kinds.model import Kind, Provenance
+from webhook.kube.list_keys import KEY_DEFAULTS, LIST_KEYS
 from webhook.paths import Json, Path, PathNamer, format_path, hashable, lookup
 from webhook.policy.model import DENY, WARN
 from webhook.text import private, public, shorten

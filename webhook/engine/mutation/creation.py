@@ -9,16 +9,16 @@ then changes it again, so a forged record gains its author nothing.
 from collections.abc import Collection, Mapping, Sequence
 from itertools import takewhile
 
-from webhook.apiserver.equality import differing_paths
 from webhook.edits import Edit, edits_between, fitted_to, with_edits, without_edits
 from webhook.engine.mutation import clashes, spot, trainjobs
 from webhook.engine.mutation.by_policy import Run, mutations_for
 from webhook.engine.report import FAILURES, Report
 from webhook.engine.request import Facts
+from webhook.kube.equality import differing_paths
 from webhook.paths import Json, Path, lookup, with_value
 from webhook.policy.model import DENY
 from webhook.scheduling.flavors import QUEUE_LABEL
-from webhook.scheduling.markers import Mode
+from webhook.scheduling.modes import Mode
 from webhook.trainjob.model import TrainJob
 from webhook.trainjob.runtimes import runtime_reference
 from webhook.workload import applied, counts, undo

@@ -3,11 +3,17 @@
 from collections.abc import Hashable, Iterator
 from typing import Any
 
-from webhook.apiserver.list_keys import KEY_DEFAULTS, LIST_KEYS
-from webhook.apiserver.merging import LISTS_OF_MERGED_ITEMS, RESOURCE_FIELDS, WHOLE_MAPS, is_whole_item
-from webhook.apiserver.resources import amounts_of
 from webhook.cel import EvalError, Record
 from webhook.cel.values import type_name
+from webhook.kube.list_keys import (
+    KEY_DEFAULTS,
+    LIST_KEYS,
+    LISTS_OF_MERGED_ITEMS,
+    RESOURCE_FIELDS,
+    WHOLE_MAPS,
+    is_whole_item,
+)
+from webhook.kube.resources import amounts_of
 from webhook.paths import Json, Path, format_pointer, hashable, lookup, pointer_parts
 from webhook.trainjob.model import TrainJob
 from webhook.workload.json_patch import Patch, deep_copy

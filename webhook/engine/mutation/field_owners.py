@@ -9,7 +9,7 @@ from collections.abc import Iterable, Iterator
 import orjson
 
 from webhook.paths import Json, Named, Path, PathNamer, Step, lookup, starts_with, with_value, with_values
-from webhook.trainjob.managers import OURS, PatchManager
+from webhook.trainjob.constants import OURS, PatchManager
 from webhook.trainjob.model import TrainJob
 from webhook.trainjob.runtime_patches import has_patch, patches_path
 from webhook.workload.model import Workload

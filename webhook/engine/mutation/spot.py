@@ -7,7 +7,7 @@ from webhook.engine.request import Facts
 from webhook.paths import Json, Path
 from webhook.policy.model import WARN
 from webhook.policy.ruleset import BoundPolicy, Settings
-from webhook.scheduling.markers import Preemption
+from webhook.scheduling.modes import Preemption
 from webhook.scheduling.terms import TERMS
 from webhook.text import public
 from webhook.workload import placement

@@ -3,7 +3,6 @@
 import dataclasses
 from collections.abc import Sequence
 
-from webhook.apiserver import shape
 from webhook.cluster.interface import ReadFailed
 from webhook.edits import with_edits
 from webhook.engine import limits
@@ -12,12 +11,14 @@ from webhook.engine.mutation.by_policy import Run, mutations_for
 from webhook.engine.report import FAILURES, Report, failed_read, finding_of
 from webhook.engine.request import Facts
 from webhook.engine.verdict import ENGINE, Finding
+from webhook.kube import shape
 from webhook.paths import Json, Path, format_path, lookup, with_value
 from webhook.policy.model import DENY, WARN
 from webhook.scheduling import preemption
+from webhook.scheduling.modes import MODE_ANNOTATION, chosen_modes
 from webhook.text import private, public
 from webhook.trainjob import admitted, runtime_patches
-from webhook.trainjob.managers import OURS, RESERVED, PatchManager
+from webhook.trainjob.constants import OURS, RESERVED, PatchManager
 from webhook.trainjob.model import OwnedJobSet, TrainJob
 from webhook.trainjob.mutation import edits_of_jobset, mutated
 from webhook.trainjob.preemption import mode_patch, with_spot_affinity, with_spot_tolerations
@@ -25,7 +26,6 @@ from webhook.trainjob.runtimes import RUNTIME_REF, runtime_reference
 from webhook.workload import applied, undo
 from webhook.workload.applied import AppliedMutation, Record
 from webhook.workload.model import Workload
-from webhook.workload.modes import MODE_ANNOTATION, chosen_modes
 
 
 def skipped_mutations(workload: Workload, facts: Facts) -> list[AppliedMutation]:

@@ -5,8 +5,8 @@ import os
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from webhook.documents import layout
-from webhook.documents.document import Document
+from webhook.manifests import files
+from webhook.manifests.document import Document
 
 
 class Tool(enum.Enum):
@@ -72,9 +72,9 @@ class Output(NamedTuple):
 
 def builds_in(folder: str) -> Iterator[Build]:
     """The folder's own kustomization and chart. It may have both."""
-    for name in layout.KUSTOMIZATION_FILES:
+    for name in files.KUSTOMIZATION_FILES:
         if os.path.isfile(file := os.path.join(folder, name)):
             yield Build(Tool.KUSTOMIZE, file)
             break
-    if os.path.isfile(file := os.path.join(folder, layout.CHART_FILE)):
+    if os.path.isfile(file := os.path.join(folder, files.CHART_FILE)):
         yield Build(Tool.HELM, file)

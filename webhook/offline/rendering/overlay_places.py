@@ -7,10 +7,10 @@ from typing import Any, NamedTuple
 
 import yaml
 
-from webhook.documents import reading
-from webhook.documents.document import Document, InputError, Place, Source
+from webhook.manifests import reading
+from webhook.manifests.document import Document, InputError, Place, Source
 from webhook.offline.rendering.builds import Settings
-from webhook.offline.rendering.kustomizations import Kustomization, Patch
+from webhook.offline.rendering.kustomize import Kustomization, Patch
 from webhook.paths import Json, Path, item_name, lookup, pointer_parts
 
 _NAME = ("metadata", "name")

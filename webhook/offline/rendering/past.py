@@ -7,13 +7,13 @@ import tempfile
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
-from webhook.documents import layout
-from webhook.documents.document import Document, InputError
-from webhook.documents.layout import is_within
+from webhook.manifests import files
+from webhook.manifests.document import Document, InputError
+from webhook.manifests.files import is_within
 from webhook.offline.git import Base, Snapshot
-from webhook.offline.rendering import charts
+from webhook.offline.rendering import helm
 from webhook.offline.rendering.builds import Build, Output, Settings, Tool, builds_in
-from webhook.offline.rendering.kustomizations import Kustomizations
+from webhook.offline.rendering.kustomize import Kustomizations
 from webhook.offline.rendering.renderer import Rendered, Renderer
 
 
@@ -71,7 +71,7 @@ class _OldTree:
         self._files = sorted(snapshot.blobs)
         self._changed = sorted(snapshot.changed)
         self._written: set[str] = set()
-        self._build_files = [path for path in self._files if os.path.basename(path) in layout.BUILD_FILES]
+        self._build_files = [path for path in self._files if os.path.basename(path) in files.BUILD_FILES]
         self._write([*self._build_files, *(path for path, blob in snapshot.blobs.items() if blob.is_link)])
         self._kustomizations = Kustomizations()
 
@@ -113,7 +113,7 @@ class _OldTree:
             paths = self._originals(self._kustomizations.inputs(old.file))
             # The folder of a base is read only as far as its kustomization says.
             return {path for path in paths if not any(builds_in(self._copy_of(path)))}
-        paths = self._originals([*charts.with_local_dependencies(old.folder), *old.values])
+        paths = self._originals([*helm.with_local_dependencies(old.folder), *old.values])
         files = (file for path in paths for file in _at_or_under(path, self._files))
         links = (self._copy_of(file) for file in files if self._snapshot.blobs[file].is_link)
         return paths | self._originals(map(os.path.realpath, links))
@@ -129,7 +129,7 @@ class _OldTree:
             self._write(wanted)
         for path in inputs:
             self._borrow(path)
-            for subchart in charts.entries_of_subcharts(path):
+            for subchart in helm.entries_of_subcharts(path):
                 self._borrow(subchart)
                 for folder, _, names in os.walk(subchart):
                     for name in names:
@@ -154,10 +154,10 @@ class _OldTree:
         outermost = set(self._kustomizations.outermost(self._kustomization_files())) if gone else set()
         values = tuple(self._copy_of(file) if file in self._snapshot.blobs else file for file in self._settings.values)
         removed = [Build(Tool.KUSTOMIZE, file) for file in gone if file in outermost]
-        return removed + [Build(Tool.HELM, file, values) for file in gone if file.endswith(layout.CHART_FILE)]
+        return removed + [Build(Tool.HELM, file, values) for file in gone if file.endswith(files.CHART_FILE)]
 
     def _kustomization_files(self) -> list[str]:
-        return [self._copy_of(file) for file in self._build_files if not file.endswith(layout.CHART_FILE)]
+        return [self._copy_of(file) for file in self._build_files if not file.endswith(files.CHART_FILE)]
 
     @property
     def parts(self) -> set[str]:

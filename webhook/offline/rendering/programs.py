@@ -6,7 +6,7 @@ import shutil
 import subprocess
 import tempfile
 
-from webhook.documents.reading import MAX_FILE_SIZE
+from webhook.manifests.reading import MAX_FILE_SIZE
 from webhook.offline.rendering.builds import MissingProgram, NotRendered, Tool
 
 TIMEOUT_SECONDS = 120

@@ -5,11 +5,11 @@ from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import NamedTuple
 
-from webhook.documents import reading
-from webhook.documents.document import Document, InputError
+from webhook.manifests import reading
+from webhook.manifests.document import Document, InputError
 from webhook.offline.rendering import helm, kustomize
 from webhook.offline.rendering.builds import Build, NotRendered, Output, Settings, Tool, Unavailable
-from webhook.offline.rendering.kustomizations import Kustomization, Kustomizations
+from webhook.offline.rendering.kustomize import Kustomization, Kustomizations
 from webhook.offline.rendering.overlay_places import OverlayProvenance, SourceFiles
 from webhook.offline.rendering.template_places import TemplateProvenance, Templates, source_of
 

@@ -9,14 +9,23 @@ import os
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
-from webhook.documents import finding, layout, reading
-from webhook.documents.document import InputError
-from webhook.documents.finding import NotRead, WhyLeftOut
-from webhook.documents.layout import is_within
-from webhook.documents.manifests import holds_manifest
-from webhook.offline.rendering import charts
+from webhook.manifests import reading
+from webhook.manifests.document import InputError
+from webhook.manifests.files import (
+    BUILD_FILES,
+    CHART_FILE,
+    NotRead,
+    WhyLeftOut,
+    folders_from,
+    is_made_by_a_tool,
+    is_repository_root,
+    is_version_control,
+    is_within,
+)
+from webhook.manifests.recognising import holds_manifest
+from webhook.offline.rendering import helm
 from webhook.offline.rendering.builds import Build, Settings, Tool, builds_in
-from webhook.offline.rendering.kustomizations import Kustomizations
+from webhook.offline.rendering.kustomize import Kustomizations
 
 
 class Selection(NamedTuple):
@@ -45,7 +54,7 @@ class _Given:
         self.why_excluded = why_excluded
         self.unsearched: list[OSError] = []
         self.builds_in = functools.cache(lambda folder: list(builds_in(folder)))
-        self._folders_from = functools.cache(lambda folder: list(layout.folders_from(folder)))
+        self._folders_from = functools.cache(lambda folder: list(folders_from(folder)))
         self._builds_under = functools.cache(self._find_builds_under)
         real_folder = functools.cache(os.path.realpath)
         # A link to a file keeps its own place, because that is what makes it a chart's template or a kustomization.
@@ -78,7 +87,7 @@ class _Given:
         roots: dict[str, None] = {}
         for file in sorted(files):
             folders = self._folders_from(os.path.dirname(file))
-            root = folders[-1] if layout.is_repository_root(folders[-1]) else os.getcwd()
+            root = folders[-1] if is_repository_root(folders[-1]) else os.getcwd()
             if is_within(file, root):
                 roots[root] = None
         return [build for root in roots for build in self._builds_under(root) if build.tool is tool]
@@ -88,13 +97,13 @@ class _Given:
         builds = []
         for folder, subfolders, names in os.walk(root, onerror=self.unsearched.append):
             subfolders[:] = [name for name in sorted(subfolders) if self._is_searched(os.path.join(folder, name), root)]
-            if any(name in names for name in layout.BUILD_FILES):
+            if any(name in names for name in BUILD_FILES):
                 builds += self.builds_in(folder)
         return [build for build in builds if not self.why_excluded(build.file)]
 
     def _is_searched(self, folder: str, root: str) -> bool:
         is_hidden = f"{os.sep}." in folder.removeprefix(root)
-        is_foreign = finding.is_version_control(folder) or (is_hidden and finding.is_made_by_a_tool(folder))
+        is_foreign = is_version_control(folder) or (is_hidden and is_made_by_a_tool(folder))
         return not is_foreign and not self.why_excluded(folder)
 
 
@@ -120,7 +129,7 @@ def select(
         file
         for file in sorted(chart_part.files - in_use)
         for chart in given.above(file, Tool.HELM)[:1]
-        if chart.file in rendered_charts and charts.is_values_file(file, chart.folder)
+        if chart.file in rendered_charts and helm.is_values_file(file, chart.folder)
     ]
     return Selection(builds, plain, unused_values, excluded, given.unsearched)
 
@@ -176,13 +185,13 @@ def _select_charts(given: _Given, taken_by_overlays: set[str], settings: Setting
     changed = []
     for file in given.files:
         above = given.above(file, Tool.HELM)
-        owner = next((chart for chart in above if charts.is_own_file(file, chart.folder)), None)
+        owner = next((chart for chart in above if helm.is_own_file(file, chart.folder)), None)
         if owner is None and above and file not in taken_by_overlays and not _is_plain_manifest(file):
             owner = above[0]
         if owner is None:
             continue
         taken.add(file)
-        if file in given.named_files and file not in values and charts.is_values_file(file, owner.folder):
+        if file in given.named_files and file not in values and helm.is_values_file(file, owner.folder):
             variants.append(owner._replace(variant=file))
         elif file in given.named_files or owner.file not in found_files:
             changed.append(_outermost_chart(given, owner))
@@ -191,7 +200,7 @@ def _select_charts(given: _Given, taken_by_overlays: set[str], settings: Setting
         chosen += _charts_that_use(given, {chart.folder for chart in changed}, values)
     builds = []
     for chart in dict.fromkeys(chosen + variants):
-        if not charts.read_chart(chart.folder).is_library:
+        if not helm.read_chart(chart.folder).is_library:
             own_values = [file for file in values if _applies_to(given, file, chart)]
             builds.append(chart._replace(values=tuple(filter(None, [*own_values, chart.variant]))))
     return _Part(builds, taken)
@@ -202,7 +211,7 @@ def _outermost_chart(given: _Given, chart: Build) -> Build:
     for parent in given.above(chart.file, Tool.HELM):
         if chart.folder in given.named_folders:
             break
-        if is_within(chart.folder, os.path.join(parent.folder, charts.SUBCHARTS)):
+        if is_within(chart.folder, os.path.join(parent.folder, helm.SUBCHARTS)):
             chart = parent
     return chart
 
@@ -210,12 +219,12 @@ def _outermost_chart(given: _Given, chart: Build) -> Build:
 def _charts_that_use(given: _Given, changed_folders: set[str], values: Sequence[str]) -> list[Build]:
     """The charts that have one of those folders as a `file://` dependency, or that a named values file is for."""
     named_values = [file for file in values if file in given.named_files]
-    starts = [*named_values, *(os.path.join(folder, layout.CHART_FILE) for folder in changed_folders)]
+    starts = [*named_values, *(os.path.join(folder, CHART_FILE) for folder in changed_folders)]
     return [
         _outermost_chart(given, chart)
         for chart in given.near(starts, Tool.HELM)
         if any(_applies_to(given, file, chart) for file in named_values)
-        or not changed_folders.isdisjoint(charts.with_local_dependencies(chart.folder))
+        or not changed_folders.isdisjoint(helm.with_local_dependencies(chart.folder))
     ]
 
 

@@ -9,9 +9,9 @@ import os
 import re
 from typing import NamedTuple
 
-from webhook.documents import reading
-from webhook.documents.document import Document, InputError, Place
-from webhook.offline.rendering import charts
+from webhook.manifests import reading
+from webhook.manifests.document import Document, InputError, Place
+from webhook.offline.rendering import helm
 from webhook.offline.rendering.builds import Build, Settings
 from webhook.paths import Path
 
@@ -68,8 +68,8 @@ class Templates:
     def _file_of(self, source: str) -> str | None:
         folder: str | None = self.build.folder
         steps = source.split("/")[1:]
-        while folder and len(steps) > 2 and steps[0] == charts.SUBCHARTS:
-            folder = charts.subchart_folder(charts.read_chart(folder), steps[1])
+        while folder and len(steps) > 2 and steps[0] == helm.SUBCHARTS:
+            folder = helm.subchart_folder(helm.read_chart(folder), steps[1])
             steps = steps[2:]
         file = os.path.join(folder, *steps) if folder else ""
         return file if os.path.isfile(file) else None

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 
 from webhook.paths import Json, Path, lookup, with_value
-from webhook.trainjob.drafts import JobSetDraft
+from webhook.trainjob.builders import JobSetDraft
 from webhook.trainjob.plugins import flux, jax, mpi, pod_groups, torch, xgboost
 from webhook.trainjob.plugins.common import TRAINER_PORT
 

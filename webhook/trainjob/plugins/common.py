@@ -2,9 +2,9 @@
 
 from typing import Any
 
-from webhook.apiserver.values import as_quantity
+from webhook.kube.quantities import as_quantity
 from webhook.paths import Json, Named
-from webhook.trainjob.drafts import NODE, TRAINER_STEP, Draft, JobSetDraft
+from webhook.trainjob.builders import NODE, TRAINER_STEP, Draft, JobSetDraft
 from webhook.trainjob.sources import Source
 
 PORT = 29500

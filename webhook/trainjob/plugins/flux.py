@@ -1,8 +1,8 @@
 """Trainer's Flux plugin: an init container that installs Flux, and an entrypoint around the job's command."""
 
 from webhook.paths import Json, Named
-from webhook.trainjob.drafts import NODE, JobSetDraft
-from webhook.trainjob.paths import POD_SPEC
+from webhook.trainjob.builders import NODE, JobSetDraft
+from webhook.trainjob.constants import POD_SPEC
 from webhook.trainjob.plugins import common
 from webhook.trainjob.sources import SetBy, Source, from_plugin
 

@@ -1,7 +1,7 @@
 """Trainer's JAX plugin: the variables by which the processes find their coordinator."""
 
 from webhook.paths import Json
-from webhook.trainjob.drafts import JobSetDraft
+from webhook.trainjob.builders import JobSetDraft
 from webhook.trainjob.plugins import common
 from webhook.trainjob.sources import from_plugin
 

@@ -1,8 +1,8 @@
 """Trainer's MPI plugin: SSH keys for the launcher and the nodes, and a host file for the launcher."""
 
 from webhook.paths import Json
-from webhook.trainjob.drafts import NODE, JobSetDraft
-from webhook.trainjob.paths import POD_SPEC
+from webhook.trainjob.builders import NODE, JobSetDraft
+from webhook.trainjob.constants import POD_SPEC
 from webhook.trainjob.plugins import common
 from webhook.trainjob.sources import from_plugin
 

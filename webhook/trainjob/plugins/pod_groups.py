@@ -1,8 +1,8 @@
 """Trainer's gang scheduling plugins, which mark every pod as a member of the TrainJob's PodGroup."""
 
 from webhook.paths import Json
-from webhook.trainjob.drafts import JobSetDraft
-from webhook.trainjob.paths import POD_TEMPLATE
+from webhook.trainjob.builders import JobSetDraft
+from webhook.trainjob.constants import POD_TEMPLATE
 from webhook.trainjob.sources import from_plugin
 
 

@@ -1,7 +1,7 @@
 """Trainer's XGBoost plugin: the variables by which the workers find their tracker."""
 
 from webhook.paths import Json
-from webhook.trainjob.drafts import JobSetDraft
+from webhook.trainjob.builders import JobSetDraft
 from webhook.trainjob.plugins import common
 from webhook.trainjob.sources import from_plugin
 

@@ -1,0 +1,140 @@
+"""A pod's way through the admission plugins that every API server has, given what its namespace and cluster hold."""
+
+import enum
+from collections.abc import Iterator, Mapping, Sequence
+from typing import NamedTuple
+
+from webhook.kube.pods import with_pod_defaults
+from webhook.kube.refusals import Refusal
+from webhook.kube.resources import Amounts, containers_total, is_pod_level_resource
+from webhook.paths import Json, map_at, text_at
+from webhook.preflight.admission import classes, pod_security, quotas
+from webhook.preflight.admission.limit_ranges import Range, range_refusals, with_range_defaults
+from webhook.text import Message, public
+
+
+class Plugin(enum.Enum):
+    POD_SECURITY = enum.auto()
+    LIMIT_RANGER = enum.auto()
+    RESOURCE_QUOTA = enum.auto()
+    RUNTIME_CLASS = enum.auto()
+    PRIORITY = enum.auto()
+
+
+class Setting(NamedTuple):
+    """What the plugins read. None stands for objects that cannot be seen, and nothing is said that depends on them."""
+
+    standard: pod_security.Standard | None
+    ranges: Sequence[Range] | None
+    quotas: Sequence[quotas.Quota]
+    runtime_classes: Mapping[str, Json] | None
+    priority_classes: Mapping[str, Json] | None
+    default_priority: classes.Priority | None
+
+
+class Admission(NamedTuple):
+    refusals: list[tuple[Plugin, Refusal]]
+    # What one pod takes of each quota that applies to it, by the quota's name.
+    usage: dict[str, Amounts]
+    # The same without the defaults of LimitRanges, which are figures of the namespace.
+    own_usage: dict[str, Amounts]
+
+
+def admit(template: Json, setting: Setting) -> Admission:
+    """Unlike the API server, this does not stop at the first plugin that refuses."""
+    spec = template.get("spec") or {}
+    refusals = list(_refusals_as_written(template, setting))
+    if not setting.ranges and not setting.quotas:
+        return Admission(refusals, {}, {})
+    pod_spec = _before_ranges(spec, setting)
+    outcomes = [_charge(spec, pod_spec, ranges, setting) for ranges in _orders(setting.ranges or ())]
+    # A controller tries again until its pod is let in, so the luckiest order is the one that counts.
+    best = min(outcomes, key=lambda outcome: len(outcome.refusals))
+    return Admission(refusals + best.refusals, best.usage, best.own_usage)
+
+
+def _priority(spec: Json, setting: Setting) -> classes.Priority | None:
+    name = text_at(spec, "priorityClassName")
+    if not name:
+        return setting.default_priority
+    if setting.priority_classes is not None and name in setting.priority_classes:
+        return classes.priority_of(setting.priority_classes[name])
+    return classes.BUILT_IN_PRIORITIES.get(name)
+
+
+def _refusals_as_written(template: Json, setting: Setting) -> Iterator[tuple[Plugin, Refusal]]:
+    spec = template.get("spec") or {}
+    if setting.standard is not None:
+        subject = "the namespace's Pod Security level"
+        level = Message(f'{subject} "{setting.standard}"', subject, is_partial=False)
+        for path, message in pod_security.violations(template, setting.standard):
+            yield Plugin.POD_SECURITY, Refusal(path, level + public(f" {message}"))
+    if (priority := _priority(spec, setting)) is not None:
+        for refusal in classes.priority_refusals(spec, priority):
+            yield Plugin.PRIORITY, refusal
+    # An overhead with no class at all is refused in every cluster, and so is among the faults of the pod itself.
+    if runtime_class := classes.runtime_class_of(spec, setting.runtime_classes):
+        for refusal in classes.runtime_class_refusals(spec, runtime_class):
+            yield Plugin.RUNTIME_CLASS, refusal
+
+
+def _before_ranges(spec: Json, setting: Setting) -> Json:
+    """The pod spec with its defaults and its overhead. The token's volume is left out, since it costs nothing."""
+    pod_spec: Json = with_pod_defaults({"spec": spec})["spec"]
+    if overhead := classes.overhead_of(classes.runtime_class_of(spec, setting.runtime_classes)):
+        pod_spec = pod_spec | {"overhead": overhead}
+    limits, requests = map_at(pod_spec, "resources", "limits"), map_at(pod_spec, "resources", "requests")
+    if not limits:
+        return pod_spec
+    # With a limit of its own, a pod's missing request is its containers' total if they ask at all, else that limit.
+    totals = containers_total(pod_spec, "requests")
+    defaults = {name: limit for name, limit in limits.items() if is_pod_level_resource(name)}
+    defaults |= {name: f"{totals[name]}n" for name in ("cpu", "memory") if name in totals}
+    return pod_spec | {"resources": {"limits": limits, "requests": defaults | requests}}
+
+
+def _orders(ranges: Sequence[Range]) -> list[list[Range]]:
+    """The first default for a resource counts, and the API server takes a namespace's ranges in any order.
+
+    Each range with defaults comes first in one of these orders. For up to three such ranges, they are all there are.
+    """
+    givers = [each for each in ranges if each.type == "Container" and each.default_requests]
+    if len(givers) < 2:
+        return [list(ranges)]
+    others = [each for each in ranges if each.type != "Container" or not each.default_requests]
+    rotations = [givers[start:] + givers[:start] for start in range(len(givers))]
+    return [order + others for rotation in rotations for order in (rotation, rotation[::-1])]
+
+
+def _charge(written: Json, before_ranges: Json, ranges: Sequence[Range], setting: Setting) -> Admission:
+    pod_spec = with_range_defaults(before_ranges, ranges)
+    refusals = [(Plugin.LIMIT_RANGER, refusal) for refusal in range_refusals(written, pod_spec, ranges)]
+    usage: dict[str, Amounts] = {}
+    own_usage: dict[str, Amounts] = {}
+    traits = _traits(pod_spec, setting)
+    for quota in setting.quotas:
+        if not quota.applies_to(traits):
+            continue
+        usage[quota.name] = quotas.usage(pod_spec, quota)
+        own_usage[quota.name] = quotas.usage(before_ranges, quota)
+        found = list(quotas.excesses(written, usage[quota.name], own_usage[quota.name], quota))
+        # A range that cannot be seen may give the values that are missing. It cannot make a pod smaller.
+        if setting.ranges is not None:
+            found += quotas.missing_values(pod_spec, quota)
+        refusals += [(Plugin.RESOURCE_QUOTA, refusal) for refusal in found]
+    return Admission(refusals, usage, own_usage)
+
+
+def _traits(pod_spec: Json, setting: Setting) -> quotas.Traits:
+    is_best_effort: bool | None = quotas.is_best_effort(pod_spec)
+    if is_best_effort and setting.ranges is None:
+        is_best_effort = None
+    priority_class: str | None = text_at(pod_spec, "priorityClassName")
+    if not priority_class:
+        priority_class = None if setting.default_priority is None else setting.default_priority.class_name
+    return quotas.Traits(
+        is_terminating=pod_spec.get("activeDeadlineSeconds") is not None,
+        is_best_effort=is_best_effort,
+        has_cross_namespace_affinity=quotas.has_cross_namespace_affinity(pod_spec),
+        priority_class=priority_class,
+    )

@@ -1,0 +1,39 @@
+"""What is known about an object's surroundings."""
+
+from typing import NamedTuple
+
+from webhook.cel import Meter
+from webhook.cluster.reads import Reads
+from webhook.deadline import NO_DEADLINE, Deadline
+from webhook.preflight.settings import NodeSettings, ResourceSettings
+from webhook.scheduling.modes import Preemption
+
+
+class TenantsBudget(NamedTuple):
+    """What the NamespacedPolicies of one review share."""
+
+    meter: Meter
+    # The bytes that each of their lookups gave.
+    looked_up: dict[object, int]
+    # Whether the meter has to last for the rest of the review, and not for one stage.
+    is_last: bool = False
+
+
+class Environment(NamedTuple):
+    reads: Reads
+    namespace: str
+    preemption: Preemption
+    # The writer's key in Config's `controllers`, or "" for a user.
+    writer: str
+    # Config's `nodes`.
+    nodes: NodeSettings = NodeSettings()
+    # Config's `kueue.resources`, or None if it does not say.
+    kueue: ResourceSettings | None = None
+    deadline: Deadline = NO_DEADLINE
+    # None unless the review runs NamespacedPolicies.
+    tenants_budget: TenantsBudget | None = None
+    # Whether policies' messages need a public form too, since the caller is not authenticated.
+    needs_public_forms: bool = False
+    # What the table of writes says of the write under review.
+    is_edit: bool = False
+    gets_preflight: bool = True

@@ -1,0 +1,380 @@
+"""The policy `references`: the objects that a pod cannot start without, and the claims that pods cannot share."""
+
+import enum
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from typing import Any, NamedTuple
+
+from webhook.cluster import inventory
+from webhook.cluster.inventory import (
+    CLAIMS,
+    CONFIG_MAPS,
+    PRIORITY_CLASSES,
+    RUNTIME_CLASSES,
+    SECRETS,
+    SERVICE_ACCOUNTS,
+    Fields,
+)
+from webhook.kube.refusals import containers_of
+from webhook.paths import Json, Path, list_at, lookup, map_at, text_at
+from webhook.preflight.admission.classes import BUILT_IN_PRIORITIES
+from webhook.preflight.environment import Environment
+from webhook.preflight.gangs import needing_each_other, stages
+from webhook.preflight.model import Finder, Obstacle, sees_any
+from webhook.preflight.running_pods import MULTIKUEUE_FIELDS, runs_elsewhere
+from webhook.text import Message, Names, private, public, reworded
+from webhook.trainjob.model import TrainJob
+from webhook.trainjob.sources import SetBy
+from webhook.workload.dependents import Claim, claims_of
+from webhook.workload.model import PodSet, Workload
+
+
+class Target(enum.StrEnum):
+    SERVICE_ACCOUNT = "ServiceAccount"
+    PRIORITY_CLASS = "PriorityClass"
+    RUNTIME_CLASS = "RuntimeClass"
+    CLAIM = "PersistentVolumeClaim"
+    CONFIG_MAP = "ConfigMap"
+    SECRET = "Secret"
+
+
+# The cluster makes these itself, in a new namespace a moment after that is created.
+ALWAYS_THERE = {
+    Target.SERVICE_ACCOUNT: ("default",),
+    Target.PRIORITY_CLASS: tuple(BUILT_IN_PRIORITIES),
+    Target.CONFIG_MAP: ("kube-root-ca.crt", "openshift-service-ca.crt"),
+}
+
+
+class Key(NamedTuple):
+    name: str
+    path: Path
+    # A variable cannot read a ConfigMap's binaryData, as a volume can.
+    is_for_variable: bool
+
+
+class Reference(NamedTuple):
+    target: Target
+    name: str
+    # Paths lead into the pod template.
+    path: Path
+    keys: tuple[Key, ...] = ()
+
+
+class _Source(NamedTuple):
+    """A field that holds the name of an object, maybe with `optional`, and with the `key` or `items` that it needs."""
+
+    target: Target
+    field: tuple[str, ...]
+    name_field: str = "name"
+
+
+_IN_VARIABLE = (
+    _Source(Target.CONFIG_MAP, ("valueFrom", "configMapKeyRef")),
+    _Source(Target.SECRET, ("valueFrom", "secretKeyRef")),
+)
+_IN_ENV_FROM = (_Source(Target.CONFIG_MAP, ("configMapRef",)), _Source(Target.SECRET, ("secretRef",)))
+_IN_PROJECTION = (_Source(Target.CONFIG_MAP, ("configMap",)), _Source(Target.SECRET, ("secret",)))
+_IN_VOLUME = (
+    _Source(Target.CONFIG_MAP, ("configMap",)),
+    _Source(Target.SECRET, ("secret",), "secretName"),
+    _Source(Target.SECRET, ("azureFile",), "secretName"),
+    _Source(Target.SECRET, ("csi", "nodePublishSecretRef")),
+)
+_CLAIM = (_Source(Target.CLAIM, ("persistentVolumeClaim",), "claimName"),)
+
+
+def mounted_volumes(pod_spec: Json) -> set[str]:
+    return {
+        text_at(mount, "name")
+        for container in containers_of(pod_spec)
+        for field in ("volumeMounts", "volumeDevices")
+        for mount in list_at(container.fields, field)
+    }
+
+
+def references_of(pod_spec: Json) -> Iterator[Reference]:
+    """Pull Secrets are not among them, because the kubelet tries without one that is missing."""
+    account_field = "serviceAccountName" if pod_spec.get("serviceAccountName") else "serviceAccount"
+    for target, field in (
+        (Target.SERVICE_ACCOUNT, account_field),
+        (Target.PRIORITY_CLASS, "priorityClassName"),
+        (Target.RUNTIME_CLASS, "runtimeClassName"),
+    ):
+        if name := text_at(pod_spec, field):
+            yield Reference(target, name, ("spec", field))
+    for container in containers_of(pod_spec):
+        for index, variable in enumerate(container.fields.get("env") or ()):
+            if "valueFrom" in variable:
+                yield from _required(variable, (*container.path, "env", index), _IN_VARIABLE)
+        for index, source in enumerate(container.fields.get("envFrom") or ()):
+            yield from _required(source, (*container.path, "envFrom", index), _IN_ENV_FROM)
+    if pod_spec.get("volumes"):
+        yield from _in_volumes(pod_spec)
+
+
+def _in_volumes(pod_spec: Json) -> Iterator[Reference]:
+    mounted = mounted_volumes(pod_spec)
+    for index, volume in enumerate(pod_spec["volumes"]):
+        path: Path = ("spec", "volumes", index)
+        # The scheduler looks for every claim, but the kubelet sets up only the volumes that a container uses.
+        yield from _required(volume, path, _CLAIM)
+        if volume.get("name") in mounted:
+            yield from _required(volume, path, _IN_VOLUME)
+            for position, projection in enumerate(list_at(volume, "projected", "sources")):
+                yield from _required(projection, (*path, "projected", "sources", position), _IN_PROJECTION)
+
+
+def _required(holder: Any, holder_path: Path, sources: tuple[_Source, ...]) -> Iterator[Reference]:
+    for source in sources:
+        settings, path = map_at(holder, *source.field), (*holder_path, *source.field)
+        name = text_at(settings, source.name_field)
+        if not name or settings.get("optional") is True:
+            continue
+        keys = [Key(text_at(settings, "key"), (*path, "key"), is_for_variable=True)]
+        for index, item in enumerate(list_at(settings, "items")):
+            keys.append(Key(text_at(item, "key"), (*path, "items", index, "key"), is_for_variable=False))
+        yield Reference(source.target, name, (*path, source.name_field), tuple(key for key in keys if key.name))
+
+
+def key_maps(target: Target, found: Json, is_for_variable: bool) -> list[Json] | None:
+    """The maps of a ConfigMap or Secret in which a key is looked for, or None if its keys are not known."""
+    if target is Target.CONFIG_MAP:
+        return [map_at(found, "data")] if is_for_variable else [map_at(found, "data"), map_at(found, "binaryData")]
+    maps = [map_at(found, "data"), map_at(found, "stringData")]
+    # In a cluster only a Secret's metadata is seen. A controller fills in the keys of a token.
+    is_known = any(maps) and found.get("type") != "kubernetes.io/service-account-token"
+    return maps if is_known else None
+
+
+def access_modes(claim: Json) -> list[Any]:
+    """A claim that is bound has all the modes of its volume, which may be more than it asked for."""
+    return list_at(claim, "spec", "accessModes") + list_at(claim, "status", "accessModes")
+
+
+def keeps_to_one_node(pod_spec: Json) -> bool:
+    """Whether the author has seen to it that the pods land on the same node."""
+    hostname = "kubernetes.io/hostname"
+    if pod_spec.get("nodeName") or lookup(pod_spec, ("nodeSelector", hostname)):
+        return True
+    required = "requiredDuringSchedulingIgnoredDuringExecution"
+    if any(text_at(term, "topologyKey") == hostname for term in list_at(pod_spec, "affinity", "podAffinity", required)):
+        return True
+    for term in list_at(pod_spec, "affinity", "nodeAffinity", required, "nodeSelectorTerms"):
+        for requirement in list_at(term, "matchExpressions") + list_at(term, "matchFields"):
+            is_by_name = requirement.get("key") in (hostname, "metadata.name") and requirement.get("operator") == "In"
+            if is_by_name and len(list_at(requirement, "values")) == 1:
+                return True
+    return False
+
+
+class ReferenceCause(enum.StrEnum):
+    SERVICE_ACCOUNT = "serviceAccount"
+    PRIORITY_CLASS = "priorityClass"
+    RUNTIME_CLASS = "runtimeClass"
+    CLAIM = "claim"
+    SHARED_CLAIM = "sharedClaim"
+    CONFIG_MAP = "configMap"
+    SECRET = "secret"
+    KEY = "key"
+
+
+_RESOURCES = {
+    Target.SERVICE_ACCOUNT: inventory.SERVICE_ACCOUNTS,
+    Target.PRIORITY_CLASS: inventory.PRIORITY_CLASSES,
+    Target.RUNTIME_CLASS: inventory.RUNTIME_CLASSES,
+    Target.CLAIM: inventory.CLAIMS,
+    Target.CONFIG_MAP: inventory.CONFIG_MAPS,
+    Target.SECRET: inventory.SECRETS,
+}
+_CAUSES = {
+    Target.SERVICE_ACCOUNT: ReferenceCause.SERVICE_ACCOUNT,
+    Target.PRIORITY_CLASS: ReferenceCause.PRIORITY_CLASS,
+    Target.RUNTIME_CLASS: ReferenceCause.RUNTIME_CLASS,
+    Target.CLAIM: ReferenceCause.CLAIM,
+    Target.CONFIG_MAP: ReferenceCause.CONFIG_MAP,
+    Target.SECRET: ReferenceCause.SECRET,
+}
+# Only so many different names get a suggestion in one review. Nobody reads further.
+_MAX_SUGGESTIONS = 20
+
+
+_SUMMARIES: dict[enum.StrEnum, str] = {
+    ReferenceCause.SERVICE_ACCOUNT: "the pods' ServiceAccount does not exist",
+    ReferenceCause.PRIORITY_CLASS: "the pods' PriorityClass does not exist",
+    ReferenceCause.RUNTIME_CLASS: "the pods' RuntimeClass does not exist",
+    ReferenceCause.CLAIM: "a PersistentVolumeClaim of the pods does not exist, or cannot be used",
+    ReferenceCause.SHARED_CLAIM: "the pods share a claim whose access mode does not allow that",
+    ReferenceCause.CONFIG_MAP: "a ConfigMap that the pods need does not exist",
+    ReferenceCause.SECRET: "a Secret that the pods need does not exist",
+    ReferenceCause.KEY: "a ConfigMap or Secret lacks a key that the pods need",
+}
+_READS: Fields = {
+    SERVICE_ACCOUNTS: (),
+    PRIORITY_CLASSES: (),
+    RUNTIME_CLASSES: (),
+    CLAIMS: ("metadata.deletionTimestamp", "spec.accessModes", "status.accessModes", "status.phase"),
+    CONFIG_MAPS: ("data.*", "binaryData.*"),
+    SECRETS: (),
+    **MULTIKUEUE_FIELDS,
+}
+
+
+class _Use(NamedTuple):
+    pod_set: PodSet
+    reference: Reference
+
+    @property
+    def path(self) -> Path:
+        return (*self.pod_set.path, *self.reference.path)
+
+
+class _Suggestions:
+    def __init__(self) -> None:
+        self._names: dict[str, Names] = {}
+        self._given: dict[tuple[str, str], Message] = {}
+
+    def ending(self, name: str, group: str, known: Iterable[Iterable[str]], is_secret: bool) -> Message:
+        """The end of a sentence about `name`. `known` is read only the first time that a `group` is asked about."""
+        if (group, name) not in self._given and len(self._given) < _MAX_SUGGESTIONS:
+            if group not in self._names:
+                self._names[group] = Names(str(each) for part in known for each in part)
+            # The author may have no right to list Secrets, so only a name that they all but typed is shown.
+            near = self._names[group].one_slip_from(name) if is_secret else self._names[group].nearest(name)
+            self._given[group, name] = self._names[group].hint(name, f"; did you mean '{near}'?" if near else "")
+        return self._given.get((group, name), private(""))
+
+
+def find_obstacles(workload: Workload, environment: Environment) -> list[Obstacle]:
+    if not sees_any(environment, SERVICE_ACCOUNTS, CLAIMS, CONFIG_MAPS, SECRETS, PRIORITY_CLASSES, RUNTIME_CLASSES):
+        return []
+    seen: dict[Target, Mapping[str, Json]] = {}
+    for target, resource in _RESOURCES.items():
+        if (objects := environment.reads.inventory.objects(resource, environment.namespace)) is not None:
+            seen[target] = objects
+    uses = [
+        _Use(pod_set, reference)
+        for pod_set in workload.each_pod_set()
+        if pod_set.pod_count > 0
+        for reference in references_of(pod_set.spec)
+        if reference.target in seen
+    ]
+    made_claims = list(claims_of(workload)) if Target.CLAIM in seen else []
+    made = {(Target.CLAIM, claim.name) for claim in made_claims} | _made_by_controller(uses, workload)
+    obstacles: list[Obstacle] = []
+    suggestions = _Suggestions()
+    for use in workload.deadline.during(uses):
+        if (use.reference.target, use.reference.name) not in made:
+            obstacles += _lacking(use, seen[use.reference.target], environment.namespace, suggestions)
+    claim_uses = [use for use in uses if use.reference.target is Target.CLAIM]
+    if claim_uses or made_claims:
+        obstacles += _shared_claims(claim_uses, made_claims, seen[Target.CLAIM], workload)
+    return [] if not obstacles or runs_elsewhere(workload, environment) else obstacles
+
+
+def _made_by_controller(uses: Iterable[_Use], workload: Workload) -> set[tuple[Target, str]]:
+    """What Trainer mounts of its own accord it also makes, and names after the object. Others may mount it too."""
+    if not isinstance(workload, TrainJob):
+        return set()
+    return {
+        (use.reference.target, use.reference.name)
+        for use in uses
+        if use.reference.name.startswith(workload.name) and workload.origin(use.path).set_by is SetBy.PLUGIN
+    }
+
+
+def _lacking(use: _Use, objects: Mapping[str, Json], namespace: str, suggestions: _Suggestions) -> Iterator[Obstacle]:
+    target, name, job = use.reference.target, use.reference.name, use.pod_set.name
+    title, is_secret = f'{target} "{name}"', target is Target.SECRET
+    found = objects.get(name)
+    if found is None:
+        built_in = ALWAYS_THERE.get(target, ())
+        if name not in built_in:
+            place = f' in namespace "{namespace}"' if _RESOURCES[target].namespaced else ""
+            ending = suggestions.ending(name, target, (objects, built_in), is_secret)
+            remedy = reworded(ending, lambda hint: hint or "; create it, or name another")
+            yield Obstacle(_CAUSES[target], public(f"there is no {title}{place}") + remedy, use.path, job)
+        return
+    if target is Target.CLAIM:
+        if text_at(found, "metadata", "deletionTimestamp"):
+            message: str = public(f"{title} is being deleted, so no new pod can use it")
+            yield Obstacle(ReferenceCause.CLAIM, message, use.path, job, True)
+        elif text_at(found, "status", "phase") == "Lost":
+            message = public(f"{title} has lost its volume, so no pod can use it")
+            yield Obstacle(ReferenceCause.CLAIM, message, use.path, job, True)
+    for key in use.reference.keys:
+        maps = key_maps(target, found, key.is_for_variable)
+        if maps is None or any(key.name in each for each in maps):
+            continue
+        if key.name in map_at(found, "binaryData"):
+            place = "in binaryData, which a variable cannot read"
+            message = public(f'{title} has the key "{key.name}" {place}; use a volume')
+        else:
+            message = public(f'{title} has no key "{key.name}"') + suggestions.ending(key.name, title, maps, is_secret)
+        yield Obstacle(ReferenceCause.KEY, message, (*use.pod_set.path, *key.path), job)
+
+
+class _Holder(NamedTuple):
+    """A pod set that has a volume for a claim."""
+
+    pod_set: PodSet
+    # The field to change.
+    path: Path
+    is_mounted: bool
+
+
+def _shared_claims(
+    uses: Sequence[_Use], made: Sequence[Claim], claims: Mapping[str, Json], workload: Workload
+) -> Iterator[Obstacle]:
+    templates = {claim.name: claim.template for claim in made}
+    made_by_volume = {claim.volume_name: claim for claim in made if not claim.is_per_pod}
+    uses_by_pod_set: dict[Path, list[_Use]] = {}
+    for use in uses:
+        uses_by_pod_set.setdefault(use.pod_set.path, []).append(use)
+    for stage in stages(workload):
+        holders: dict[str, list[_Holder]] = {}
+        for pod_set in stage:
+            for name, holder in _held_by(pod_set, uses_by_pod_set.get(pod_set.path, ()), made_by_volume).items():
+                holders.setdefault(name, []).append(holder)
+        gangs = needing_each_other(workload, stage)
+        gang_of = {member.path: number for number, gang in enumerate(gangs) for member in gang}
+        for name, sharers in holders.items():
+            modes = access_modes(claims.get(name) or templates.get(name) or {})
+            yield from _sharing(f'{Target.CLAIM} "{name}"', modes, sharers, gang_of)
+
+
+def _held_by(pod_set: PodSet, uses: Iterable[_Use], made_by_volume: Mapping[str, Claim]) -> dict[str, _Holder]:
+    mounted = mounted_volumes(pod_set.spec)
+    mounted_claims = {
+        text_at(volume, "persistentVolumeClaim", "claimName")
+        for volume in pod_set.spec.get("volumes") or ()
+        if volume.get("name") in mounted
+    }
+    held = {use.reference.name: _Holder(pod_set, use.path, use.reference.name in mounted_claims) for use in uses}
+    for volume_name in sorted(mounted):
+        if claim := made_by_volume.get(volume_name):
+            held[claim.name] = _Holder(pod_set, (*claim.path, "spec", "accessModes"), is_mounted=True)
+    return held
+
+
+def _sharing(title: str, modes: list[str], holders: list[_Holder], gang_of: Mapping[Path, int]) -> Iterator[Obstacle]:
+    if "ReadWriteOncePod" in modes:
+        pods_by_gang: dict[int, int] = {}
+        for holder in holders:
+            if (gang := gang_of.get(holder.pod_set.path)) is not None:
+                pods_by_gang[gang] = pods_by_gang.get(gang, 0) + holder.pod_set.pod_count
+        is_certain = any(count > 1 for count in pods_by_gang.values())
+        problem = "is ReadWriteOncePod, so only one of them can run at a time"
+    elif "ReadWriteOnce" in modes and "ReadWriteMany" not in modes and "ReadOnlyMany" not in modes:
+        # The pods may happen to share a node, and some drivers do not enforce this mode.
+        is_certain = False
+        holders = [holder for holder in holders if holder.is_mounted and not keeps_to_one_node(holder.pod_set.spec)]
+        problem = "is ReadWriteOnce, so only those on one node can mount it"
+    else:
+        return
+    if (count := sum(holder.pod_set.pod_count for holder in holders)) > 1:
+        largest = max(holders, key=lambda holder: holder.pod_set.pod_count)
+        message = public(f"{count} pods share {title}, which {problem}; use a ReadWriteMany claim")
+        yield Obstacle(ReferenceCause.SHARED_CLAIM, message, largest.path, largest.pod_set.name, is_certain)
+
+
+FINDER = Finder(_SUMMARIES, find_obstacles, _READS)

@@ -1,4 +1,0 @@
-"""Whether pods would fit on a cluster's nodes if those were empty.
-
-Every figure is an upper bound, so "does not fit" is proved and "fits" is only likely.
-"""

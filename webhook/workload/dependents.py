@@ -1,0 +1,143 @@
+"""What a workload's controller makes of it: Jobs, claims, and copies such as a RayJob's cluster."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from webhook.cluster.interface import JOBS, Resource
+from webhook.crds.builtin_kinds import with_job_defaults
+from webhook.kinds.model import JobSource, Kind
+from webhook.kinds.patterns import Found, find, path_below
+from webhook.paths import Json, Path, lookup, map_at, text_at, with_value
+from webhook.workload.model import PodSet, Workload
+
+_ANNOTATIONS = ("metadata", "annotations")
+
+
+class Jobs(NamedTuple):
+    """Those that run one pod set."""
+
+    source: JobSource
+    # Where their template stands in the workload's `document`.
+    path: Path
+    replicas: int
+    # The labels that the controller gives each of them and its pods, if their values are known beforehand.
+    known_labels: dict[str, str]
+    # The annotation that names a node label of which each of them needs one value to itself.
+    exclusive_topology: Found | None
+
+
+class Claim(NamedTuple):
+    name: str
+    # A pod that mounts this name gets a volume for the claim.
+    volume_name: str
+    path: Path
+    template: Json
+    is_per_pod: bool
+
+
+def jobs_of(workload: Workload, pod_set: PodSet) -> Jobs | None:
+    """None if the kind does not run these pods in Jobs."""
+    for source in workload.kind.pod_sets:
+        if source.job is not None and path_below(pod_set.item_path, source.each) == ():
+            return _jobs(workload, pod_set, source.job)
+    return None
+
+
+def _jobs(workload: Workload, pod_set: PodSet, source: JobSource) -> Jobs:
+    item, path = lookup(workload.defaulted, pod_set.item_path), pod_set.path[: source.depth]
+    names = {"name": workload.name, "podSet": pod_set.name, "item": item}
+    labels = {key: value.format_map(names) for key, value in source.known_labels.items()}
+    count = 1 if source.job_count is None else lookup(item, source.job_count)
+    topology = _exclusive_topology(workload, pod_set, source, path)
+    return Jobs(source, path, count if type(count) is int else 0, labels, topology)
+
+
+def _exclusive_topology(workload: Workload, pod_set: PodSet, source: JobSource, job_path: Path) -> Found | None:
+    """The Job template's annotation wins over that of the whole object."""
+    if (keys := source.exclusive_topology) is None:
+        return None
+    holders = (job_path, workload.inner_path)
+    for holder in holders:
+        path = (*holder, *_ANNOTATIONS, keys.annotation)
+        if type(value := lookup(workload.defaulted, path)) is str:
+            others = (map_at(lookup(workload.defaulted, each), *_ANNOTATIONS) for each in (*holders, pod_set.path))
+            return None if any(keys.unless in annotations for annotations in others) else Found(path, value)
+    return None
+
+
+def claims_of(workload: Workload) -> Iterator[Claim]:
+    for templates in workload.kind.claim_templates:
+        for path, template in find(workload.defaulted, templates.each):
+            volume_name = text_at(template, "metadata", "name")
+            name = templates.claim_name.format(name=workload.name, template=volume_name)
+            yield Claim(name, volume_name, path, template, templates.is_per_pod)
+
+
+NO_UID = "00000000-0000-0000-0000-000000000000"
+_POD_LABELS: Path = ("spec", "template", "metadata", "labels")
+
+
+class Made(NamedTuple):
+    resource: Resource
+    # As the API server would show it to a policy.
+    manifest: Json
+    # What it is called in a message.
+    title: str
+    # Where its spec stands in the workload's `document`, and its metadata if it has its own there.
+    spec_path: Path
+    metadata_path: Path | None
+    # The username of the controller that makes it.
+    creator: str
+
+
+def resources_made(workload: Workload) -> list[Resource]:
+    """Those that `made_from` can give."""
+    has_job_templates = any(source.job is not None and source.job.depth for source in workload.kind.pod_sets)
+    products = workload.kind.controller.makes if workload.kind.controller else ()
+    return [JOBS] * has_job_templates + [product.resource for product in products if product.copy_of is not None]
+
+
+def made_from(workload: Workload, resource: Resource, namespace: str) -> Iterator[Made]:
+    if resource == JOBS:
+        yield from filter(None, (first_job(workload, pod_set, namespace) for pod_set in workload.each_pod_set()))
+    product = workload.kind.product(resource)
+    if product and product.copy_of and (spec := lookup(workload.defaulted, product.copy_of)) is not None:
+        metadata = _metadata(workload, workload.manifest, f"{workload.name}-xxxxx", namespace)
+        manifest = {"apiVersion": resource.api_version, "kind": resource.kind, "metadata": metadata, "spec": spec}
+        yield Made(resource, manifest, f"the {resource.kind} made from it", product.copy_of, None, _creator(workload))
+
+
+def first_job(workload: Workload, pod_set: PodSet, namespace: str) -> Made | None:
+    """None unless the pod set has a Job template."""
+    if (jobs := jobs_of(workload, pod_set)) is None or not jobs.path:
+        return None
+    template = lookup(workload.defaulted, jobs.path)
+    name = workload.kind.pods.owner_name.format(name=workload.name, podSet=pod_set.name)
+    job = {"apiVersion": JOBS.api_version, "kind": JOBS.kind, "spec": template.get("spec") or {}}
+    job["metadata"] = _metadata(workload, template, name, namespace)
+    for labels in (("metadata", "labels"), _POD_LABELS) if jobs.known_labels else ():
+        job = with_value(job, labels, (lookup(job, labels) or {}) | jobs.known_labels)
+    title = f'the Job of {workload.kind.pod_set_noun} "{pod_set.name}"'
+    return Made(JOBS, with_job_defaults(job), title, (*jobs.path, "spec"), (*jobs.path, "metadata"), _creator(workload))
+
+
+def maker_of(workload: Workload) -> Kind:
+    """The kind whose controller makes them. For a TrainJob or a runtime, that is JobSet."""
+    return workload.kind.inner.kind if workload.kind.inner else workload.kind
+
+
+def _metadata(workload: Workload, source: Json, name: str, namespace: str) -> Json:
+    owner = maker_of(workload).resource
+    reference = controlling_reference(owner.api_version, owner.kind, workload.name)
+    copied = {key: value for key in ("labels", "annotations") if (value := lookup(source, ("metadata", key)))}
+    return {"name": name, "namespace": namespace, "ownerReferences": [reference]} | copied
+
+
+def controlling_reference(api_version: str, kind: str, name: str) -> Json:
+    identity = {"apiVersion": api_version, "kind": kind, "name": name, "uid": NO_UID}
+    return identity | {"controller": True, "blockOwnerDeletion": True}
+
+
+def _creator(workload: Workload) -> str:
+    controller = maker_of(workload).controller
+    return controller.accounts[0] if controller and controller.accounts else workload.kind.pods.creator
