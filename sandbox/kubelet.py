@@ -50,7 +50,7 @@ class Kubelet:
         status = {"phase": phase, "conditions": [{"type": "Ready", "status": str(phase == "Running")}]}
         self._cluster.call("PATCH", f"{_path(pod)}/status", {"status": status}, "application/merge-patch+json")
 
-    def _tend(self, pod: Json) -> None:
+    def _reconcile(self, pod: Json) -> None:
         metadata, phase = pod["metadata"], pod["status"]["phase"]
         if "deletionTimestamp" not in metadata:
             if phase == "Pending":
@@ -67,7 +67,7 @@ class Kubelet:
         while not self._stopping.wait(_POLL_SECONDS):
             try:
                 for pod in client.call("GET", _BOUND_PODS, None, headers).json().get("items", ()):
-                    self._tend(pod)
+                    self._reconcile(pod)
             except (OSError, http.client.HTTPException):
                 client.close()
         client.close()

@@ -14,7 +14,7 @@ from tests.cluster.harness import Namespace, admitted, clean, denied, let_users_
 from tests.manifests import POD, config, flavor, jobset, runtime, trainjob
 from webhook.cluster.api import Api, Refused
 from webhook.cluster.credentials import Credentials
-from webhook.cluster.informer import Mirror, Timing
+from webhook.cluster.informer import Informer, Timing
 from webhook.cluster.interface import RUNTIMES
 from webhook.cluster.inventory import CONFIG_MAPS, NODES, SECRETS, SERVICE_ACCOUNTS
 from webhook.cluster.live import LiveCluster
@@ -178,8 +178,8 @@ def test_secrets_and_accounts_arrive_without_their_content_and_keep_only_their_n
             for name, item in inventory.objects(kind, ns.name).items():
                 assert item == {"apiVersion": "v1", "kind": kind.kind, "metadata": {"name": name, "namespace": ns.name}}
     finally:
-        for mirror in watched.mirrors.values():
-            mirror.stop()
+        for informer in watched.informers.values():
+            informer.stop()
     named = [item for item in arrived if item["metadata"].get("name") in ("listed", "watched")]
     assert {field for item in named for field in item} == {"apiVersion", "kind", "metadata"}
 
@@ -192,7 +192,7 @@ def test_a_heartbeat_leaves_an_index_alone_and_a_label_does_not(cluster):
     watched.follow({NODES: every_field()[NODES]})
     try:
         wait_for(lambda: watched.index(NODES, list), "the list")
-        store = watched.mirrors[NODES].store
+        store = watched.informers[NODES].store
         before = store.revision
         beat = {"type": "Ready", "status": "True", "lastHeartbeatTime": "2026-01-01T00:00:00Z"}
         patch("a/status", {"status": {"conditions": [beat]}})
@@ -200,8 +200,8 @@ def test_a_heartbeat_leaves_an_index_alone_and_a_label_does_not(cluster):
         wait_for(lambda: "r7" in str(watched.index(NODES, list)), "the label")
         assert store.revision == before + 1
     finally:
-        for mirror in watched.mirrors.values():
-            mirror.stop()
+        for informer in watched.informers.values():
+            informer.stop()
 
 
 def test_a_withdrawn_permission_ends_the_use_of_the_copy(cluster, ns):
@@ -221,8 +221,8 @@ def test_a_withdrawn_permission_ends_the_use_of_the_copy(cluster, ns):
     cluster.kubectl("create", "-n", ns.name, given=runtime())
     api = Api(Credentials(str(cluster.kubeconfig_of_account(ns.name, "w"))))
     live = LiveCluster(api)
-    required = live.mirrors[RUNTIMES] = Mirror(api, RUNTIMES, timing=QUICK)
-    optional = Mirror(api, CONFIG_MAPS, is_optional=True, timing=QUICK)
+    required = live.informers[RUNTIMES] = Informer(api, RUNTIMES, timing=QUICK)
+    optional = Informer(api, CONFIG_MAPS, is_optional=True, timing=QUICK)
     cluster.kubectl("delete", "clusterrolebinding", "training")
     try:
         required.start()

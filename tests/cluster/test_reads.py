@@ -17,7 +17,7 @@ from tests.cluster.release import CHART
 from tests.manifests import FORBIDDEN, POD, RUNTIME_POD, at, edit, flavor, jobset, pod_patch, runtime, trainjob
 from webhook.cluster.api import Api, Refused
 from webhook.cluster.credentials import Credentials
-from webhook.cluster.informer import Mirror
+from webhook.cluster.informer import Informer
 from webhook.cluster.interface import FLAVORS, NAMESPACES, RUNTIMES
 from webhook.cluster.live import LiveCluster
 
@@ -81,14 +81,14 @@ def test_a_watch_whose_version_has_expired_lists_again(bare_cluster):
                 expiries.extend([event["object"]["code"]] if event["type"] == "ERROR" else [])
                 yield event
 
-    mirror = Mirror(Behind(Credentials(str(bare_cluster.kubeconfig))), NAMESPACES)
-    mirror.start()
+    informer = Informer(Behind(Credentials(str(bare_cluster.kubeconfig))), NAMESPACES)
+    informer.start()
     try:
         assert wait_for(lambda: expiries, "the refusal") == [410]
         bare_cluster.kubectl("create", "namespace", "after-expiry")
-        assert at(wait_for(lambda: mirror.get("", "after-expiry"), "the namespace"), "status.phase") == "Active"
+        assert at(wait_for(lambda: informer.get("", "after-expiry"), "the namespace"), "status.phase") == "Active"
     finally:
-        mirror.stop()
+        informer.stop()
 
 
 def test_a_call_that_gets_429_is_repeated_until_its_deadline(bare_cluster):

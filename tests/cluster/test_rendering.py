@@ -72,7 +72,7 @@ def test_values_reach_traingate_as_they_were_written(render, write):
     (files,) = render({"config": settings, "policies": {"a": policy(description=text, validations=rules)}})["ConfigMap"]
     paths = {name: write(f"rules/{name}", content) for name, content in files["data"].items()}
     loaded = load(Sources([str(paths["config.yaml"].parent)], str(paths["config.yaml"])))
-    assert loaded.policies[-1].description == loaded.config.waivers[0].reason == text
+    assert loaded.policies[-1].description == loaded.config.exceptions[0].reason == text
     assert repr(loaded.config.policy_settings("ttl", ())["params"]["minimumSeconds"]) == "10000000"
     assert loaded.config.policy_settings("deadline", ())["enabled"] is False
     assert loaded.config.controllers == Config().controllers

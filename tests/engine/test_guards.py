@@ -233,7 +233,7 @@ def test_so_it_is_in_a_jobset_that_the_tenant_made_for_trainer_to_take_over():
     assert job.edit_child({SUSPEND: False}) == ["guard"]
 
 
-def test_once_it_has_been_judged_it_is_a_precedent_again():
+def test_once_it_has_been_judged_its_findings_are_ratcheted_again():
     job = Job(LAX)
     assert job.trainer_writes() == []
     job.child = edit(job.child, {f"{POD}.tolerations": [GPU]})

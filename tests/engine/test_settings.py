@@ -44,7 +44,7 @@ def test_later_overrides_win_by_name_or_by_label():
 )
 def test_an_exception_holds_only_as_far_as_it_says(more, holds):
     verdict = review(SECRETIVE, rules({"exceptions": [EXCEPTION | more]}))
-    assert verdict.allowed == bool(verdict.waivers) == holds
+    assert verdict.allowed == bool(verdict.exceptions) == holds
 
 
 def test_projection_can_be_switched_off():

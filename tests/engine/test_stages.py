@@ -141,21 +141,21 @@ def ratcheted(changes, findings, stored_findings, writer=USER):
     workload = workload_of(edit(STORED, changes), STORED)
     request = Request("UPDATE", workload.kind.resource, "ml", workload.name, {}, workload.manifest, STORED)
     facts = Facts(request, settings(), ENVIRONMENT, workload, classify(workload, writer, Preemption()))
-    judged, precedents = ratchet(Judged(workload, findings), facts)
-    for precedent in precedents:
-        judged = precedent.applied_to(judged, [Judged(version, stored_findings) for version in precedent.versions])
+    judged, comparisons = ratchet(Judged(workload, findings), facts)
+    for comparison in comparisons:
+        judged = comparison.applied_to(judged, [Judged(version, stored_findings) for version in comparison.versions])
     return [finding.action for finding in judged.findings]
 
 
 @pytest.mark.parametrize(
-    ("changes", "writer", "finding", "precedent", "action"),
+    ("changes", "writer", "finding", "comparison", "action"),
     [
         pytest.param({}, USER, denial(), None, "Warn", id="no change"),
         pytest.param(PLACED, KUEUE, denial(), None, "Warn", id="Kueue places it"),
         pytest.param(PLACED, USER, denial(), None, "Deny", id="a user places it"),
         pytest.param({TTL: 6}, KUEUE, denial(), None, "Deny", id="Kueue does more"),
         pytest.param({"spec.suspend": False}, USER, BOUND, BOUND, "Warn", id="a resume"),
-        pytest.param({"spec.suspend": False}, USER, denial(), None, "Deny", id="a resume with no precedent"),
+        pytest.param({"spec.suspend": False}, USER, denial(), None, "Deny", id="a resume with no comparison"),
         pytest.param(PLACED, USER, BOUND, BOUND, "Deny", id="an edit under a binding"),
         pytest.param(PLACED, USER, denial(TTL), denial(TTL), "Warn", id="the same place and value"),
         pytest.param({TTL: 6}, USER, denial(TTL), denial(TTL), "Deny", id="another value"),
@@ -163,9 +163,9 @@ def ratcheted(changes, findings, stored_findings, writer=USER):
         pytest.param(PLACED, USER, denial(TTL), denial(TTL, outcome=Outcome.TIMEOUT), "Deny", id="a timeout"),
     ],
 )
-def test_which_denials_become_warnings(changes, writer, finding, precedent, action):
-    assert ratcheted(changes, [finding], [precedent] if precedent else [], writer) == [action]
+def test_which_denials_become_warnings(changes, writer, finding, comparison, action):
+    assert ratcheted(changes, [finding], [comparison] if comparison else [], writer) == [action]
 
 
-def test_one_precedent_excuses_one_finding():
+def test_one_stored_finding_excuses_one_finding():
     assert ratcheted(PLACED, [denial(TTL), denial(TTL)], [denial(TTL)]) == ["Warn", "Deny"]

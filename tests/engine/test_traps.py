@@ -8,7 +8,7 @@ from tests.manifests import APPLIED, GKE, GPU, MODE, SPOT_TOLERATION, TERMS, at,
 from tests.more_kinds import ALL_ON, KUBERAY, SAMPLES, owned_by
 from tests.pack import GPUS, MIRRORED, switched_on
 from tests.reviewing import review, rules, summary
-from webhook.workload.applied import fingerprint
+from webhook.workload.applied import short_hash
 
 ONE_GPU = {"containers[0].resources.limits": {GPUS: 1}}
 WORKER = "spec.pytorchReplicaSpecs.Worker"
@@ -32,7 +32,7 @@ def stored(manifest, rule_set, old=None, **more):
 def test_a_forged_record_of_what_holds_a_count_does_not_undo_a_stop(kind, holder, count):
     rule_set = rules(ALL_ON | MIRROR)
     honest = stored(SAMPLES[kind].with_changes({count: 2}), rule_set)
-    claim = {"path": holder.split("."), "before": fingerprint(at(edit(honest, {count: 0}), holder))}
+    claim = {"path": holder.split("."), "before": short_hash(at(edit(honest, {count: 0}), holder))}
     job = stored(edit(honest, {APPLIED: json.dumps({"version": 1, "fields": [claim]})}), rule_set)
     stop = edit(job, {count: 0})
     assert stored(stop, rule_set, job, user="admin")["spec"] == stop["spec"]

@@ -5,7 +5,7 @@ import sys
 from webhook.cel.errors import BudgetExceeded, CompileError, EvalError
 from webhook.cel.loading import compile_expression
 from webhook.cel.program import DEADLINE, METER, Program, Shape
-from webhook.cel.values import Meter, Record
+from webhook.cel.values import Meter, Struct
 
 __all__ = [
     "DEADLINE",
@@ -15,8 +15,8 @@ __all__ = [
     "EvalError",
     "Meter",
     "Program",
-    "Record",
     "Shape",
+    "Struct",
     "compile_expression",
 ]
 

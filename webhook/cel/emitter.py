@@ -14,7 +14,7 @@ from typing import Any, NamedTuple
 from webhook.cel.program import FILENAME, Shape
 
 
-class Value(NamedTuple):
+class Emitted(NamedTuple):
     """A compiled subexpression, with what is known of it at load."""
 
     code: ast.expr

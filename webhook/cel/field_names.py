@@ -4,8 +4,8 @@ from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
 from webhook.cel import layouts
-from webhook.cel.layouts import BLANK, UNKNOWN, Layout, ListOf, Spot, Struct, WrittenMap, either, list_of, map_of
-from webhook.cel.syntax import Node
+from webhook.cel.layouts import BLANK, UNKNOWN, Layout, ListOf, Spot, StructLayout, WrittenMap, either, list_of, map_of
+from webhook.cel.syntax import Expr
 from webhook.paths import Path
 from webhook.text import nearest, shorten, suggestion
 
@@ -34,13 +34,13 @@ class UnknownField(NamedTuple):
     spot: Spot
     name: str
     # What the field was asked of: as it is written, if it is read, and its layout.
-    holder: Node | None
+    holder: Expr | None
     layout: Layout
 
     def describe(self) -> str:
         holder = shorten(_as_text(self.holder), _MAX_NAME) if self.holder else "what this map is merged into"
         name = shorten(self.name, _MAX_NAME)
-        structs = [form for form in self.layout if isinstance(form, Struct) and not isinstance(form, WrittenMap)]
+        structs = [form for form in self.layout if isinstance(form, StructLayout) and not isinstance(form, WrittenMap)]
         if structs:
             return f"{holder} has no field '{name}'{_hint(self.name, structs)}"
         if any(isinstance(form, ListOf) for form in self.layout):
@@ -49,14 +49,14 @@ class UnknownField(NamedTuple):
         return f"{holder} is not a map, so it has no field '{name}'"
 
 
-def _hint(name: str, structs: list[Struct]) -> str:
+def _hint(name: str, structs: list[StructLayout]) -> str:
     names = {field for form in structs for field in form.fields}
     if not nearest(name, sorted(names), _SURELY_MISSPELT) and (path := _path_further_down(name, structs)):
         return f"; did you mean '{path}'?"
     return suggestion(name, names)
 
 
-def _path_further_down(name: str, structs: list[Struct]) -> str | None:
+def _path_further_down(name: str, structs: list[StructLayout]) -> str | None:
     """For example, a container has `privileged` only in its `securityContext`."""
     level = [("", form) for form in structs]
     for _ in range(_MAX_LEVELS_DOWN):
@@ -65,14 +65,14 @@ def _path_further_down(name: str, structs: list[Struct]) -> str | None:
             for path, form in level
             for field, layout in form.fields.items()
             for inner in layout
-            if isinstance(inner, Struct)
+            if isinstance(inner, StructLayout)
         ]
         if paths := [path + name for path, form in level if name in form.fields]:
             return min(paths)
     return None
 
 
-def _as_text(node: Node) -> str:
+def _as_text(node: Expr) -> str:
     """A chain of fields and indexes, without the calls that it may start with."""
     if node.kind == "name":
         return str(node.value)
@@ -86,7 +86,7 @@ def _as_text(node: Node) -> str:
     return "(...)"
 
 
-def is_text(node: Node) -> bool:
+def is_text(node: Expr) -> bool:
     return node.kind == "literal" and type(node.value) is str
 
 
@@ -98,7 +98,7 @@ class FieldFinder:
         self._variables = variables
         self.unknown: list[UnknownField] = []
 
-    def layout(self, node: Node) -> Layout:
+    def layout(self, node: Expr) -> Layout:
         match node.kind:
             case "literal":
                 return BLANK
@@ -114,7 +114,7 @@ class FieldFinder:
                 return self._method(node)
         return self._combined(node, [self.layout(child) for child in node.children])
 
-    def _combined(self, node: Node, operands: list[Layout]) -> Layout:
+    def _combined(self, node: Expr, operands: list[Layout]) -> Layout:
         match node.kind:
             case "index" | "index_optional":
                 return layouts.values_of(operands[0])
@@ -129,7 +129,7 @@ class FieldFinder:
         # This includes dyn(), which is how an author says that a value has more fields than its schema.
         return UNKNOWN
 
-    def _field(self, holder: Node, name: str, offset: int) -> Layout:
+    def _field(self, holder: Expr, name: str, offset: int) -> Layout:
         layout = self.layout(holder)
         field = layouts.field_of(layout, name)
         if field is None:
@@ -137,20 +137,20 @@ class FieldFinder:
         # One mistake is reported once, so nothing is said of what is read from it.
         return UNKNOWN if field is None else field
 
-    def _key_test(self, key: Node, holder: Node) -> Layout:
+    def _key_test(self, key: Expr, holder: Expr) -> Layout:
         """`'a' in b` names a field only if `b` cannot be a list."""
         layout = self.layout(holder)
-        if all(isinstance(form, Struct) for form in layout) and layouts.field_of(layout, key.value) is None:
+        if all(isinstance(form, StructLayout) for form in layout) and layouts.field_of(layout, key.value) is None:
             self.unknown.append(UnknownField(Spot(self._path, key.offset), key.value, holder, layout))
         return UNKNOWN
 
-    def _written_map(self, keys: list[Node], values: list[Layout]) -> Layout:
+    def _written_map(self, keys: list[Expr], values: list[Layout]) -> Layout:
         fields = {key.value: value for key, value in zip(keys, values, strict=True) if is_text(key)}
         spots = {key.value: Spot(self._path, key.offset) for key in keys if is_text(key)}
         others = [value for key, value in zip(keys, values, strict=True) if not is_text(key)]
         return frozenset({WrittenMap(fields, either(others) if others else None, spots)})
 
-    def _method(self, node: Node) -> Layout:
+    def _method(self, node: Expr) -> Layout:
         target_node, *arguments = node.children
         name, target = node.value, self.layout(target_node)
         if (name, len(arguments)) in _ONE_VARIABLE:
@@ -165,7 +165,7 @@ class FieldFinder:
             return either(results)
         return _result_of(name, target, results)
 
-    def _with_variables(self, variables: dict[str, Layout], steps: list[Node]) -> list[Layout]:
+    def _with_variables(self, variables: dict[str, Layout], steps: list[Expr]) -> list[Layout]:
         outer = self._variables
         self._variables = {**outer, **variables}
         results = [self.layout(step) for step in steps]

@@ -13,7 +13,7 @@ from collections.abc import Callable
 from typing import Any, NamedTuple, TypeVar
 
 from webhook.cel.errors import EvalError
-from webhook.cel.values import Meter, Record, no_overload
+from webhook.cel.values import Meter, Struct, no_overload
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -104,8 +104,8 @@ def dispatcher(signature: Signature) -> Callable[..., Any]:
         kinds = tuple(map(type, arguments))
         overload = chosen.get(kinds) or choose(kinds)
         if overload is None:
-            if any(isinstance(argument, Record) for argument in arguments):
-                return call(meter, *(a.whole() if isinstance(a, Record) else a for a in arguments))
+            if any(isinstance(argument, Struct) for argument in arguments):
+                return call(meter, *(a.whole() if isinstance(a, Struct) else a for a in arguments))
             raise no_overload(signature.name, *arguments)
         run, _, _, metered, cost = overload
         for argument in arguments:

@@ -34,7 +34,7 @@ class ListOf(Form):
         self.items = items
 
 
-class Struct(Form):
+class StructLayout(Form):
     """A map. `others` is the layout under any key that is not in `fields`, or None if there can be no such key."""
 
     __slots__ = ("fields", "others")
@@ -51,7 +51,7 @@ class Spot(NamedTuple):
     offset: int
 
 
-class WrittenMap(Struct):
+class WrittenMap(StructLayout):
     """A map literal. It may be a table to look things up in, so it is no mistake to ask it for another key."""
 
     __slots__ = ("spots",)
@@ -72,11 +72,11 @@ def list_of(items: Layout) -> Layout:
 
 
 def map_of(values: Layout) -> Layout:
-    return frozenset({Struct({}, values)})
+    return frozenset({StructLayout({}, values)})
 
 
 def struct(fields: Mapping[str, Layout], others: "Layout | None" = None) -> Layout:
-    return frozenset({Struct(fields, others)})
+    return frozenset({StructLayout(fields, others)})
 
 
 def either(layouts: Iterable[Layout]) -> Layout:
@@ -94,7 +94,7 @@ def field_of(layout: Layout, name: str) -> "Layout | None":
     """None if it is a mistake to read this field, because no alternative has it."""
     if layout == UNKNOWN:
         return UNKNOWN
-    found = [form.fields.get(name, form.others) for form in layout if isinstance(form, Struct)]
+    found = [form.fields.get(name, form.others) for form in layout if isinstance(form, StructLayout)]
     if present := [field for field in found if field is not None]:
         return either(present)
     return BLANK if all(isinstance(form, WrittenMap) for form in layout) else None
@@ -113,7 +113,7 @@ def values_of(layout: Layout) -> Layout:
 def _values_of(form: Form) -> Layout:
     if isinstance(form, ListOf):
         return form.items
-    if isinstance(form, Struct) and not form.fields:
+    if isinstance(form, StructLayout) and not form.fields:
         return form.others or BLANK
     return UNKNOWN
 
@@ -125,6 +125,6 @@ def with_field(layout: Layout, path: list[str], field: Layout) -> Layout:
     (form,) = layout
     if isinstance(form, ListOf):
         return list_of(with_field(form.items, path, field))
-    assert isinstance(form, Struct)
+    assert isinstance(form, StructLayout)
     name, *rest = path
     return struct({**form.fields, name: with_field(form.fields[name], rest, field) if rest else field}, form.others)

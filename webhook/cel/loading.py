@@ -5,7 +5,7 @@ from collections.abc import Callable, Collection, Mapping
 from webhook.cel import prebuilt
 from webhook.cel.compiler import Compiler
 from webhook.cel.program import Program, Shape
-from webhook.cel.syntax import Node
+from webhook.cel.syntax import Expr
 
 
 def compile_expression(source: str, variables: Mapping[str, Shape], documents: Collection[str] = ()) -> Program:
@@ -14,8 +14,8 @@ def compile_expression(source: str, variables: Mapping[str, Shape], documents: C
 
 
 def compile_with_tree(
-    source: str, variables: Mapping[str, Shape], documents: Collection[str], vet: Callable[[Node], None] | None = None
-) -> tuple[Program, Node]:
+    source: str, variables: Mapping[str, Shape], documents: Collection[str], vet: Callable[[Expr], None] | None = None
+) -> tuple[Program, Expr]:
     """As `compile_expression`, for a caller that goes through the syntax tree as well.
 
     `vet` is given the tree before it is compiled, and may raise CompileError.
@@ -26,7 +26,7 @@ def compile_with_tree(
     return Compiler(variables, documents).compile(source, tree), tree
 
 
-def _parse(source: str) -> Node:
+def _parse(source: str) -> Expr:
     # lark is slow to import, and is needed only for an expression that the build has not parsed.
     from webhook.cel.parser import parse
 

@@ -5,9 +5,9 @@ from collections.abc import Callable
 from contextlib import AbstractContextManager
 from typing import NamedTuple, Protocol
 
-from webhook.cel.emitter import Emitter, Value
+from webhook.cel.emitter import Emitted, Emitter
 from webhook.cel.errors import CompileError
-from webhook.cel.syntax import Node
+from webhook.cel.syntax import Expr
 from webhook.cel.values import Maybe
 
 _ABSORBING = "try:\n BODY\nexcept ERRORS as caught:\n ERROR = absorb(meter, ERROR, caught)"
@@ -18,21 +18,21 @@ class OperandCompiler(Protocol):
 
     out: Emitter
 
-    def value(self, node: Node) -> Value: ...
+    def value(self, node: Expr) -> Emitted: ...
 
-    def condition(self, node: Node) -> ast.expr: ...
+    def condition(self, node: Expr) -> ast.expr: ...
 
-    def binding(self, names: dict[str, Value]) -> AbstractContextManager[None]: ...
+    def binding(self, names: dict[str, Emitted]) -> AbstractContextManager[None]: ...
 
 
-def logic(compiler: OperandCompiler, node: Node) -> Value:
+def logic(compiler: OperandCompiler, node: Expr) -> Emitted:
     """An operand that decides the result wins over an error in any other, whatever their order."""
     out = compiler.out
     result, error = out.name(), out.name()
     undecided = result if node.kind == "and" else out.expression("not RESULT", RESULT=result)
     out.add("RESULT = START; ERROR = None", RESULT=result, ERROR=error, START=out.constant(node.kind == "and"))
 
-    def attempt(operand: Node) -> None:
+    def attempt(operand: Expr) -> None:
         with out.nested(1) as body:
             out.add("RESULT = TEST", RESULT=result, TEST=compiler.condition(operand))
         out.add(_ABSORBING, BODY=body, ERROR=error)
@@ -49,13 +49,13 @@ def logic(compiler: OperandCompiler, node: Node) -> Value:
             out.add("if UNDECIDED and ERROR is not None: raise ERROR", UNDECIDED=undecided, ERROR=error)
         out.add("if UNDECIDED:\n STEP" if middle else "STEP", UNDECIDED=undecided, STEP=step)
     out.add("if UNDECIDED:\n REST", UNDECIDED=undecided, REST=rest)
-    return Value(result, bool)
+    return Emitted(result, bool)
 
 
 class _Loop:
     """The frame of a comprehension: what it ranges over, its variables, and its cost, paid before it starts."""
 
-    def __init__(self, compiler: OperandCompiler, node: Node, variables: int) -> None:
+    def __init__(self, compiler: OperandCompiler, node: Expr, variables: int) -> None:
         self.compiler = compiler
         self.out = out = compiler.out
         target, *arguments = node.children
@@ -69,8 +69,8 @@ class _Loop:
         out.add("meter.left -= len(ITEMS) * WEIGHT\nif meter.left < 0: meter.refill()", ITEMS=self.items, WEIGHT=weight)
         self.locals = [out.name() for _ in names]
         element = self.range.shape[0] if isinstance(self.range.shape, list) else None
-        self.bindings = {name: Value(local) for name, local in zip(names, self.locals, strict=True)}
-        self.bindings[names[-1]] = Value(self.locals[-1], None, element, self.range.is_data)
+        self.bindings = {name: Emitted(local) for name, local in zip(names, self.locals, strict=True)}
+        self.bindings[names[-1]] = Emitted(self.locals[-1], None, element, self.range.is_data)
         self.result = out.name()
 
     def close(self, body: list[ast.stmt], finish: list[ast.stmt]) -> None:
@@ -78,7 +78,7 @@ class _Loop:
         holes = {"FIRST": self.locals[0], "LAST": self.locals[-1], "ITEMS": self.items, "BODY": body, "FINISH": finish}
         self.out.add(header + ":\n BODY\nelse:\n FINISH", **holes)
 
-    def quantify(self, wanted: bool) -> Value:
+    def quantify(self, wanted: bool) -> Emitted:
         """`exists` looks for a true, `all` for a false."""
         out, error = self.out, self.out.name()
         out.add("RESULT = START; ERROR = None", RESULT=self.result, ERROR=error, START=out.constant(not wanted))
@@ -90,69 +90,69 @@ class _Loop:
         with out.nested() as finish:
             out.add("if ERROR is not None: raise ERROR", ERROR=error)
         self.close(body, finish)
-        return Value(self.result, bool)
+        return Emitted(self.result, bool)
 
-    def collect(self, start: str, step: str, test: Node | None, transform: Node | None) -> Value:
+    def collect(self, start: str, step: str, test: Expr | None, transform: Expr | None) -> Emitted:
         """Run the `step` template for each element that passes `test`. Returns what is known of one result."""
         out = self.out
         out.add(f"RESULT = {start}", RESULT=self.result)
         with self.compiler.binding(self.bindings), out.nested(1) as body:
             if test is not None:
                 out.add("if not TEST: continue", TEST=self.compiler.condition(test))
-            value = Value(self.locals[0]) if transform is None else self.compiler.value(transform)
+            value = Emitted(self.locals[0]) if transform is None else self.compiler.value(transform)
             out.add(step, RESULT=self.result, KEY=self.locals[0], VALUE=value.code)
         self.close(body, [])
         return value
 
-    def transform(self, start: str, step: str) -> Value:
+    def transform(self, start: str, step: str) -> Emitted:
         return self.collect(start, step, self.steps[0] if len(self.steps) == 2 else None, self.steps[-1])
 
 
-def _variable_name(node: Node) -> str:
+def _variable_name(node: Expr) -> str:
     if node.kind != "name":
         raise CompileError("expected the name of a variable here", node.offset)
     return str(node.value)
 
 
-def _all(loop: _Loop) -> Value:
+def _all(loop: _Loop) -> Emitted:
     return loop.quantify(False)
 
 
-def _exists(loop: _Loop) -> Value:
+def _exists(loop: _Loop) -> Emitted:
     return loop.quantify(True)
 
 
-def _exists_one(loop: _Loop) -> Value:
+def _exists_one(loop: _Loop) -> Emitted:
     loop.collect("0", "RESULT += 1", loop.steps[0], None)
-    return Value(loop.out.expression("RESULT == 1", RESULT=loop.result), bool)
+    return Emitted(loop.out.expression("RESULT == 1", RESULT=loop.result), bool)
 
 
-def _filter(loop: _Loop) -> Value:
+def _filter(loop: _Loop) -> Emitted:
     loop.collect("[]", "RESULT.append(VALUE)", loop.steps[0], None)
-    return Value(loop.result, list, loop.range.shape if isinstance(loop.range.shape, list) else None)
+    return Emitted(loop.result, list, loop.range.shape if isinstance(loop.range.shape, list) else None)
 
 
-def _map(loop: _Loop) -> Value:
-    return Value(loop.result, list, [loop.transform("[]", "RESULT.append(VALUE)").shape])
+def _map(loop: _Loop) -> Emitted:
+    return Emitted(loop.result, list, [loop.transform("[]", "RESULT.append(VALUE)").shape])
 
 
-def _transform_map(loop: _Loop) -> Value:
+def _transform_map(loop: _Loop) -> Emitted:
     loop.transform("{}", "RESULT[to_key(KEY)] = VALUE")
-    return Value(loop.result, dict)
+    return Emitted(loop.result, dict)
 
 
-def _transform_map_entry(loop: _Loop) -> Value:
+def _transform_map_entry(loop: _Loop) -> Emitted:
     loop.transform("{}", "insert_entries(meter, RESULT, VALUE)")
-    return Value(loop.result, dict)
+    return Emitted(loop.result, dict)
 
 
-def _sort_by(loop: _Loop) -> Value:
+def _sort_by(loop: _Loop) -> Emitted:
     loop.transform("[]", "RESULT.append(VALUE)")
     code = loop.out.expression("sort_by(meter, ITEMS, KEYS)", ITEMS=loop.items, KEYS=loop.result)
-    return Value(code, list, loop.range.shape)
+    return Emitted(code, list, loop.range.shape)
 
 
-def _or_else(compiler: OperandCompiler, node: Node) -> Value:
+def _or_else(compiler: OperandCompiler, node: Expr) -> Emitted:
     """`a.or(b)` and `a.orValue(b)` evaluate `b` only if `a` is empty."""
     out, result = compiler.out, compiler.out.name()
     optional = compiler.value(node.children[0])
@@ -163,20 +163,20 @@ def _or_else(compiler: OperandCompiler, node: Node) -> Value:
     if node.value == "orValue":
         template += "\nelif type(RESULT) is Maybe:\n RESULT = RESULT.value"
     out.add(template, RESULT=result, FALLBACK=fallback)
-    return Value(result, None, optional.shape)
+    return Emitted(result, None, optional.shape)
 
 
-def _optional_map(compiler: OperandCompiler, node: Node) -> Value:
+def _optional_map(compiler: OperandCompiler, node: Expr) -> Emitted:
     out, result, local = compiler.out, compiler.out.name(), compiler.out.name()
     target, name, transform = node.children
     optional = compiler.value(target)
     out.add("RESULT = as_optional(CODE)", RESULT=result, CODE=optional.code)
-    with compiler.binding({_variable_name(name): Value(local, None, optional.shape)}), out.nested() as body:
+    with compiler.binding({_variable_name(name): Emitted(local, None, optional.shape)}), out.nested() as body:
         out.add("LOCAL = RESULT.value", LOCAL=local, RESULT=result)
         step = "RESULT = Maybe(CODE)" if node.value == "optMap" else "RESULT = as_optional(CODE)"
         out.add(step, RESULT=result, CODE=compiler.value(transform).code)
     out.add("if RESULT is not NOTHING:\n BODY", RESULT=result, BODY=body)
-    return Value(result, Maybe)
+    return Emitted(result, Maybe)
 
 
 class Macro(NamedTuple):
@@ -184,11 +184,11 @@ class Macro(NamedTuple):
     arguments: int
 
 
-def _comprehension(variables: int, expand: Callable[[_Loop], Value]) -> Callable[[OperandCompiler, Node], Value]:
+def _comprehension(variables: int, expand: Callable[[_Loop], Emitted]) -> Callable[[OperandCompiler, Expr], Emitted]:
     return lambda compiler, node: expand(_Loop(compiler, node, variables))
 
 
-MACROS: dict[Macro, Callable[[OperandCompiler, Node], Value]] = {
+MACROS: dict[Macro, Callable[[OperandCompiler, Expr], Emitted]] = {
     Macro("all", 2): _comprehension(1, _all),
     Macro("all", 3): _comprehension(2, _all),
     Macro("exists", 2): _comprehension(1, _exists),

@@ -14,7 +14,7 @@ from webhook.cel.values import (
     Maybe,
     Meter,
     Opaque,
-    Record,
+    Struct,
     UInt,
     checked_int,
     checked_uint,
@@ -116,7 +116,7 @@ def contains(meter: Meter, needle: Any, container: Any) -> bool:
         meter.charge(4 * len(container))
         return any(equal(meter, needle, element) for element in container)
     if isinstance(container, dict):
-        return to_key(needle) in (container.fields if isinstance(container, Record) else container)
+        return to_key(needle) in (container.fields if isinstance(container, Struct) else container)
     raise no_overload("in", needle, container)
 
 
@@ -200,7 +200,7 @@ def negate(operand: Any) -> Any:
 
 
 def has_field(container: Any, field: str) -> bool:
-    if isinstance(container, Record):
+    if isinstance(container, Struct):
         return field in container.fields
     return select_optional(container, field) is not NOTHING
 
@@ -236,7 +236,7 @@ def index_optional(container: Any, key: Any) -> Maybe:
 
 
 def as_map(value: dict[Any, Any]) -> dict[Any, Any]:
-    return value.whole() if isinstance(value, Record) else value
+    return value.whole() if isinstance(value, Struct) else value
 
 
 def elements(container: Any) -> list[Any]:
@@ -244,7 +244,7 @@ def elements(container: Any) -> list[Any]:
     if type(container) is list:
         return container
     if isinstance(container, dict):
-        return [from_key(key) for key in (container.fields if isinstance(container, Record) else container)]
+        return [from_key(key) for key in (container.fields if isinstance(container, Struct) else container)]
     raise EvalError(f"cannot loop over {type_name(container)}")
 
 

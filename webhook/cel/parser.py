@@ -13,7 +13,7 @@ import lark
 
 from webhook.cel import prebuilt
 from webhook.cel.errors import CompileError
-from webhook.cel.syntax import MAX_DEPTH, MAX_LENGTH, RESERVED, Node, decode_integer, decode_string, too_deep
+from webhook.cel.syntax import MAX_DEPTH, MAX_LENGTH, RESERVED, Expr, decode_integer, decode_string, too_deep
 
 _KEYWORDS = {"true": True, "false": False, "null": None}
 _OPERATOR_RULES = {
@@ -35,7 +35,7 @@ _PYTHON_HABITS = {"and": "&&", "or": "||", "=": "==", "#": "//", "&": "&&", "|":
 _building = threading.Lock()
 
 
-def parse(source: str) -> Node:
+def parse(source: str) -> Expr:
     if len(source) > MAX_LENGTH:
         raise CompileError(f"longer than {MAX_LENGTH:,} characters; move parts into variables or params")
     if surrogate := re.search("[\ud800-\udfff]", source):
@@ -47,7 +47,7 @@ def parse(source: str) -> Node:
         tree: Any = parser.parse(source)
     except lark.UnexpectedInput as error:
         raise _explain(error, source) from None
-    assert isinstance(tree, Node)
+    assert isinstance(tree, Expr)
     return tree
 
 
@@ -119,15 +119,15 @@ def _field(token: lark.Token) -> str:
     return str(token)
 
 
-def _chain(kind: str, parts: list[Node]) -> Node:
+def _chain(kind: str, parts: list[Expr]) -> Expr:
     """`a && b && c` is one node, so a long chain is not a deep one."""
     if len(parts) == 1:
         return parts[0]
     left, right = parts
-    return left.adopt(right) if left.kind == kind else Node(kind, left.offset, None, left, right)
+    return left.adopt(right) if left.kind == kind else Expr(kind, left.offset, None, left, right)
 
 
-class _Builder(lark.Transformer[lark.Token, Node]):
+class _Builder(lark.Transformer[lark.Token, Expr]):
     """Makes a Node of each grammar rule as the parser reduces it. Methods are named after the rules."""
 
     def __default__(self, data: str, children: list[Any], meta: Any) -> Any:
@@ -137,20 +137,20 @@ class _Builder(lark.Transformer[lark.Token, Node]):
             return children[0]
         return lark.Tree(data, children)
 
-    def expr(self, parts: list[Node]) -> Node:
-        return parts[0] if len(parts) == 1 else Node("conditional", parts[0].offset, None, *parts)
+    def expr(self, parts: list[Expr]) -> Expr:
+        return parts[0] if len(parts) == 1 else Expr("conditional", parts[0].offset, None, *parts)
 
-    def conditionalor(self, parts: list[Node]) -> Node:
+    def conditionalor(self, parts: list[Expr]) -> Expr:
         return _chain("or", parts)
 
-    def conditionaland(self, parts: list[Node]) -> Node:
+    def conditionaland(self, parts: list[Expr]) -> Expr:
         return _chain("and", parts)
 
     def relation(self, parts: list[Any]) -> Any:
         if len(parts) == 1:
             return parts[0]
         (operator, left), right = parts
-        return Node("binary", left.offset, operator, left, right)
+        return Expr("binary", left.offset, operator, left, right)
 
     addition = multiplication = relation
 
@@ -161,61 +161,61 @@ class _Builder(lark.Transformer[lark.Token, Node]):
         # Kubernetes cancels `!!` and `--` while parsing, whatever the operand's type.
         if operand.kind == kind and operand.value == "bare":
             return operand.children[0]
-        return Node(kind, operand.offset, "bare", operand)
+        return Expr(kind, operand.offset, "bare", operand)
 
-    def paren_expr(self, parts: list[Node]) -> Node:
+    def paren_expr(self, parts: list[Expr]) -> Expr:
         if parts[0].kind in ("not", "negate"):
             parts[0].value = None
         return parts[0]
 
-    def member_dot(self, parts: list[Any]) -> Node:
-        return Node("select", _at(parts[1]), _field(parts[1]), parts[0])
+    def member_dot(self, parts: list[Any]) -> Expr:
+        return Expr("select", _at(parts[1]), _field(parts[1]), parts[0])
 
-    def member_dot_optional(self, parts: list[Any]) -> Node:
-        return Node("select_optional", _at(parts[1]), _field(parts[1]), parts[0])
+    def member_dot_optional(self, parts: list[Any]) -> Expr:
+        return Expr("select_optional", _at(parts[1]), _field(parts[1]), parts[0])
 
-    def member_dot_arg(self, parts: list[Any]) -> Node:
+    def member_dot_arg(self, parts: list[Any]) -> Expr:
         arguments = parts[2].children if len(parts) > 2 else ()
-        return Node("method", _at(parts[1]), _field(parts[1]), parts[0], *arguments)
+        return Expr("method", _at(parts[1]), _field(parts[1]), parts[0], *arguments)
 
-    def member_index(self, parts: list[Node]) -> Node:
-        return Node("index", parts[1].offset, None, *parts)
+    def member_index(self, parts: list[Expr]) -> Expr:
+        return Expr("index", parts[1].offset, None, *parts)
 
-    def member_index_optional(self, parts: list[Node]) -> Node:
-        return Node("index_optional", parts[1].offset, None, *parts)
+    def member_index_optional(self, parts: list[Expr]) -> Expr:
+        return Expr("index_optional", parts[1].offset, None, *parts)
 
-    def member_object(self, parts: list[Any]) -> Node:
+    def member_object(self, parts: list[Any]) -> Expr:
         entries = [entry.children for entry in parts[1:]]
-        pairs = [(entry[:-2], Node("literal", _at(entry[-2]), str(entry[-2])), entry[-1]) for entry in entries]
+        pairs = [(entry[:-2], Expr("literal", _at(entry[-2]), str(entry[-2])), entry[-1]) for entry in entries]
         optional = [bool(mark) for mark, _, _ in pairs]
-        fields = Node("map", parts[0].offset, optional, *(node for pair in pairs for node in pair[1:]))
-        return Node("struct", parts[0].offset, None, parts[0], fields)
+        fields = Expr("map", parts[0].offset, optional, *(node for pair in pairs for node in pair[1:]))
+        return Expr("struct", parts[0].offset, None, parts[0], fields)
 
-    def ident(self, parts: list[lark.Token]) -> Node:
+    def ident(self, parts: list[lark.Token]) -> Expr:
         if parts[0] in _KEYWORDS:
-            return Node("literal", _at(parts[0]), _KEYWORDS[parts[0]])
-        return Node("name", _at(parts[0]), _name(parts[0]))
+            return Expr("literal", _at(parts[0]), _KEYWORDS[parts[0]])
+        return Expr("name", _at(parts[0]), _name(parts[0]))
 
-    def ident_arg(self, parts: list[Any]) -> Node:
-        return Node("call", _at(parts[0]), _name(parts[0]), *(parts[1].children if len(parts) > 1 else ()))
+    def ident_arg(self, parts: list[Any]) -> Expr:
+        return Expr("call", _at(parts[0]), _name(parts[0]), *(parts[1].children if len(parts) > 1 else ()))
 
     dot_ident = ident
     dot_ident_arg = ident_arg
 
-    def list_lit(self, parts: list[Any]) -> Node:
+    def list_lit(self, parts: list[Any]) -> Expr:
         entries = [entry.children for entry in parts[1:]]
-        return Node("list", _at(parts[0]), [len(entry) == 2 for entry in entries], *(entry[-1] for entry in entries))
+        return Expr("list", _at(parts[0]), [len(entry) == 2 for entry in entries], *(entry[-1] for entry in entries))
 
-    def map_lit(self, parts: list[Any]) -> Node:
+    def map_lit(self, parts: list[Any]) -> Expr:
         entries = [entry.children for entry in parts[1:]]
         optional = [len(entry) == 3 for entry in entries]
-        return Node("map", _at(parts[0]), optional, *(node for entry in entries for node in entry[-2:]))
+        return Expr("map", _at(parts[0]), optional, *(node for entry in entries for node in entry[-2:]))
 
-    def literal(self, parts: list[lark.Token]) -> Node:
+    def literal(self, parts: list[lark.Token]) -> Expr:
         token, offset = parts[0], _at(parts[0])
         if token.type == "FLOAT_LIT":
             if math.isinf(number := float(token)):
                 raise CompileError("this number is too large for a double", offset)
-            return Node("literal", offset, number)
+            return Expr("literal", offset, number)
         decode = decode_string if token.type == "QUOTED_LIT" else decode_integer
-        return Node("literal", offset, decode(str(token), offset))
+        return Expr("literal", offset, decode(str(token), offset))

@@ -16,21 +16,21 @@ _WORDS = "as break const continue else for function if import in let loop packag
 RESERVED = frozenset(_WORDS.split())
 
 
-class Node:
+class Expr:
     """One operation. `value` is its constant part: a literal, a name, an operator, or which entries are optional."""
 
     __slots__ = ("children", "depth", "kind", "offset", "size", "value")
 
-    def __init__(self, kind: str, offset: int, value: Any = None, *children: "Node") -> None:
+    def __init__(self, kind: str, offset: int, value: Any = None, *children: "Expr") -> None:
         self.kind = kind
         self.offset = offset
         self.value = value
-        self.children: list[Node] = []
+        self.children: list[Expr] = []
         self.depth = self.size = 1
         for child in children:
             self.adopt(child)
 
-    def adopt(self, child: "Node") -> "Node":
+    def adopt(self, child: "Expr") -> "Expr":
         self.children.append(child)
         self.size += child.size
         self.depth = max(self.depth, child.depth + 1)
@@ -38,7 +38,7 @@ class Node:
             raise too_deep(self.offset)
         return self
 
-    def walk(self) -> Iterator["Node"]:
+    def walk(self) -> Iterator["Expr"]:
         """This node and all below it."""
         pending = [self]
         while pending:

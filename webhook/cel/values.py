@@ -83,7 +83,7 @@ class Type(Opaque):
         return self.name
 
 
-class Record(dict[str, Any]):
+class Struct(dict[str, Any]):
     """A map with known fields, each computed when first read."""
 
     __slots__ = ()
@@ -124,7 +124,7 @@ def select_optional(container: Any, field: str) -> Maybe:
         container = container.value
     if type(container) is dict:
         return Maybe(container[field]) if field in container else NOTHING
-    if isinstance(container, Record):
+    if isinstance(container, Struct):
         return Maybe(container[field]) if field in container.fields else NOTHING
     if type(container) is list:
         raise EvalError(f"cannot read field '{field}' of a list")

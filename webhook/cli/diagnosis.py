@@ -115,7 +115,7 @@ _SERVICE_ACCOUNT = re.compile(r"system:serviceaccount:(?P<namespace>[^:]+):(?P<n
 _POD_SPEC = ("spec", "template", "spec")
 
 
-class Controller(NamedTuple):
+class ControllerAccount(NamedTuple):
     name: str
     # The chart's value that lists its accounts.
     value: str
@@ -146,10 +146,10 @@ def check_accounts(cluster: LiveCluster, webhook: Webhook) -> Iterator[Check]:
             advice = f"Make config.controllers.{role} equal to the list in the Config that the replicas read."
             yield Check("accounts", Status.WARNING, message, advice)
     for controller in (
-        Controller("JobSet", "webhook.outageUsers", in_outages.outage_users, JOBSETS),
-        Controller("Trainer", "config.controllers.trainer", configured["trainer"], TRAINJOBS),
-        Controller("Kueue", "config.controllers.kueue", configured["kueue"], WORKLOADS),
-        Controller("MultiKueue", "config.controllers.multikueue", configured["multikueue"], None),
+        ControllerAccount("JobSet", "webhook.outageUsers", in_outages.outage_users, JOBSETS),
+        ControllerAccount("Trainer", "config.controllers.trainer", configured["trainer"], TRAINJOBS),
+        ControllerAccount("Kueue", "config.controllers.kueue", configured["kueue"], WORKLOADS),
+        ControllerAccount("MultiKueue", "config.controllers.multikueue", configured["multikueue"], None),
     ):
         try:
             yield from _check_controller(cluster, controller, in_outages.defaults)
@@ -183,7 +183,7 @@ def _read_config(cluster: LiveCluster, webhook: Webhook) -> Config:
     return Config({"controllers": checked(documents[0], "config").value.get("controllers", {})})
 
 
-def _check_controller(cluster: LiveCluster, controller: Controller, defaults: frozenset[str]) -> Iterator[Check]:
+def _check_controller(cluster: LiveCluster, controller: ControllerAccount, defaults: frozenset[str]) -> Iterator[Check]:
     """The defaults are alternatives for different installs, so it is no fault that some of them do not exist."""
     usable = []
     for account in controller.accounts:
@@ -210,7 +210,7 @@ def _check_controller(cluster: LiveCluster, controller: Controller, defaults: fr
             yield Check(controller.name, Status.FAILED, message, _advice_on_unknown(cluster, controller))
 
 
-def _advice_on_unknown(cluster: LiveCluster, controller: Controller) -> str:
+def _advice_on_unknown(cluster: LiveCluster, controller: ControllerAccount) -> str:
     advice = "Its writes are judged as a user's, and are blocked in an outage. Add its account to that value."
     try:
         candidates = sorted(set(_accounts_of_deployments(cluster, controller.name.lower())))

@@ -36,7 +36,7 @@ _BYTES_ADDED = 50
 _LEFT_OUT = "too-many-results"
 
 
-class _Draft(NamedTuple):
+class _IdentifiedEntry(NamedTuple):
     entry: Json
     # What tells it from the object's other entries. Its message is no part of that, since it may quote a figure that
     # changes from hour to hour, and Policy Reporter announces each new id.
@@ -44,11 +44,11 @@ class _Draft(NamedTuple):
 
 
 def entries_of(report_name: str, findings: list[Finding], unchecked: list[str]) -> list[Json]:
-    drafts = [*map(_of_finding, findings), *map(_of_unchecked, unchecked)]
-    sharing = collections.Counter(draft.key for draft in drafts)
+    identified_entries = [*map(_of_finding, findings), *map(_of_unchecked, unchecked)]
+    sharing = collections.Counter(identified.key for identified in identified_entries)
     seen: collections.Counter[tuple[str, str]] = collections.Counter()
     entries = []
-    for entry, key in drafts:
+    for entry, key in identified_entries:
         message = entry["message"] if sharing[key] > 1 else ""
         seen[key, message] += 1
         entries.append(_with_id(entry, report_name, key, message, seen[key, message]))
@@ -75,17 +75,17 @@ def within_limit(report_name: str, entries: list[Json]) -> list[Json]:
     return [*kept, _with_id(_entry(ENGINE, _LEFT_OUT, "error", "info", message), report_name, _LEFT_OUT)]
 
 
-def _of_finding(finding: Finding) -> _Draft:
+def _of_finding(finding: Finding) -> _IdentifiedEntry:
     result = _VIOLATION_RESULTS[finding.action] if finding.outcome is Outcome.VIOLATION else "error"
     entry = _entry(finding.policy, finding.rule, result, _SEVERITIES[finding.action], finding.describe())
     properties = {"action": finding.action, "field": finding.field, "binding": finding.binding}
     entry["properties"] = {name: shorten(text, _MAX_NAME) for name, text in properties.items() if text}
     key = finding.policy, finding.binding, finding.rule, finding.action, result, finding.field, finding.item
-    return _Draft(entry, json.dumps(key, default=str))
+    return _IdentifiedEntry(entry, json.dumps(key, default=str))
 
 
-def _of_unchecked(reason: str) -> _Draft:
-    return _Draft(_entry(ENGINE, "unchecked", "skip", "info", reason), reason)
+def _of_unchecked(reason: str) -> _IdentifiedEntry:
+    return _IdentifiedEntry(_entry(ENGINE, "unchecked", "skip", "info", reason), reason)
 
 
 def _entry(policy: str, rule: str, result: str, severity: str, message: str) -> Json:
@@ -131,7 +131,7 @@ def name_of(reporter: str, uid: str) -> str:
     return f"{reporter}-{uid}"
 
 
-class Report(NamedTuple):
+class PolicyReport(NamedTuple):
     reporter: str
     # A reference to the object.
     scope: Json
@@ -167,7 +167,7 @@ class Report(NamedTuple):
         }
 
 
-def report_on(outcome: WriteResult, reporter: str) -> Report | None:
+def report_on(outcome: WriteResult, reporter: str) -> PolicyReport | None:
     """An object that was not checked in full gets one too, since having none would pass for being clean."""
     metadata = outcome.object["metadata"]
     # The garbage collector would delete the report of an object that is on its way out, and each run would restore it.
@@ -177,7 +177,7 @@ def report_on(outcome: WriteResult, reporter: str) -> Report | None:
     scope |= {key: metadata[key] for key in ("namespace", "name", "uid") if key in metadata}
     entries = entries_of(name_of(reporter, scope["uid"]), outcome.findings, outcome.unchecked)
     is_partial = any(finding.outcome in INCONCLUSIVE for finding in outcome.findings)
-    return Report(reporter, scope, entries, is_partial)
+    return PolicyReport(reporter, scope, entries, is_partial)
 
 
 # One missing permission fails every report in the same way, and must not bury the other errors.
@@ -241,7 +241,7 @@ class Gaps(NamedTuple):
         return self.everywhere or any(resource.identity == identity for resource in self.kinds)
 
 
-class Keeper:
+class ReportWriter:
     """For one reporter's reports in a namespace, or with an empty `namespace` in the whole cluster."""
 
     def __init__(self, api: Api, reporter: str, namespace: str) -> None:
@@ -256,7 +256,7 @@ class Keeper:
         rare = [f"{self._counts[word]} {word}" for word in ("kept unconfirmed", "failed") if self._counts[word]]
         return f"reports: {', '.join(always + rare)}"
 
-    def keep(self, reports: list[Report], gaps: Gaps) -> None:
+    def keep(self, reports: list[PolicyReport], gaps: Gaps) -> None:
         for resource in [POLICY_REPORTS] if self._namespace else [POLICY_REPORTS, CLUSTER_POLICY_REPORTS]:
             wanted = [report for report in reports if report.resource == resource]
             stored = self._list(resource)
@@ -292,7 +292,7 @@ class Keeper:
         name: str = labelled["metadata"]["name"]
         return name == name_of(self._reporter, uid) if uid else name.startswith(name_of(self._reporter, ""))
 
-    def _put(self, report: Report, stored: Json | None, gaps: Gaps) -> None:
+    def _put(self, report: PolicyReport, stored: Json | None, gaps: Gaps) -> None:
         earlier = {id_of(entry): entry for entry in (stored or {}).get("results", ())}
         if report.is_partial or gaps.everywhere:
             entries = earlier | {id_of(entry): entry for entry in report.entries}

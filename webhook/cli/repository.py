@@ -11,9 +11,9 @@ from webhook.manifests import reading
 from webhook.manifests.document import InputError
 from webhook.manifests.files import CHART_FILE, EXTENSIONS, Exclusions, NotRead, any_under_a_build, unreadable
 from webhook.manifests.recognising import holds_manifest, is_manifest
-from webhook.offline.rendering.builds import Build, MissingProgram, Settings, Unavailable
+from webhook.offline.rendering.builds import Build, MissingProgram, RenderOptions, Unavailable
 from webhook.offline.rendering.kustomize import Kustomizations
-from webhook.offline.rendering.selection import Selection, select
+from webhook.offline.rendering.selection import BuildsAndFiles, select
 from webhook.policy.model import DENY
 from webhook.text import plural
 
@@ -37,7 +37,7 @@ class Search(NamedTuple):
     namespace: str | None
 
 
-class Found(NamedTuple):
+class FoundObjects(NamedTuple):
     inputs: Inputs
     # The kustomizations and charts that were not rendered.
     unrendered: list[Result]
@@ -45,11 +45,11 @@ class Found(NamedTuple):
     rendered: "Rendered | None"
 
 
-def read_repository(search: Search) -> Found:
+def read_repository(search: Search) -> FoundObjects:
     exclusions = Exclusions(search.excluded, search.paths, search.excludes_named_files)
     listing = find_all(search.paths, exclusions.why_excluded)
     files = listing.files
-    found = Found(Inputs([], []), [], None)
+    found = FoundObjects(Inputs([], []), [], None)
     if search.renders or any_under_a_build(file for file in files if file != "-"):
         # Most runs have no use for this code, and would be slower for importing it.
 
@@ -99,7 +99,7 @@ def note_default_values(results: Sequence[Result], search: Search) -> None:
 def _read(file: str, search: Search) -> Inputs:
     try:
         content = reading.read_bytes(file)
-    except reading.TooLarge as error:
+    except reading.FileTooLarge as error:
         return _unreadable(file, error, search, reading.starts_like_manifest(file))
     except InputError as error:
         return Inputs([], [error])
@@ -121,8 +121,8 @@ def _read(file: str, search: Search) -> Inputs:
 
 def _unreadable(file: str, error: InputError, search: Search, looks_like_manifest: bool) -> Inputs:
     # The pre-commit hook that renders is given every changed file, such as a README that quotes a manifest.
-    is_bystander = search.renders and os.path.isfile(file) and not file.lower().endswith(EXTENSIONS)
-    if looks_like_manifest and not is_bystander:
+    is_ignored = search.renders and os.path.isfile(file) and not file.lower().endswith(EXTENSIONS)
+    if looks_like_manifest and not is_ignored:
         hint = "" if file == "-" else " (--exclude leaves out a file that is not applied as it is)"
         return Inputs([], [InputError(error.message + hint, error.file, error.line, error.detail)])
     return _PASSED_OVER if search.skips_other_files else Inputs([], [_with_flag(error)])
@@ -133,9 +133,9 @@ def _with_flag(error: InputError) -> InputError:
     return InputError(message, error.file, error.line, error.detail)
 
 
-def take_builds(search: Search, files: list[str], exclusions: Exclusions) -> tuple[Found, list[str]]:
+def take_builds(search: Search, files: list[str], exclusions: Exclusions) -> tuple[FoundObjects, list[str]]:
     """What the builds give, and the files that are left to be read as they are."""
-    settings = Settings(
+    settings = RenderOptions(
         values=tuple(map(os.path.realpath, search.values)),
         assignments=tuple(search.assignments),
         release_name=search.release_name,
@@ -153,13 +153,13 @@ def take_builds(search: Search, files: list[str], exclusions: Exclusions) -> tup
         found = _render(selection, kustomizations, settings)
     else:
         reason = "it was not rendered, so what it makes was not checked; add --render, or leave it out with --exclude"
-        found = Found(Inputs([], []), [_unrendered(build, reason, settings) for build in selection.builds], None)
+        found = FoundObjects(Inputs([], []), [_unrendered(build, reason, settings) for build in selection.builds], None)
     errors = [unreadable(settings.display(error.filename), error) for error in selection.unsearched]
     excluded = [NotRead(settings.display(path), reason) for path, reason in selection.excluded]
     return found._replace(inputs=found.inputs._replace(errors=errors + found.inputs.errors, not_read=excluded)), left
 
 
-def _render(selection: Selection, kustomizations: Kustomizations, settings: Settings) -> Found:
+def _render(selection: BuildsAndFiles, kustomizations: Kustomizations, settings: RenderOptions) -> FoundObjects:
     from webhook.offline.rendering.renderer import Rendered, Renderer
 
     for file in selection.unused_values:
@@ -180,10 +180,10 @@ def _render(selection: Selection, kustomizations: Kustomizations, settings: Sett
                 message = f"{settings.name(output.build)} cannot be rendered: {problem} (--exclude leaves it out)"
                 errors.append(InputError(message, settings.display(output.build.file), 1))
     inputs = Inputs([each for output in outputs for each in output.documents], [*missing_programs.values(), *errors])
-    return Found(inputs, unrendered, Rendered(outputs, settings))
+    return FoundObjects(inputs, unrendered, Rendered(outputs, settings))
 
 
-def _unrendered(build: Build, reason: str, settings: Settings) -> Result:
+def _unrendered(build: Build, reason: str, settings: RenderOptions) -> Result:
     return Result(
         file=settings.display(build.file),
         line=1,

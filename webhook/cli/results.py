@@ -15,7 +15,7 @@ from webhook.policy.model import DENY, WARN, Policy
 _MAX_SOURCE_LINE = 400
 
 
-class Located(NamedTuple):
+class LocatedFinding(NamedTuple):
     """A finding, with the number and the text of the line that it is about."""
 
     finding: Finding
@@ -34,7 +34,7 @@ class Result(NamedTuple):
     namespace: str
     name: str
     operation: str
-    findings: list[Located]
+    findings: list[LocatedFinding]
     unchecked: list[str]
     patch: list[Json]
     diff: str = ""
@@ -104,10 +104,10 @@ def result_of(outcome: WriteResult, document: Document | None, patch: list[Json]
     )
 
 
-def _located(findings: list[Finding], document: Document | None) -> list[Located]:
+def _located(findings: list[Finding], document: Document | None) -> list[LocatedFinding]:
     """The findings with their lines, after a warning for each remark on the document's YAML."""
     if document is None:
-        return [Located(finding) for finding in findings]
+        return [LocatedFinding(finding) for finding in findings]
     places = [
         (Finding(SCHEMA, "yaml", WARN, remark.message), _place_of(remark, document)) for remark in document.remarks
     ]
@@ -116,7 +116,7 @@ def _located(findings: list[Finding], document: Document | None) -> list[Located
     located = []
     for finding, place in places:
         other_file = "" if place.file == own_file else place.file
-        located.append(Located(finding, place.line, place.text[:_MAX_SOURCE_LINE], other_file))
+        located.append(LocatedFinding(finding, place.line, place.text[:_MAX_SOURCE_LINE], other_file))
     return located
 
 

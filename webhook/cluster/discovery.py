@@ -16,7 +16,7 @@ _SECONDS_IF_ABSENT = 2
 _MAX_KNOWN = 1024
 
 
-class _Answer(NamedTuple):
+class _Discovered(NamedTuple):
     resource: Resource | None
     # A reading of `time.monotonic`.
     expires: float
@@ -25,7 +25,7 @@ class _Answer(NamedTuple):
 class Discovery:
     def __init__(self, api: Api) -> None:
         self._api = api
-        self._known: dict[tuple[str, str], _Answer] = {}
+        self._known: dict[tuple[str, str], _Discovered] = {}
 
     def resource_of(self, api_version: str, kind: str, deadline: float) -> Resource | None:
         known = self._known.get((api_version, kind))
@@ -34,7 +34,7 @@ class Discovery:
                 self._known.clear()
             resource = self._ask(api_version, kind, deadline)
             seconds = _SECONDS_IF_SERVED if resource else _SECONDS_IF_ABSENT
-            known = self._known[api_version, kind] = _Answer(resource, time.monotonic() + seconds)
+            known = self._known[api_version, kind] = _Discovered(resource, time.monotonic() + seconds)
         return known.resource
 
     def _ask(self, api_version: str, kind: str, deadline: float) -> Resource | None:

@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 from webhook.cluster.api import Api, Refused, list_path
 from webhook.cluster.interface import NamespacedName, ReadFailed, Resource, Selection
-from webhook.cluster.inventory import METADATA_ONLY, Trim, without_bookkeeping
+from webhook.cluster.inventory import METADATA_ONLY, Transform, without_bookkeeping
 from webhook.cluster.store import REST, Entry, Store, pack
 from webhook.paths import Json, lookup
 
@@ -77,14 +77,14 @@ class _WatchStart(NamedTuple):
     resource_version: str
 
 
-class Mirror:
-    """`trim` gives what is kept of an object. That an optional kind was never granted is no fault."""
+class Informer:
+    """`transform` gives what is kept of an object. That an optional kind was never granted is no fault."""
 
     def __init__(
         self,
         api: Api,
         resource: Resource,
-        trim: Trim = without_bookkeeping,
+        transform: Transform = without_bookkeeping,
         is_optional: bool = False,
         timing: Timing = _USUAL_TIMING,
         selection: Selection = _EVERYTHING,
@@ -98,7 +98,7 @@ class Mirror:
         # Whether the kind is not installed, or is optional and was never granted. There is then nothing to see.
         self.is_unavailable = False
         self._api = api
-        self._trim = trim
+        self._transform = transform
         self._is_optional = is_optional
         self._timing = timing
         self._only_metadata = resource in METADATA_ONLY if only_metadata is None else only_metadata
@@ -217,7 +217,7 @@ class Mirror:
     def _entry(self, item: Json, version: str) -> Entry:
         """An object that was asked for by its metadata comes as another kind."""
         identity = {"apiVersion": f"{self.resource.group}/{version}".removeprefix("/"), "kind": self.resource.kind}
-        return NamespacedName.of(item), pack(self._trim(item | identity))
+        return NamespacedName.of(item), pack(self._transform(item | identity))
 
     def _watch(self, start: _WatchStart) -> None:
         path = list_path(self.resource, start.version, self.selection)

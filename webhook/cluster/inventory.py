@@ -14,7 +14,7 @@ from webhook.paths import Json, with_value
 from webhook.text import public
 
 T = TypeVar("T")
-# The fields that are read of each kind, as `trimming.keeping` takes them.
+# The fields that are read of each kind, as `keeping` takes them.
 Fields = Mapping[Resource, tuple[str, ...]]
 
 # How long one review waits, in all, for watches to catch up. They are a few milliseconds behind as a rule.
@@ -113,7 +113,7 @@ class NotedInventory:
 
 # Objects are cut down to the fields that traingate reads before they are kept.
 
-Trim = Callable[[Json], Json]
+Transform = Callable[[Json], Json]
 # The fields to keep of a map, each with those to keep of its value. None keeps the whole value.
 _Selection = dict[str, "_Selection | None"]
 
@@ -145,15 +145,15 @@ def as_policies_see_it(item: Json) -> Json:
     return item
 
 
-def keeping(fields: Iterable[str]) -> Trim:
+def keeping(fields: Iterable[str]) -> Transform:
     """A field is a dotted path. It applies to each item of a list, and a last step of `*` keeps only a map's keys."""
     selection = _selection([field.split(".") for field in (*_ALWAYS_KEPT, *fields)])
 
-    def trim(item: Json) -> Json:
+    def transform(item: Json) -> Json:
         kept: Json = _selected(item, selection)
         return kept
 
-    return trim
+    return transform
 
 
 def _selection(paths: list[list[str]]) -> _Selection:

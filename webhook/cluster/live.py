@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from webhook.cluster.api import Api, list_path, path_of
 from webhook.cluster.discovery import OpenApi
-from webhook.cluster.informer import Mirror
+from webhook.cluster.informer import Informer
 from webhook.cluster.interface import (
     CLUSTER_RUNTIMES,
     FLAVORS,
@@ -31,7 +31,7 @@ class LiveCluster:
 
     def __init__(self, api: Api, fields: Fields | None = None) -> None:
         self._api = api
-        self.mirrors: dict[Resource, Mirror] = {}
+        self.informers: dict[Resource, Informer] = {}
         self.inventory: Inventory = ListedInventory(api, fields or {})
         self.lookups = LiveLookups(api)
         self._openapi = OpenApi(api)
@@ -43,24 +43,24 @@ class LiveCluster:
 
     def watch(self) -> WatchedInventory:
         """Gives the new inventory, which has yet to be told what to follow."""
-        self.mirrors = {resource: Mirror(self._api, resource) for resource in WATCHED}
-        for mirror in self.mirrors.values():
-            mirror.start()
-        self.inventory = watched = WatchedInventory(self._api, self.mirrors)
+        self.informers = {resource: Informer(self._api, resource) for resource in WATCHED}
+        for informer in self.informers.values():
+            informer.start()
+        self.inventory = watched = WatchedInventory(self._api, self.informers)
         return watched
 
     def get(self, resource: Resource, namespace: str, name: str, deadline: float) -> Json | None:
-        mirror = self.mirrors.get(resource)
-        # What the mirror lacks is read directly, since a runtime and its TrainJob often arrive in the same millisecond.
-        if mirror is None or (copy := mirror.get(namespace, name)) is None:
+        informer = self.informers.get(resource)
+        # What the informer lacks is read directly, since a runtime and its TrainJob often arrive together.
+        if informer is None or (copy := informer.get(namespace, name)) is None:
             return self._read(resource, namespace, name, deadline)
-        if not mirror.is_stale:
+        if not informer.is_stale:
             return copy
         try:
             return self._read(resource, namespace, name, deadline)
         except ReadFailed:
             # An outage of the API server passes, so an old copy is better than none. A withdrawn permission does not.
-            if mirror.is_withdrawn:
+            if informer.is_withdrawn:
                 raise
             return copy
 

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Mapping
 from typing import Any, TypeVar
 
 from webhook.cluster.api import Api, path_of
-from webhook.cluster.informer import Mirror
+from webhook.cluster.informer import Informer
 from webhook.cluster.interface import NamespacedName, ReadFailed, Resource
 from webhook.cluster.inventory import METADATA_ONLY, NODES, Fields, keeping
 from webhook.deadline import NO_DEADLINE
@@ -57,7 +57,7 @@ class ListedInventory:
 
     def _list(self, resource: Resource, namespace: str) -> _ByNamespace | None:
         """None if the kind is not installed."""
-        trim = keeping(self._fields[resource])
+        transform = keeping(self._fields[resource])
         for version in resource.versions:
             identity = {"apiVersion": f"{resource.group}/{version}".removeprefix("/"), "kind": resource.kind}
             path = path_of(resource, version, namespace)
@@ -67,7 +67,7 @@ class ListedInventory:
                 is_installed = True
                 for item in page["items"]:
                     key = NamespacedName.of(item)
-                    listed.setdefault(key.namespace, {})[key.name] = trim(item | identity)
+                    listed.setdefault(key.namespace, {})[key.name] = transform(item | identity)
             if is_installed:
                 return listed
         return None
@@ -82,51 +82,51 @@ _MANY_NODES = 200
 
 
 class WatchedInventory:
-    """`shared` has the mirrors that run anyway, which keep whole objects."""
+    """`shared` has the informers that run anyway, which keep whole objects."""
 
-    def __init__(self, api: Api, shared: Mapping[Resource, Mirror]) -> None:
+    def __init__(self, api: Api, shared: Mapping[Resource, Informer]) -> None:
         self._api = api
         self._shared = shared
         # Reviews read this while `follow` runs, so it is replaced and never changed.
-        self.mirrors = dict(shared)
+        self.informers = dict(shared)
 
     def follow(self, wanted: Fields) -> None:
         """Watches these kinds from now on, and no others. A kind that is watched already keeps its fields."""
-        mirrors = dict(self._shared)
+        informers = dict(self._shared)
         for resource, fields in wanted.items():
-            if resource in self.mirrors:
-                mirrors[resource] = self.mirrors[resource]
+            if resource in self.informers:
+                informers[resource] = self.informers[resource]
             else:
-                mirrors[resource] = Mirror(self._api, resource, keeping(fields), is_optional=True)
-                mirrors[resource].start()
-        for resource in self.mirrors.keys() - mirrors.keys():
-            self.mirrors[resource].stop()
-        self.mirrors = mirrors
+                informers[resource] = Informer(self._api, resource, keeping(fields), is_optional=True)
+                informers[resource].start()
+        for resource in self.informers.keys() - informers.keys():
+            self.informers[resource].stop()
+        self.informers = informers
 
-    def tend(self) -> None:
+    def reconcile(self) -> None:
         """Does what reviews leave undone. It is to be called about once a second."""
-        if (mirror := self.mirrors.get(NODES)) and _may_lag(mirror):
-            mirror.store.refresh_indexes()
+        if (informer := self.informers.get(NODES)) and _may_lag(informer):
+            informer.store.refresh_indexes()
 
     def objects(self, resource: Resource, namespace: str = "") -> Mapping[str, Json] | None:
-        mirror = self.mirrors.get(resource)
-        return mirror.store.objects(namespace) if mirror and mirror.is_visible else None
+        informer = self.informers.get(resource)
+        return informer.store.objects(namespace) if informer and informer.is_visible else None
 
     def index(self, resource: Resource, build: Callable[[Iterable[Json]], T]) -> T | None:
-        mirror = self.mirrors.get(resource)
-        return mirror.store.index(build, _may_lag(mirror)) if mirror and mirror.is_visible else None
+        informer = self.informers.get(resource)
+        return informer.store.index(build, _may_lag(informer)) if informer and informer.is_visible else None
 
     def why_blind(self, resource: Resource, namespace: str) -> str | None:
-        mirror = self.mirrors.get(resource)
-        if mirror is None or mirror.is_unavailable:
+        informer = self.informers.get(resource)
+        if informer is None or informer.is_unavailable:
             return None
-        if mirror.is_visible:
+        if informer.is_visible:
             return f"namespace '{namespace}' holds more than traingate keeps in memory"
         return "traingate has no current copy of the cluster"
 
     @property
     def revision(self) -> int:
-        return sum([mirror.store.revision for mirror in self.mirrors.values()])
+        return sum([informer.store.revision for informer in self.informers.values()])
 
     def wait_for_change(self, revision: int, deadline: float) -> bool:
         # Sleeping first bounds how often a review looks again in a cluster where something is always changing.
@@ -138,5 +138,5 @@ class WatchedInventory:
         return False
 
 
-def _may_lag(mirror: Mirror) -> bool:
-    return mirror.resource == NODES and len(mirror.store.objects("") or ()) > _MANY_NODES
+def _may_lag(informer: Informer) -> bool:
+    return informer.resource == NODES and len(informer.store.objects("") or ()) > _MANY_NODES

@@ -9,7 +9,7 @@ import orjson
 
 from webhook.cluster.api import Api, Refused, list_path
 from webhook.cluster.discovery import Discovery
-from webhook.cluster.informer import Mirror
+from webhook.cluster.informer import Informer
 from webhook.cluster.interface import AnswerTooLarge, Forbidden, Readable, ReadFailed, Resource, Selection
 from webhook.cluster.inventory import as_policies_see_it, has_secret_data
 from webhook.cluster.store import pack
@@ -29,7 +29,7 @@ class LiveLookups:
         self._api = api
         self.discovery = Discovery(api)
         # Reviews read this while `follow` runs, so it is replaced and never changed.
-        self.mirrors: dict[tuple[Resource, Selection], Mirror] = {}
+        self.informers: dict[tuple[Resource, Selection], Informer] = {}
         self._resources: dict[Readable, Resource] = {}
         self._next_discovery: dict[Readable, float] = {}
 
@@ -42,10 +42,10 @@ class LiveLookups:
             for resource, own in scopes
             if any(kind == resource and other != own and other.includes(own) for kind, other in scopes)
         }
-        mirrors = {scope: self.mirrors.get(scope) or self._new_mirror(*scope) for scope in scopes}
-        for scope in self.mirrors.keys() - scopes:
-            self.mirrors[scope].stop()
-        self._resources, self.mirrors = found, mirrors
+        informers = {scope: self.informers.get(scope) or self._new_informer(*scope) for scope in scopes}
+        for scope in self.informers.keys() - scopes:
+            self.informers[scope].stop()
+        self._resources, self.informers = found, informers
 
     def _resource_of(self, readable: Readable) -> Resource | None:
         if readable in self._resources:
@@ -61,22 +61,22 @@ class LiveLookups:
             log.debug("cannot watch %s yet: %s", readable.kind, error)
             return None
 
-    def _new_mirror(self, resource: Resource, selection: Selection) -> Mirror:
+    def _new_informer(self, resource: Resource, selection: Selection) -> Informer:
         only_metadata = has_secret_data(resource)
-        mirror = Mirror(self._api, resource, as_policies_see_it, selection=selection, only_metadata=only_metadata)
-        mirror.start()
-        return mirror
+        informer = Informer(self._api, resource, as_policies_see_it, selection=selection, only_metadata=only_metadata)
+        informer.start()
+        return informer
 
     def look_up(self, resource: Resource, selection: Selection, deadline: float, max_bytes: int | None) -> list[Json]:
         if selection.name and resource.namespaced and not selection.namespace:
             return []
-        mirror = self._mirror_with(resource, selection) if max_bytes is None else None
-        copies = _copies(mirror, selection) if mirror else None
-        if mirror and copies is not None and not mirror.is_stale:
+        informer = self._informer_with(resource, selection) if max_bytes is None else None
+        copies = _copies(informer, selection) if informer else None
+        if informer and copies is not None and not informer.is_stale:
             return copies
         try:
             found = self._read(resource, selection, deadline, max_bytes)
-            return _within_limit(found, resource) if mirror else list(found)
+            return _within_limit(found, resource) if informer else list(found)
         except ReadFailed as error:
             if copies is not None:
                 return copies
@@ -85,9 +85,9 @@ class LiveLookups:
                 raise Forbidden(f"traingate may not read {resource.full_name}; {remedy}") from None
             raise
 
-    def _mirror_with(self, resource: Resource, selection: Selection) -> Mirror | None:
-        mirrors = self.mirrors.values()
-        return next((one for one in mirrors if one.resource == resource and one.selection.includes(selection)), None)
+    def _informer_with(self, resource: Resource, selection: Selection) -> Informer | None:
+        informers = self.informers.values()
+        return next((one for one in informers if one.resource == resource and one.selection.includes(selection)), None)
 
     def _read(self, resource: Resource, selection: Selection, deadline: float, max_bytes: int | None) -> Iterator[Json]:
         """One object is listed as well, so that the rights which a watch needs are all that is needed."""
@@ -101,14 +101,14 @@ class LiveLookups:
         return (as_policies_see_it(item | identity) for page in pages for item in page["items"] or ())
 
 
-def _copies(mirror: Mirror, selection: Selection) -> list[Json] | None:
-    """None if the mirror cannot say."""
-    if not mirror.is_visible:
+def _copies(informer: Informer, selection: Selection) -> list[Json] | None:
+    """None if the informer cannot say."""
+    if not informer.is_visible:
         return None
     if not selection.name:
-        return mirror.store.items(selection.namespace)
-    # What the mirror lacks is read directly, since an object and the job that needs it often arrive together.
-    copy = mirror.get(selection.namespace, selection.name)
+        return informer.store.items(selection.namespace)
+    # What the informer lacks is read directly, since an object and the job that needs it often arrive together.
+    copy = informer.get(selection.namespace, selection.name)
     return None if copy is None else [copy]
 
 

@@ -37,7 +37,7 @@ from webhook.paths import (
     with_value,
 )
 from webhook.policy.model import Policy, weaker
-from webhook.policy.ruleset import Withheld
+from webhook.policy.ruleset import AuditOnlyPolicy
 from webhook.text import private, public, shorten
 from webhook.trainjob.model import OwnedJobSet, TrainJob
 from webhook.workload import applied
@@ -131,31 +131,33 @@ def _shared(findings: Sequence[Finding], document: Json, others: Sequence[Findin
     return shared
 
 
-def report_withheld(mutated: Json, facts: Facts) -> Report:
+def report_audit_only(mutated: Json, facts: Facts) -> Report:
     """`mutated` is the object after the mutations that do apply. No trial can keep it from being admitted."""
     report, written = Report(), facts.workload
     # A dependent was reported on with its owner.
     is_mutated = facts.write.mutations in (Mutations.RUN, Mutations.AFRESH)
     if written is None or isinstance(written, OwnedJobSet) or not is_mutated:
         return report
-    for held in facts.settings.withheld:
+    for audited in facts.settings.audit_only:
         try:
-            _try_each_mutation(held, written, mutated, facts, report)
+            _try_each_mutation(audited, written, mutated, facts, report)
         except (TooLarge, OutOfTime) as error:
             reason = private(str(error), "the object is too large, or time ran out")
-            report.add_unchecked(public("its mutations could not be tried: ") + reason, held.bound.policy.name)
+            report.add_unchecked(public("its mutations could not be tried: ") + reason, audited.bound.policy.name)
     return report
 
 
-def _try_each_mutation(held: Withheld, written: Workload, mutated: Json, facts: Facts, report: Report) -> None:
-    bound = held.bound._replace(strongest_action=held.action)
+def _try_each_mutation(
+    audited: AuditOnlyPolicy, written: Workload, mutated: Json, facts: Facts, report: Report
+) -> None:
+    bound = audited.bound._replace(strongest_action=audited.action)
     before = _outcome(written.edited(mutated), facts)
-    for name, policy in _steps(held.bound.policy):
+    for name, policy in _steps(audited.bound.policy):
         trial = facts.under(facts.settings.applying(policy))
         manifest, problems = mutate_object(trial)
         assert manifest is not None
         failures = [finding for finding in problems.findings if (finding.policy, finding.rule) == (policy.name, name)]
-        report.findings += [finding._replace(action=weaker(finding.action, held.action)) for finding in failures]
+        report.findings += [finding._replace(action=weaker(finding.action, audited.action)) for finding in failures]
         for reason, policies in problems.unchecked.items():
             report.add_unchecked(reason, *policies)
         after = _outcome(written.edited(manifest), trial)
@@ -166,7 +168,7 @@ def _try_each_mutation(held: Withheld, written: Workload, mutated: Json, facts: 
             places = dict.fromkeys(_place(without_keys(path), written) for path, _, _ in changes[:_MAX_CHANGES])
             brief = f"not applied: it would change {', '.join(places)}{more}{SEE_CHECK}"
             message = public(message) if sees_only_the_request(policy, facts) else private(message, brief)
-            report.findings.append(finding_of(bound, name, held.action, message))
+            report.findings.append(finding_of(bound, name, audited.action, message))
         before = after
 
 

@@ -96,8 +96,8 @@ def classified(facts: Facts, rules: RuleSet, report: Report) -> Facts:
     if missing := rules.missing.get("") or (is_shown_to_tenants and rules.missing.get(facts.request.namespace)):
         finding = Finding(ENGINE, "read", DENY, public(missing.reason), outcome=Outcome.FAILED_READ)
         report.findings.append(finding._replace(reason=TRY_AGAIN) if missing.is_temporary else finding)
-    if rules.config.waivers_of_mutations:
-        facts = without_skipped_mutations(facts, rules.config.waivers_of_mutations)
+    if rules.config.exceptions_to_mutations:
+        facts = without_skipped_mutations(facts, rules.config.exceptions_to_mutations)
     return facts
 
 

@@ -58,8 +58,8 @@ def _programs(policy: Policy) -> Iterator[Program]:
         yield from filter(None, (rule.test, rule.for_each))
     for mutation in policy.mutations:
         yield from filter(None, (mutation.patch, mutation.for_each))
-    for exemption in policy.kyverno.exemptions if policy.kyverno else ():
-        yield from exemption.conditions
+    for exception in policy.kyverno.exceptions if policy.kyverno else ():
+        yield from exception.conditions
 
 
 def with_errors_told(finding: Finding, facts: Facts) -> Finding:

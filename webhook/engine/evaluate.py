@@ -3,7 +3,7 @@
 from collections.abc import Collection, Iterable, Sequence
 from typing import Any
 
-from webhook.cel import METER, EvalError, Program, Record
+from webhook.cel import METER, EvalError, Program, Struct
 from webhook.cel.values import type_name
 from webhook.cluster.interface import Forbidden, Unknown
 from webhook.cluster.inventory import has_secret_data
@@ -25,7 +25,7 @@ from webhook.engine.scope import (
 from webhook.engine.verdict import ABOUT_THE_OBJECT, Finding, Outcome
 from webhook.paths import Json, format_path, lookup, parse_path
 from webhook.policy import matching
-from webhook.policy.model import DENY, Inputs, ParamSource, Policy, Rule, strongest
+from webhook.policy.model import DENY, ParamSource, Policy, Rule, RuleInputs, strongest
 from webhook.policy.ruleset import BoundPolicy, Settings
 from webhook.text import private, public, shorten
 from webhook.trainjob.model import TrainJob
@@ -152,7 +152,7 @@ def evaluate(
                     findings = [finding._replace(inputs=inputs) for finding in findings]
                 if findings and target.derivation:
                     findings = [_in_reviewed_object(finding, target.derivation) for finding in findings]
-                if target.incomplete and (target.derivation or rule.inputs.needs_template):
+                if target.incomplete and (target.derivation or rule.inputs.needs_runtime):
                     findings = _certain_findings(findings, target.incomplete, bound, rule, report)
                 report.findings += findings
             for key, program in bound.policy.annotations:
@@ -163,11 +163,11 @@ def evaluate(
 def _conditions_hold(target: Target, bound: BoundPolicy, scope: Json, report: Report) -> bool:
     """A condition about what a missing runtime would supply neither rules a policy out nor fails it."""
     problem, inputs = target.runtime_problem, bound.policy.condition_inputs
-    if problem is None or not (inputs.needs_template or (target.derivation and "spec" in inputs.field_names)):
+    if problem is None or not (inputs.needs_runtime or (target.derivation and "spec" in inputs.field_names)):
         return conditions_hold(bound, scope, report)
     if conditions_hold(bound, scope, Report()):
         return True
-    report.add_missing_template(bound, strongest_action(bound.policy), problem)
+    report.add_missing_runtime(bound, strongest_action(bound.policy), problem)
     return False
 
 
@@ -192,7 +192,7 @@ def _can_judge(target: Target, bound: BoundPolicy, report: Report) -> bool:
     if not bound.projects_pods:
         return False
     if target.runtime_problem:
-        report.add_missing_template(bound, strongest_action(bound.policy), target.runtime_problem)
+        report.add_missing_runtime(bound, strongest_action(bound.policy), target.runtime_problem)
         return False
     if not target.request.namespace and matching.depends_on_namespace(bound.policy):
         report.add_unchecked("a cluster-wide template's pods have no namespace until a job uses it", bound.policy.name)
@@ -305,7 +305,7 @@ def _cut_short(bound: BoundPolicy, rule: Rule, unseen: list[Any]) -> Finding:
     return finding._replace(reason=rule.reason, outcome=Outcome.CUT_SHORT)
 
 
-def _inputs_here(target: Target, policy: Policy, rule: Rule) -> Inputs:
+def _inputs_here(target: Target, policy: Policy, rule: Rule) -> RuleInputs:
     """A creation has nothing to be compared with, and a policy that selects objects reads their labels."""
     inputs = rule.inputs._replace(compares=rule.inputs.compares and target.request.old is not None)
     if matching.selects_objects(policy):
@@ -359,7 +359,7 @@ def _about_item(finding: Finding, rule: Rule, scope: Json) -> Finding:
 
 
 def _field_of(item: Any, name: str) -> Any:
-    if isinstance(item, Record):
+    if isinstance(item, Struct):
         return item[name] if name in item.fields else None
     return item.get(name) if type(item) is dict else None
 
@@ -387,7 +387,7 @@ def _certain_findings(
 ) -> list[Finding]:
     """Those that hold whatever the unseen runtime has, because they are about a value that the TrainJob itself sets."""
     assert trainjob.runtime_problem is not None
-    report.add_missing_template(bound, rule.action, trainjob.runtime_problem)
+    report.add_missing_runtime(bound, rule.action, trainjob.runtime_problem)
 
     def is_about_own_value(finding: Finding) -> bool:
         is_set = bool(finding.path) and lookup(trainjob.defaulted, finding.path) is not None

@@ -4,52 +4,52 @@ from collections.abc import Sequence
 
 from webhook.engine.request import Facts, Request, Skipped
 from webhook.engine.verdict import Finding
-from webhook.policy.config import Waiver
+from webhook.policy.config import PolicyException
 from webhook.policy.model import Policy
 from webhook.workload.model import name_of
 
 
-def _covering(waivers: Sequence[Waiver], request: Request) -> list[Waiver]:
+def _covering(exceptions: Sequence[PolicyException], request: Request) -> list[PolicyException]:
     name = request.name or name_of(request.object or {})
-    return [waiver for waiver in waivers if waiver.covers(request.namespace, name, request.user)]
+    return [exception for exception in exceptions if exception.covers(request.namespace, name, request.user)]
 
 
 def apply_exceptions(
-    findings: list[Finding], waivers: Sequence[Waiver], request: Request
-) -> tuple[list[Finding], list[Waiver]]:
+    findings: list[Finding], exceptions: Sequence[PolicyException], request: Request
+) -> tuple[list[Finding], list[PolicyException]]:
     """The findings that no exception sets aside, and the exceptions that were used."""
-    covering = _covering(waivers, request)
+    covering = _covering(exceptions, request)
     kept, used = [], []
     for finding in findings:
-        if waiver := next((waiver for waiver in covering if _sets_aside(waiver, finding)), None):
-            used.append(waiver)
+        if exception := next((exception for exception in covering if _sets_aside(exception, finding)), None):
+            used.append(exception)
         else:
             kept.append(finding)
     return kept, list(dict.fromkeys(used))
 
 
-def _sets_aside(waiver: Waiver, finding: Finding) -> bool:
-    return finding.is_from_policy and waiver.policy == finding.policy and waiver.rule in (None, finding.rule)
+def _sets_aside(exception: PolicyException, finding: Finding) -> bool:
+    return finding.is_from_policy and exception.policy == finding.policy and exception.rule in (None, finding.rule)
 
 
-def without_skipped_mutations(facts: Facts, waivers: Sequence[Waiver]) -> Facts:
+def without_skipped_mutations(facts: Facts, exceptions: Sequence[PolicyException]) -> Facts:
     """Takes the exceptions that have `skipMutations`."""
-    for waiver in _covering(waivers, facts.request):
+    for exception in _covering(exceptions, facts.request):
         settings = facts.settings
-        # A withheld policy comes first, since that is the form of it which has the mutations.
-        policies = [bound.policy for bound in (*(held.bound for held in settings.withheld), *settings.policies)]
-        policy = next((policy for policy in policies if policy.name == waiver.policy and policy.mutates), None)
+        # An audit-only policy comes first, since that is the form of it which has the mutations.
+        policies = [bound.policy for bound in (*(audited.bound for audited in settings.audit_only), *settings.policies)]
+        policy = next((policy for policy in policies if policy.name == exception.policy and policy.mutates), None)
         if policy is None:
             continue
-        rest = _less_skipped(policy, waiver)
+        rest = _less_skipped(policy, exception)
         ids = [policy.id_of(mutation) for mutation in policy.mutations if mutation not in rest.mutations]
-        facts = facts.under(settings.with_policy(rest))._replace(skipped=(*facts.skipped, Skipped(waiver, ids)))
+        facts = facts.under(settings.with_policy(rest))._replace(skipped=(*facts.skipped, Skipped(exception, ids)))
     return facts
 
 
-def _less_skipped(policy: Policy, waiver: Waiver) -> Policy:
+def _less_skipped(policy: Policy, exception: PolicyException) -> Policy:
     """An exception whose `rule` names a mutation skips that one alone."""
-    others = tuple(mutation for mutation in policy.mutations if mutation.name != waiver.rule)
+    others = tuple(mutation for mutation in policy.mutations if mutation.name != exception.rule)
     if len(others) < len(policy.mutations):
         return policy._replace(mutations=others)
     return policy.without_mutations()

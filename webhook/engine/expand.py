@@ -45,7 +45,7 @@ def expand(
     for resource in dependents.resources_made(workload):
         own_route = Route(request.resource, request.operation)
         if any(not settings.covers(bound, own_route) for bound in settings.for_route(Route(resource, CREATE))):
-            targets += _products(workload, resource, request.namespace, own_route, settings.kinds)
+            targets += _dependents(workload, resource, request.namespace, own_route, settings.kinds)
     if settings.for_route(_POD_CREATION):
         targets += _pods(workload, request.namespace)
     return targets
@@ -55,7 +55,7 @@ def _incomplete(workload: Workload) -> TrainJob | None:
     return workload if isinstance(workload, TrainJob) and workload.runtime_problem else None
 
 
-def _products(workload: Workload, resource: Resource, namespace: str, route: Route, kinds: Kinds) -> Iterator[Target]:
+def _dependents(workload: Workload, resource: Resource, namespace: str, route: Route, kinds: Kinds) -> Iterator[Target]:
     """They are not judged when their controller writes them, so the policies that are only about them speak now."""
     old = workload.old
     stored = dependents.made_from(old, resource, namespace) if old is not None and is_judged(old) else ()

@@ -28,16 +28,16 @@ def judge(written: Workload, request: Request, facts: Facts) -> tuple[Workload, 
     report.extend(findings_on(workload, request, facts))
     if all(finding.action != DENY for finding in report.findings):
         return workload, report
-    judged, precedents = ratchet(Judged(workload, report.findings), facts)
-    for precedent in precedents:
-        if any(finding.action == DENY and finding.policy in precedent.policies for finding in judged.findings):
-            versions = (_judge_precedent(version, precedent.policies, request, facts) for version in precedent.versions)
-            judged = precedent.applied_to(judged, versions)
+    judged, comparisons = ratchet(Judged(workload, report.findings), facts)
+    for comparison in comparisons:
+        if any(finding.action == DENY and finding.policy in comparison.policies for finding in judged.findings):
+            versions = (_judge_version(version, comparison.policies, request, facts) for version in comparison.versions)
+            judged = comparison.applied_to(judged, versions)
     report.findings = judged.findings
     return workload, report
 
 
-def _judge_precedent(version: Workload, policies: Collection[str], request: Request, facts: Facts) -> Judged:
+def _judge_version(version: Workload, policies: Collection[str], request: Request, facts: Facts) -> Judged:
     version = with_mutated_jobset(version, facts)[0] if isinstance(version, TrainJob) else version
     return Judged(version, findings_on(version, request.about(version), facts, policies).findings)
 

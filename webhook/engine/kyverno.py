@@ -9,7 +9,7 @@ from webhook.engine.scope import as_bool, strongest_action
 from webhook.engine.verdict import Finding
 from webhook.paths import Json, Path, lookup
 from webhook.policy.matching import Route
-from webhook.policy.model import ACTIONS, Exemption, Format, Policy, Rule
+from webhook.policy.model import ACTIONS, Format, KyvernoException, Policy, Rule
 from webhook.policy.ruleset import BoundPolicy, Settings
 from webhook.text import public
 
@@ -44,31 +44,31 @@ def with_exceptions(variables: Json, bound: BoundPolicy, report: Report) -> Json
     """The variables, with what the matching PolicyExceptions allow. None if the policy is not to run."""
     assert bound.policy.kyverno is not None
     matching, failures = [], []
-    for exemption in bound.policy.kyverno.exemptions:
+    for exception in bound.policy.kyverno.exceptions:
         try:
-            if not exemption.has_expired() and _matches(exemption, variables):
-                matching.append(exemption)
+            if not exception.has_expired() and _matches(exception, variables):
+                matching.append(exception)
         except FAILURES as error:
-            failures.append((exemption, error))
+            failures.append((exception, error))
     if matching:
         used = report.annotations.setdefault((bound.policy.name, "exception"), [])
-        used += [public(exemption.name) for exemption in matching if exemption.name not in used]
-    if any(not exemption.images and not exemption.values for exemption in matching):
+        used += [public(exception.name) for exception in matching if exception.name not in used]
+    if any(not exception.images and not exception.values for exception in matching):
         report.evaluated += 1
         return None
-    for exemption, failure in failures:
-        report.add_failure(bound, f"exception {exemption.name}", strongest_action(bound.policy), failure)
+    for exception, failure in failures:
+        report.add_failure(bound, f"exception {exception.name}", strongest_action(bound.policy), failure)
     allowed = {
-        "allowedImages": [image for exemption in matching for image in exemption.images],
-        "allowedValues": [value for exemption in matching for value in exemption.values],
+        "allowedImages": [image for exception in matching for image in exception.images],
+        "allowedValues": [value for exception in matching for value in exception.values],
     }
     return variables | {"exceptions": allowed}
 
 
-def _matches(exemption: Exemption, variables: Json) -> bool:
+def _matches(exception: KyvernoException, variables: Json) -> bool:
     """A false condition decides even if another one fails. Raises one of FAILURES."""
     failure = None
-    for condition in exemption.conditions:
+    for condition in exception.conditions:
         variables[DEADLINE].check()
         try:
             if not as_bool(condition.evaluate(variables)):

@@ -12,7 +12,7 @@ from webhook.paths import Json, Path, PathNamer, lookup
 
 
 class Identity(NamedTuple):
-    """What a finding has in common with its precedent, apart from the value of the field."""
+    """What a finding has in common with its counterpart, apart from the value of the field."""
 
     policy: str
     binding: str
@@ -33,10 +33,10 @@ def _scalars(document: Json, path: Path) -> frozenset[object]:
     return frozenset(leaf.value for leaf in found if type(leaf.value) is not list)
 
 
-def with_precedent(
-    findings: Mapping[int, Finding], document: Json, precedents: Sequence[Finding], other_document: Json
+def with_counterpart(
+    findings: Mapping[int, Finding], document: Json, others: Sequence[Finding], other_document: Json
 ) -> Iterator[int]:
-    """The keys of the findings that have a precedent with the same identity and value. Each precedent serves once."""
+    """The keys of the findings that have a counterpart with the same identity and value. Each serves once."""
     namer, other_namer = PathNamer(document), PathNamer(other_document)
 
     # Many findings may be about one large value, such as a list.
@@ -45,7 +45,7 @@ def with_precedent(
         return not path or same(lookup(other_document, other_path), lookup(document, path), path)
 
     # Those at the very same index go first, so that of two alike it is the added one that stays denied.
-    unused = Counter((identity_of(precedent, other_namer), precedent.path) for precedent in precedents)
+    unused = Counter((identity_of(other, other_namer), other.path) for other in others)
     unpaired = {}
     for key, finding in findings.items():
         identity = identity_of(finding, namer)

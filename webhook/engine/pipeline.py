@@ -24,7 +24,7 @@ from webhook.kube import shape
 from webhook.kube.shape import Malformed
 from webhook.kube.sizes import TooLarge
 from webhook.paths import Json, lookup, with_value
-from webhook.policy.config import Waiver
+from webhook.policy.config import PolicyException
 from webhook.policy.model import ACTIONS, DENY
 from webhook.policy.ruleset import RuleSet
 from webhook.text import private, public
@@ -44,8 +44,8 @@ def mutate(request: Request, rules: RuleSet, cluster: Cluster) -> Verdict:
         limits.check_sizes(as_sent)
         facts = classified(as_meant(as_sent), rules, report)
         manifest, problems = mutate_object(facts)
-        if manifest is not None and facts.settings.withheld:
-            problems.extend(attribution.report_withheld(manifest, facts))
+        if manifest is not None and facts.settings.audit_only:
+            problems.extend(attribution.report_audit_only(manifest, facts))
     except (TooLarge, OutOfTime) as error:
         sent = as_sent.workload
         least = sent and sent.edited(limits.with_least_mutation(sent, as_sent.write.writer))
@@ -57,8 +57,8 @@ def mutate(request: Request, rules: RuleSet, cluster: Cluster) -> Verdict:
     report.extend(problems)
     verdict = _verdict(report, manifest, facts, rules)
     if facts.skipped and facts.write.mutations in (Mutations.RUN, Mutations.AFRESH):
-        waivers = [*verdict.waivers, *(skipped.waiver for skipped in facts.skipped)]
-        return verdict._replace(waivers=list(dict.fromkeys(waivers)))
+        exceptions = [*verdict.exceptions, *(skipped.exception for skipped in facts.skipped)]
+        return verdict._replace(exceptions=list(dict.fromkeys(exceptions)))
     return verdict
 
 
@@ -109,7 +109,7 @@ def review(request: Request, rules: RuleSet, cluster: Cluster) -> Verdict:
         _once_each(first.findings + second.findings),
         list(dict.fromkeys(second.unchecked + first.unchecked)),
         first.object,
-        list(dict.fromkeys(first.waivers + second.waivers)),
+        list(dict.fromkeys(first.exceptions + second.exceptions)),
         second.annotations,
         first.evaluated + second.evaluated,
     )
@@ -185,14 +185,14 @@ def _once_each(findings: list[Finding]) -> list[Finding]:
 
 def _verdict(report: Report, manifest: Json | None, facts: Facts, rules: RuleSet) -> Verdict:
     findings, reads = report.findings, facts.environment.reads
-    waivers: list[Waiver] = []
+    exceptions: list[PolicyException] = []
     if findings:
         findings = _once_each(without_waiting_for_reads(findings, facts.write))
-        findings, waivers = apply_exceptions(findings, rules.config.waivers, facts.request)
+        findings, exceptions = apply_exceptions(findings, rules.config.exceptions, facts.request)
         findings = [disclosure.with_errors_told(finding, facts) for finding in kyverno.as_reported(findings, facts)]
     unchecked = [_unchecked(reason, policies, facts) for reason, policies in report.unchecked.items()]
     unchecked += reads.assumptions + reads.inventory.unchecked
-    return Verdict(findings, unchecked, manifest, waivers, report.annotations, report.evaluated)
+    return Verdict(findings, unchecked, manifest, exceptions, report.annotations, report.evaluated)
 
 
 def _unchecked(reason: str, policies: list[str], facts: Facts) -> str:

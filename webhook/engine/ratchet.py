@@ -1,13 +1,13 @@
 """The last stage: a denial becomes a warning for what was itself admitted, so that no job is trapped.
 
-`writes.TREATMENTS` says which do. A precedent is another version of the object, whose findings may excuse this one's.
+`writes.TREATMENTS` says which do. Other versions of the object are judged too, and their findings excuse these.
 """
 
 from collections.abc import Callable, Collection, Iterable, Sequence
 from typing import NamedTuple
 
 from webhook.cluster.interface import JOBSETS
-from webhook.engine.pairing import identity_of, with_precedent
+from webhook.engine.pairing import identity_of, with_counterpart
 from webhook.engine.request import CREATE, Facts
 from webhook.engine.verdict import ABOUT_THE_OBJECT, Finding, Outcome
 from webhook.engine.writes import TREATMENTS, Effect, Part, Ratcheting, Write
@@ -31,7 +31,7 @@ class Judged(NamedTuple):
     findings: list[Finding]
 
 
-class Precedent(NamedTuple):
+class Comparison(NamedTuple):
     # They are to be judged by these policies, as they are today. A finding is excused if each of them excuses it.
     versions: Sequence[Workload]
     policies: Collection[str]
@@ -51,8 +51,8 @@ def as_warning(finding: Finding, reason: str) -> Finding:
     return finding._replace(action=WARN, message=finding.message + public(f" (not denied: {reason})"))
 
 
-def ratchet(judged: Judged, facts: Facts) -> tuple[Judged, list[Precedent]]:
-    """Excuses what needs no comparing, and gives the precedents that may excuse more."""
+def ratchet(judged: Judged, facts: Facts) -> tuple[Judged, list[Comparison]]:
+    """Excuses what needs no comparing, and gives the comparisons that may excuse more."""
     workload, write = judged.workload, facts.write
     if write.treatment.ratcheting is Ratcheting.ALL:
         return judged._replace(findings=[as_warning(finding, write.effect.value) for finding in judged.findings]), []
@@ -63,18 +63,18 @@ def ratchet(judged: Judged, facts: Facts) -> tuple[Judged, list[Precedent]]:
         judged = _as_admitted(judged, allowance.covers_metadata)
     # Only the policies that deny are run again, since nothing else needs an excuse.
     denying = {finding.policy for finding in judged.findings if finding.action == DENY}
-    precedents = _stored_precedents(workload, write, denying) if denying else []
+    comparisons = _comparisons_with_stored(workload, write, denying) if denying else []
     if denying and is_dependent and isinstance(workload, OwnedJobSet) and admitted.is_as_admitted(workload.owner):
         # Another webhook, or another version of Trainer, can make the JobSet differ from the recorded one in ways that
         # have nothing to do with a finding. The TrainJob then still answers for each that it has at the same place.
         excuses = _with_same_value(excuses_fieldless=lambda _: has_admitted_spec)
-        precedents.append(Precedent([workload.owner.as_jobset()], denying, _TRAINJOBS, excuses))
+        comparisons.append(Comparison([workload.owner.as_jobset()], denying, _TRAINJOBS, excuses))
     if isinstance(workload, TrainJob) and (own := denying & _only_about_trainjobs(facts)):
-        precedents.append(Precedent([workload.without_plugins()], own, _PLUGINS, _added_by_plugins(own)))
-    return judged, precedents
+        comparisons.append(Comparison([workload.without_plugins()], own, _PLUGINS, _added_by_plugins(own)))
+    return judged, comparisons
 
 
-def _stored_precedents(workload: Workload, write: Write, denying: Collection[str]) -> list[Precedent]:
+def _comparisons_with_stored(workload: Workload, write: Write, denying: Collection[str]) -> list[Comparison]:
     old, effect = workload.old, write.users_effect
     # What an outage let through was never admitted, and is judged in full before it starts.
     if old is None or (effect in (Effect.RESUME, Effect.EDIT) and not admitted.is_judged(old)):
@@ -82,34 +82,34 @@ def _stored_precedents(workload: Workload, write: Write, denying: Collection[str
     # The stored object is judged as an update that changes nothing, so that the same policies apply to it.
     stored, reason = old.as_update_of(old), Effect.METADATA.value
     if TREATMENTS[effect].ratcheting is Ratcheting.SAME_VALUE:
-        return [Precedent([stored], denying, reason, _after_an_edit(write))]
-    precedents = []
+        return [Comparison([stored], denying, reason, _after_an_edit(write))]
+    comparisons = []
     as_admitted = counts.at_admitted_counts(old) if write.raises_counts else None
     as_admitted = as_admitted and as_admitted.as_update_of(old)
     if Part.RAISES_FROM_ZERO not in write.parts:
-        precedents.append(Precedent([stored], denying, reason, _with_same_spec))
+        comparisons.append(Comparison([stored], denying, reason, _with_same_spec))
     elif as_admitted and not counts.has_admitted_metadata(old):
         # A job that was scaled to zero breaks any minimum, and that alone is no reason to let it start below one.
-        precedents.append(Precedent([stored, as_admitted], denying, reason, _with_same_spec))
+        comparisons.append(Comparison([stored, as_admitted], denying, reason, _with_same_spec))
     if write.parts == {Part.STOPS, Part.METADATA}:
         # The stop alone would be excused from everything, so only the metadata has to answer.
         stopped = old.edited(old.manifest | {"spec": workload.manifest.get("spec")})
-        precedents.append(Precedent([stopped.as_update_of(old)], denying, Effect.STOP.value, _with_same_spec))
+        comparisons.append(Comparison([stopped.as_update_of(old)], denying, Effect.STOP.value, _with_same_spec))
     if as_admitted:
         excuses = _with_same_spec if counts.has_admitted_metadata(old) else _whatever_the_metadata
-        precedents.append(Precedent([as_admitted], denying, "the object was admitted with this", excuses))
-    return precedents
+        comparisons.append(Comparison([as_admitted], denying, "the object was admitted with this", excuses))
+    return comparisons
 
 
 def _paired(
-    judged: Judged, precedents: Iterable[Finding], document: Json, excuses_fieldless: Callable[[Finding], bool]
+    judged: Judged, others: Iterable[Finding], document: Json, excuses_fieldless: Callable[[Finding], bool]
 ) -> Iterable[int]:
-    """Each precedent excuses one finding of the same rule, about the same item, with the same place and value."""
+    """Each of the others excuses one finding of the same rule, about the same item, with the same place and value."""
     denials = {index: finding for index, finding in enumerate(judged.findings) if finding.action == DENY}
     eligible = {index: finding for index, finding in denials.items() if finding.path or excuses_fieldless(finding)}
-    # A timeout or a failed read says nothing about the object, so it neither needs a precedent nor is one.
-    counted = [found for found in precedents if found.action == DENY and found.outcome in ABOUT_THE_OBJECT]
-    return with_precedent(eligible, judged.workload.defaulted, counted, document)
+    # A timeout or a failed read says nothing about the object, so it neither needs an excuse nor gives one.
+    counted = [found for found in others if found.action == DENY and found.outcome in ABOUT_THE_OBJECT]
+    return with_counterpart(eligible, judged.workload.defaulted, counted, document)
 
 
 def _with_same_value(excuses_fieldless: Callable[[Finding], bool]) -> Callable[[Judged, Judged], Iterable[int]]:
@@ -131,11 +131,11 @@ def _whatever_the_metadata(judged: Judged, as_admitted: Judged) -> Iterable[int]
 def _after_an_edit(write: Write) -> Callable[[Judged, Judged], Iterable[int]]:
     def excuses(judged: Judged, stored: Judged) -> Iterable[int]:
         # A policy in Kubernetes' style has no field by which to tell an old violation from a second one.
-        precedents = [f for f in stored.findings if not f.format.is_kubernetes_style and not f.inputs.compares]
+        known = [f for f in stored.findings if not f.format.is_kubernetes_style and not f.inputs.compares]
         if isinstance(trainjob := stored.workload, TrainJob) and not admitted.is_as_admitted(trainjob):
             # What its runtime gives now may never have been admitted.
-            precedents = [f for f in precedents if f.path and trainjob.origin(f.path).set_by is SetBy.AUTHOR]
-        return _paired(judged, precedents, stored.workload.defaulted, _cannot_see_the_changes(judged.workload, write))
+            known = [f for f in known if f.path and trainjob.origin(f.path).set_by is SetBy.AUTHOR]
+        return _paired(judged, known, stored.workload.defaulted, _cannot_see_the_changes(judged.workload, write))
 
     return excuses
 

@@ -95,7 +95,7 @@ class Report:
             message = public("could not be evaluated: ") + message_of(error)
         return finding_of(bound, rule, action, message)._replace(outcome=Outcome.ERROR)
 
-    def add_missing_template(self, bound: BoundPolicy, action: str, problem: EvalError) -> None:
+    def add_missing_runtime(self, bound: BoundPolicy, action: str, problem: EvalError) -> None:
         """A template that does not exist is for one rule to report. It leaves all the others unchecked."""
         if isinstance(problem, ReadFailed):
             self.add_failure(bound, "read", action, problem)

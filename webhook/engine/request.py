@@ -9,7 +9,7 @@ from webhook.deadline import Deadline
 from webhook.engine.writes import Write
 from webhook.kinds.model import Kind
 from webhook.paths import Json, Path, Step
-from webhook.policy.config import Waiver
+from webhook.policy.config import PolicyException
 from webhook.policy.matching import Route
 from webhook.policy.ruleset import Settings
 from webhook.trainjob.model import OwnedJobSet, TrainJob
@@ -63,7 +63,7 @@ class Request(NamedTuple):
 class Skipped(NamedTuple):
     """An exception that keeps a policy from mutating this object."""
 
-    waiver: Waiver
+    exception: PolicyException
     mutation_ids: Sequence[str]
 
 

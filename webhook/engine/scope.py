@@ -4,7 +4,7 @@ import functools
 from collections.abc import Iterator
 from typing import Any
 
-from webhook.cel import DEADLINE, METER, EvalError, Meter, Program, Record
+from webhook.cel import DEADLINE, METER, EvalError, Meter, Program, Struct
 from webhook.cel.libraries.authorizer import Authorizer
 from webhook.cel.libraries.extensions import Lookups
 from webhook.cel.values import type_name
@@ -72,7 +72,7 @@ def _authorizer(request: Request, reads: Reads) -> Authorizer:
     return Authorizer(reads.authorize, who, what | {"namespace": request.namespace, "name": request.name})
 
 
-class _Namespace(Record):
+class _Namespace(Struct):
     __slots__ = ("_name", "_reads")
     fields = ("metadata", "spec", "status")
 
@@ -84,7 +84,7 @@ class _Namespace(Record):
         return self._reads.namespace(self._name)[field]
 
 
-class _Variables(Record):
+class _Variables(Struct):
     """A policy's own variables. They share one budget, and a failure is remembered like a value."""
 
     __slots__ = ("_failures", "_meter", "_scope", "fields")

@@ -5,8 +5,8 @@ import re
 from typing import NamedTuple
 
 from webhook.paths import Json, Path, format_path
-from webhook.policy.config import Waiver
-from webhook.policy.model import DENY, Format, Inputs
+from webhook.policy.config import PolicyException
+from webhook.policy.model import DENY, Format, RuleInputs
 from webhook.text import reworded
 
 # The policy name of findings that no policy made.
@@ -50,7 +50,7 @@ class Finding(NamedTuple):
     # The names that tell the item of a rule's `forEach` from the others.
     item: tuple[object, ...] = ()
     # What the rule reads.
-    inputs: Inputs = Inputs()
+    inputs: RuleInputs = RuleInputs()
     # Whether a policy made it. No exception covers traingate's own findings, whatever a policy is called.
     is_from_policy: bool = False
     format: Format = Format.POLICY
@@ -83,7 +83,7 @@ class Verdict(NamedTuple):
     # The object after mutation.
     object: Json | None
     # The exceptions that set findings aside.
-    waivers: list[Waiver]
+    exceptions: list[PolicyException]
     # Values of policies' auditAnnotations, by policy and key.
     annotations: dict[tuple[str, str], list[str]]
     # How many policies ran.

@@ -40,7 +40,7 @@ def _usual_controller(request: Request, rules: RuleSet) -> tuple[str, Right] | N
     """
     if (written := rules.kinds.find(request.resource)) is None:
         return None
-    for kind, verb in (*((maker, "create") for maker in rules.kinds.makers_of(request.resource)), (written, "update")):
+    for kind, verb in (*((owner, "create") for owner in rules.kinds.owners_of(request.resource)), (written, "update")):
         controller = kind.controller
         if controller and request.username in controller.accounts and controller.name not in rules.config.controllers:
             return controller.name, Right(verb, written.resource)
@@ -59,7 +59,7 @@ def judged_owner(request: Request, role: str, kinds: Kinds) -> Kind | None:
     """The kind of the job for which its controller writes this object, if that kind is on and so was judged."""
     if not role or request.object is None:
         return None
-    for kind in kinds.makers_of(request.resource):
+    for kind in kinds.owners_of(request.resource):
         is_its_controller = kind.controller is not None and kind.controller.name == role
         if (
             is_its_controller

@@ -10,6 +10,7 @@ from webhook.kinds.defaults import parse_defaults
 from webhook.kinds.model import (
     ClaimTemplates,
     Controller,
+    Dependent,
     ExclusiveTopology,
     ImpliedField,
     Inner,
@@ -18,7 +19,6 @@ from webhook.kinds.model import (
     Manager,
     PodIdentity,
     PodSetSource,
-    Product,
     Provenance,
     Queueing,
     TimeLimit,
@@ -53,9 +53,9 @@ def _types(description: Json, others: dict[str, Json]) -> Iterator[tuple[Pattern
             yield parse_pattern(description[key]), expected
     for implied in description.get("implied", ()):
         yield parse_pattern(implied["field"])[:-1], {}
-    for product in description.get("controller", {}).get("makes", ()):
-        if "copyOf" in product:
-            yield parse_pattern(product["copyOf"]), {}
+    for dependent in description.get("controller", {}).get("makes", ()):
+        if "copyOf" in dependent:
+            yield parse_pattern(dependent["copyOf"]), {}
     for key in ("defaults", "webhookDefaults"):
         yield (), _containers_in(description.get(key, {}))
     if holds := description.get("holds"):
@@ -216,13 +216,13 @@ def _pod_identity(pods: Json, resource: Resource) -> PodIdentity:
 
 
 def _controller(controller: Json) -> Controller:
-    return Controller(controller["name"], tuple(controller["accounts"]), tuple(map(_product, controller["makes"])))
+    return Controller(controller["name"], tuple(controller["accounts"]), tuple(map(_dependent, controller["makes"])))
 
 
-def _product(product: Json) -> Product:
-    group, _, version = product["apiVersion"].rpartition("/")
-    resource = Resource(group, (version,), product["plural"], product["kind"], namespaced=True)
-    return Product(resource, _optional_keys(product, "copyOf"))
+def _dependent(dependent: Json) -> Dependent:
+    group, _, version = dependent["apiVersion"].rpartition("/")
+    resource = Resource(group, (version,), dependent["plural"], dependent["kind"], namespaced=True)
+    return Dependent(resource, _optional_keys(dependent, "copyOf"))
 
 
 def _queueing(kueue: Json) -> Queueing:

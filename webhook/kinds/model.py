@@ -78,7 +78,7 @@ class Manager(NamedTuple):
     own: tuple[str, ...]
 
 
-class Product(NamedTuple):
+class Dependent(NamedTuple):
     """A kind of object that a controller makes to run a job."""
 
     resource: Resource
@@ -90,7 +90,7 @@ class Controller(NamedTuple):
     # Its key in Config's `controllers`, and the usernames that count if Config has no such key.
     name: str
     accounts: tuple[str, ...]
-    makes: tuple[Product, ...]
+    makes: tuple[Dependent, ...]
 
 
 class Queueing(NamedTuple):
@@ -191,9 +191,9 @@ class Kind(NamedTuple):
         """Where the metadata stands that Kueue reads."""
         return (*(self.queueing.at if self.queueing else ()), "metadata")
 
-    def product(self, resource: Resource) -> Product | None:
-        products = self.controller.makes if self.controller else ()
-        return next((product for product in products if product.resource.identity == resource.identity), None)
+    def dependent(self, resource: Resource) -> Dependent | None:
+        dependents = self.controller.makes if self.controller else ()
+        return next((dependent for dependent in dependents if dependent.resource.identity == resource.identity), None)
 
     def check(self, manifest: Json) -> None:
         """Raises Malformed unless each field that traingate relies on has the right type."""
@@ -231,10 +231,10 @@ class Kinds:
         known = sorted((*self, *switched_off), key=lambda kind: kind.provenance is not Provenance.USERS_OWN)
         self._names = {name: kind.resource for kind in known for name in (kind.name, kind.resource.full_name)}
         # The controller of a kind that is off is still a controller, though what it makes has not been judged.
-        self._makers: dict[tuple[str, str], list[Kind]] = {}
+        self._owners: dict[tuple[str, str], list[Kind]] = {}
         for kind in known:
-            for product in kind.controller.makes if kind.controller else ():
-                self._makers.setdefault(product.resource.identity, []).append(kind)
+            for dependent in kind.controller.makes if kind.controller else ():
+                self._owners.setdefault(dependent.resource.identity, []).append(kind)
 
     def __iter__(self) -> Iterator[Kind]:
         return iter(self._by_identity.values())
@@ -253,6 +253,6 @@ class Kinds:
         """The kind that a request for a subresource is about, since that request names the subresource's kind."""
         return next((kind for kind in self if kind.resource.full_name == resource.full_name), None)
 
-    def makers_of(self, resource: Resource) -> list[Kind]:
+    def owners_of(self, resource: Resource) -> list[Kind]:
         """The kinds, on or off, whose controllers make objects of a kind that is on."""
-        return self._makers.get(resource.identity, []) if resource.identity in self._by_identity else []
+        return self._owners.get(resource.identity, []) if resource.identity in self._by_identity else []

@@ -26,7 +26,7 @@ class Size(NamedTuple):
 
 # By default etcd stores no more than 1.5 MiB.
 LIMIT = Size(50_000, 3 * 2**19)
-# This is for a parent, its template and the child that they give, which one review renders and hashes several times.
+# This is for a TrainJob, its runtime and the JobSet that they give, which one review renders and hashes several times.
 TRAINJOBS_LIMIT = LIMIT._replace(values=20_000)
 # What was admitted at a limit must still run once Kueue and its controller have added this much to it.
 _MARGIN = Size(2_000, 2**18)
@@ -176,7 +176,7 @@ def check_copies(all_copies: Iterable[Copies], title: str) -> None:
             raise TooLarge(f"{problem}; make it smaller, or apply it to fewer jobs", path)
 
 
-class Room:
+class SizeBudget:
     """Counts values while they are built, so that a result which could not be stored is given up early."""
 
     def __init__(self, deadline: Deadline = NO_DEADLINE) -> None:

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple, Protocol
 
 import yaml
 
-from webhook.manifests import yaml_reader
+from webhook.manifests import scalars
 from webhook.paths import Path, format_path
 
 
@@ -114,7 +114,7 @@ def _is_key(key: yaml.Node, name: Any) -> bool:
     if key.value == name:
         return True
     is_unquoted = isinstance(key, yaml.ScalarNode) and key.value and not key.style
-    return bool(is_unquoted) and str(yaml_reader.resolve(key.value)).lower() == name
+    return bool(is_unquoted) and str(scalars.resolve(key.value)).lower() == name
 
 
 class Place(NamedTuple):
@@ -125,7 +125,7 @@ class Place(NamedTuple):
     text: str = ""
 
 
-class Provenance(Protocol):
+class Backtrace(Protocol):
     """Leads from a rendered document back to the files that it was made from."""
 
     @property
@@ -143,7 +143,7 @@ class Document(NamedTuple):
     root: Path = ()
     remarks: tuple[Remark, ...] = ()
     # Set if the source is the output of Kustomize or Helm, whose lines are in no file.
-    provenance: Provenance | None = None
+    provenance: Backtrace | None = None
 
     @property
     def file(self) -> str:

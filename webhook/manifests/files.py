@@ -79,7 +79,7 @@ def find_files(path: str, why_left_out: WhyLeftOut = lambda _: "") -> Listing:
         return Listing([], set(), [], [NotRead(path, reason)])
     if not os.path.isdir(path):
         return Listing([path], set(), [], [])
-    return _Search(why_left_out).through(path)
+    return _FileSearch(why_left_out).through(path)
 
 
 def find_visible_files(path: str) -> Listing:
@@ -121,7 +121,7 @@ class _Folder(NamedTuple):
     is_hidden: bool
 
 
-class _Search:
+class _FileSearch:
     """Links are followed, and each folder is gone through once. It keeps its own path if it has one in the search."""
 
     def __init__(self, why_left_out: WhyLeftOut) -> None:

@@ -8,7 +8,7 @@ import sys
 from collections.abc import Iterable, Iterator
 from typing import Any
 
-from webhook.manifests import yaml_reader
+from webhook.manifests import scalars
 from webhook.manifests.document import Document, InputError, InputErrors, Remark, Source
 from webhook.manifests.files import Listing, find_files, unreadable
 from webhook.manifests.recognising import holds_manifest, is_manifest
@@ -57,7 +57,7 @@ def _convert(raw: Any, path: tuple[str | int, ...], duplicates: list[tuple[str |
     if type(raw) is str:
         return raw if raw.isascii() else re.sub(_SURROGATE, "\ufffd", raw)
     if not isinstance(raw, list):
-        return yaml_reader.as_json(raw)
+        return scalars.as_json(raw)
     if len(path) >= MAX_DEPTH:
         raise ValueError(TOO_DEEP)
     if type(raw) is list:
@@ -79,7 +79,7 @@ STDIN = "<stdin>"
 _SEPARATOR = re.compile(r"^---(.*)\n", re.MULTILINE)
 
 
-class TooLarge(InputError):
+class FileTooLarge(InputError):
     """A file of more than MAX_FILE_SIZE bytes."""
 
 
@@ -90,7 +90,7 @@ def display_name(path: str) -> str:
 def read_bytes(path: str) -> bytes:
     """The content of a file, or of standard input for `-`."""
     name = display_name(path)
-    too_large = TooLarge(f"larger than {MAX_FILE_SIZE >> 20} MiB; split it into several files", name)
+    too_large = FileTooLarge(f"larger than {MAX_FILE_SIZE >> 20} MiB; split it into several files", name)
     content = bytearray()
     try:
         with open(sys.stdin.fileno() if path == "-" else path, "rb", closefd=path != "-") as file:
@@ -123,7 +123,7 @@ def read_listed(file: str, listing: Listing) -> list[Document]:
         return read_file(file)
     try:
         content = read_bytes(file)
-    except TooLarge:
+    except FileTooLarge:
         if starts_like_manifest(file):
             raise
         return []

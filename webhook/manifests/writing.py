@@ -4,7 +4,7 @@ from typing import Any
 
 import yaml
 
-from webhook.manifests import yaml_reader
+from webhook.manifests import scalars
 
 
 class _Dumper(yaml.CSafeDumper):
@@ -15,7 +15,7 @@ class _Dumper(yaml.CSafeDumper):
 def _represent_string(dumper: _Dumper, text: str) -> yaml.ScalarNode:
     # PyYAML quotes what it would misread itself; kubectl also misreads y, 1e3 and 0o7.
     style = None
-    if type(yaml_reader.resolve(text)) is not str or not text.replace("\n", "").isprintable():
+    if type(scalars.resolve(text)) is not str or not text.replace("\n", "").isprintable():
         style = '"'
     elif "\n" in text:
         # A block that keeps trailing blank lines would need the end marker `...` after it.

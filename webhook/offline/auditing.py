@@ -60,7 +60,7 @@ class FailedReads:
 _OWNER = ("metadata", "annotations", "traingate.dev/owner")
 
 
-class Snapshot:
+class AuditedCluster:
     """A cluster in which each runtime and namespace is read once for the whole audit."""
 
     def __init__(self, cluster: Cluster, deadline: float) -> None:
@@ -93,7 +93,7 @@ class Snapshot:
         return self._reads.spec_fields(resource)
 
 
-def judge(stored: Json, resource: Resource, rules: RuleSet, snapshot: Snapshot) -> WriteResult:
+def judge(stored: Json, resource: Resource, rules: RuleSet, snapshot: AuditedCluster) -> WriteResult:
     metadata = stored["metadata"]
     user = user_info(lookup(stored, _OWNER))
     # A list of a built-in kind has items without these two fields, and a kind may be served in one of several versions.
@@ -105,13 +105,13 @@ def judge(stored: Json, resource: Resource, rules: RuleSet, snapshot: Snapshot) 
     return WriteResult(request, stored, verdict.findings, verdict.unchecked, covered=True)
 
 
-def makers_first(kinds: Kinds) -> list[Kind]:
+def owners_first(kinds: Kinds) -> list[Kind]:
     """The kinds, each after those whose controllers make it, and the ones that are always on at the start."""
 
     def generation(kind: Kind) -> int:
         if kind.resource == TRAINJOBS:
             return -2
-        return -1 if kind.provenance is Provenance.ALWAYS_ON else len(kinds.makers_of(kind.resource))
+        return -1 if kind.provenance is Provenance.ALWAYS_ON else len(kinds.owners_of(kind.resource))
 
     return sorted(kinds, key=generation)
 
@@ -125,26 +125,26 @@ class _Seen(NamedTuple):
 
 
 class Audit:
-    """Takes the objects in the order of `makers_first`, so that a JobSet is not reported again for each of its Jobs."""
+    """Takes the objects in the order of `owners_first`, so that a JobSet is not reported again for each of its Jobs."""
 
-    def __init__(self, rules: RuleSet, snapshot: Snapshot) -> None:
+    def __init__(self, rules: RuleSet, snapshot: AuditedCluster) -> None:
         self._rules, self._snapshot = rules, snapshot
         self._placing = {policy.name for policy in rules.policies if policy.applies_preemption_mode}
         self._seen: dict[str, _Seen] = {}
 
     def judge(self, stored: Json, resource: Resource) -> WriteResult | None:
         """None if its owner accounts for it. An owner reference proves nothing, so it is judged all the same."""
-        metadata, makers = stored["metadata"], [kind.resource for kind in self._rules.kinds.makers_of(resource)]
+        metadata, owner_kinds = stored["metadata"], [kind.resource for kind in self._rules.kinds.owners_of(resource)]
         references = (each for each in metadata.get("ownerReferences") or () if each.get("controller"))
         owners = filter(None, (self._seen.get(reference.get("uid")) for reference in references))
-        owner = next((each for each in owners if each.resource in (*makers, TRAINJOBS)), None)
+        owner = next((each for each in owners if each.resource in (*owner_kinds, TRAINJOBS)), None)
         # Its owner has the metadata that a user wrote.
         shown = with_owners_metadata(stored, owner.metadata) if owner else stored
         outcome = judge(shown, resource, self._rules, self._snapshot)
         outcome = outcome._replace(object=outcome.object | {"metadata": metadata})
         broken = {(finding.policy, finding.rule) for finding in outcome.findings}
         self._seen[metadata.get("uid", "")] = _Seen(resource, with_owners_metadata({}, shown), broken)
-        if owner is None or owner.resource not in makers:
+        if owner is None or owner.resource not in owner_kinds:
             return outcome
         # The owner also chose the preemption mode.
         own = [f for f in outcome.findings if f.policy not in self._placing and (f.policy, f.rule) not in owner.broken]
@@ -174,8 +174,8 @@ class Sweep:
         self.failed_reads = FailedReads(cluster)
 
     def outcomes(self) -> Iterator[WriteResult]:
-        audit = Audit(self._rules, Snapshot(self._cluster, NO_DEADLINE.reads_end))
-        for kind in makers_first(self._rules.kinds):
+        audit = Audit(self._rules, AuditedCluster(self._cluster, NO_DEADLINE.reads_end))
+        for kind in owners_first(self._rules.kinds):
             if self._extent.namespace and not kind.resource.namespaced:
                 continue
             try:

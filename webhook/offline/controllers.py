@@ -19,12 +19,12 @@ Assignment = dict[str, Json]
 _FEWEST_ADMISSIONS = 2
 
 
-class Plan(NamedTuple):
+class FlavorPlan(NamedTuple):
     assignments: list[Assignment]
     notes: list[str]
 
 
-def plan_admissions(workload: Workload, given: list[Json], preemption: Preemption) -> Plan:
+def plan_admissions(workload: Workload, given: list[Json], preemption: Preemption) -> FlavorPlan:
     """Enough assignments for each pod set to get each of the given flavors that Kueue could pick for it."""
     modes = workload.modes(preemption.default_mode)
     choices: dict[str, list[Json]] = {}
@@ -43,7 +43,7 @@ def plan_admissions(workload: Workload, given: list[Json], preemption: Preemptio
         notes.append("flavors named made-up-* are made up; give two ResourceFlavors that fit with --context")
     count = max(map(len, choices.values()), default=_FEWEST_ADMISSIONS)
     assignments = [{name: flavors[turn % len(flavors)] for name, flavors in choices.items()} for turn in range(count)]
-    return Plan(assignments, notes)
+    return FlavorPlan(assignments, notes)
 
 
 def describe(assignment: Assignment) -> str:

@@ -15,10 +15,10 @@ from webhook.kube.resources import amounts_of
 from webhook.offline.simulator import ObjectKey, Simulator, WriteResult
 from webhook.paths import Json, Path, lookup, with_value
 from webhook.policy.model import WARN
+from webhook.preflight.queue.routing import runs_elsewhere
 from webhook.preflight.references import mounted_volumes
-from webhook.preflight.running_pods import runs_elsewhere
 from webhook.trainjob.model import runtime_problem
-from webhook.workload.dependents import jobs_of, maker_of
+from webhook.workload.dependents import jobs_of, pods_owner
 from webhook.workload.model import PodSet, Workload
 
 DRY_RUN = "dry-run"
@@ -140,7 +140,7 @@ def _creations(workload: Workload, pod_set: PodSet, namespace: str) -> Iterator[
         metadata = {key: lookup(template, ("metadata", key)) for key in ("labels", "annotations")}
         metadata["name"] = owner["name"]
         if jobs.path:
-            resource = maker_of(workload).resource
+            resource = pods_owner(workload).resource
             identity = {"apiVersion": resource.api_version, "kind": resource.kind, "name": workload.name}
             metadata["ownerReferences"] = [_loosely(owner | identity)]
         # A Job that is in the cluster already has generated labels, which no new one may have.

@@ -20,8 +20,8 @@ from webhook.preflight.nodes.wording import PodSetFit
 from webhook.preflight.queue.assessment import Assessment, PodSetAssessment
 from webhook.preflight.queue.finder import assess_queue
 from webhook.preflight.queue.requests import can_count
-from webhook.preflight.references import ALWAYS_THERE, Target, references_of
-from webhook.preflight.running_pods import named_queue, runs_elsewhere
+from webhook.preflight.queue.routing import named_queue, runs_elsewhere
+from webhook.preflight.references import ALWAYS_THERE, Referent, references_of
 from webhook.trainjob.model import runtime_problem
 from webhook.workload.model import PodSet, Workload
 
@@ -135,7 +135,7 @@ def _beside_the_point(
         for reference in references_of(pod_set.spec)
         if reference.name not in ALWAYS_THERE.get(reference.target, ())
     }
-    not_named = set(Target) - named
+    not_named = set(Referent) - named
     yield from (resource for resource in environment.reads.inventory.unseen if resource.kind in not_named)
     if not named_queue(workload):
         yield inventory.LOCAL_QUEUES

@@ -50,12 +50,8 @@ class _State(NamedTuple):
 
     job: Json
     # A TrainJob's JobSet, and what Trainer last applied to it.
-    child: Json | None = None
-    applied_to_child: Json | None = None
-
-    @property
-    def jobset(self) -> Json:
-        return self.child or self.job
+    jobset: Json | None = None
+    applied_to_jobset: Json | None = None
 
 
 class _Refused(Exception):
@@ -102,14 +98,14 @@ class _Life:
                 state = self._evict(state)
             state = self._admit(state, assignment)
             running.append(state)
-        if state.child is not None:
+        if state.jobset is not None:
             # Trainer's first write is like this one, too, if Kueue has started the TrainJob before it.
             self._relay(_State(state.job), "re-create the JobSet")
         self._remove_finalizer("remove finalizer", state.job)
-        if state.child is not None:
-            self._remove_finalizer("remove finalizer of the JobSet", state.child)
+        if state.jobset is not None:
+            self._remove_finalizer("remove finalizer of the JobSet", state.jobset)
 
-        if state.child is not None or self._kind.resource != TRAINJOBS:
+        if state.jobset is not None or self._kind.resource != TRAINJOBS:
             self._steps = self.rehearsal.outage
             for turn, assignment in enumerate(assignments):
                 self._move_during_outage(running[turn - 1], assignment, expected=running[turn])
@@ -191,15 +187,15 @@ class _Life:
         if self._runtime is None:
             return state
         rendered = render(state.job, self._runtime).jobset
-        if state.child is None or state.applied_to_child is None:
-            child = self._write(name or "create the JobSet", TRAINER, rendered, None)
+        if state.jobset is None or state.applied_to_jobset is None:
+            jobset = self._write(name or "create the JobSet", TRAINER, rendered, None)
         else:
             schema = self._simulator.schema(rendered)
             merged = applying.server_side_apply(
-                rendered, state.child, state.applied_to_child, schema.root if schema else {}
+                rendered, state.jobset, state.applied_to_jobset, schema.root if schema else {}
             )
-            child = self._write(name or "update the JobSet", TRAINER, merged, state.child, sent=rendered)
-        return _State(state.job, child, rendered)
+            jobset = self._write(name or "update the JobSet", TRAINER, merged, state.jobset, sent=rendered)
+        return _State(state.job, jobset, rendered)
 
     # An outage
 
@@ -209,7 +205,7 @@ class _Life:
         state = self._admit(self._evict(state), assignment)
         self._is_down = False
         state = self._relay(state, "after the outage: resume the JobSet")
-        changes = differences(expected.jobset, state.jobset)
+        changes = differences(expected.jobset or expected.job, state.jobset or state.job)
         if fields := [format_path(change.path) for change in changes if change.path != applied.ANNOTATION]:
             message = f"after an outage the job would run with other values in {', '.join(fields)}"
             last = self._steps.pop()

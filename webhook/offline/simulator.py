@@ -289,7 +289,7 @@ def _without_want_of_defaults(findings: list[Finding], manifest: Json) -> tuple[
     for finding in findings:
         missing = re.search(r"no such key: (\S+)$", finding.message) if finding.outcome is Outcome.ERROR else None
         inputs = finding.inputs
-        is_in_metadata = inputs.reads_metadata and not (inputs.reads_spec or inputs.needs_template)
+        is_in_metadata = inputs.reads_metadata and not (inputs.reads_spec or inputs.needs_runtime)
         if missing and may_be_filled_in(manifest, missing[1], is_in_metadata):
             unchecked.append(
                 f"{finding.policy} reads '{missing[1]}', which is not set here, but which a cluster may fill in for a "

@@ -44,13 +44,13 @@ def examine(stored: Json, resource: Resource, simulator: Simulator, deadline: fl
     """Raises ReadFailed."""
     rules, cluster = simulator.rules, simulator.cluster
     reads = Reads(cluster, deadline)
-    audited = auditing.judge(stored, resource, rules, auditing.Snapshot(cluster, deadline))
+    audited = auditing.judge(stored, resource, rules, auditing.AuditedCluster(cluster, deadline))
     notes = []
     queued = manifest = stored
-    if parent := _parent(stored, resource, reads):
-        # Kueue queues the parent, and this object waits for that queue and gets its flavors.
-        queued, manifest = parent, _with_kueues_labels(stored, parent)
-        notes.append(f"it was made from {parent['kind']} '{parent['metadata']['name']}', and shares its queue")
+    if owner := _owner(stored, resource, reads):
+        # Kueue queues the owner, and this object waits for that queue and gets its flavors.
+        queued, manifest = owner, _with_kueues_labels(stored, owner)
+        notes.append(f"it was made from {owner['kind']} '{owner['metadata']['name']}', and shares its queue")
     # Obstacles are not told to a controller, which is who an audit may take the writer for.
     request = audited.request._replace(object=manifest, user=user_info(None))
     findings = [finding for finding in audited.findings if not _is_obstacle(finding)]
@@ -70,7 +70,7 @@ def _is_obstacle(finding: Finding) -> bool:
     return "obstacles" in finding.inputs.field_names
 
 
-def _parent(stored: Json, resource: Resource, reads: Reads) -> Json | None:
+def _owner(stored: Json, resource: Resource, reads: Reads) -> Json | None:
     """The TrainJob that a JobSet was made for."""
     if resource == JOBSETS and (reference := relations.controlling_owner(stored, TRAINJOBS)):
         found = reads.get(TRAINJOBS, stored["metadata"]["namespace"], reference["name"])
@@ -83,8 +83,8 @@ def _kueues_labels(manifest: Json) -> Json:
     return {key: value for key, value in (lookup(manifest, _LABELS) or {}).items() if key.startswith(_KUEUES_PREFIX)}
 
 
-def _with_kueues_labels(child: Json, parent: Json) -> Json:
-    labelled: Json = with_value(child, _LABELS, (lookup(child, _LABELS) or {}) | _kueues_labels(parent))
+def _with_kueues_labels(dependent: Json, owner: Json) -> Json:
+    labelled: Json = with_value(dependent, _LABELS, (lookup(dependent, _LABELS) or {}) | _kueues_labels(owner))
     return labelled
 
 

@@ -17,7 +17,7 @@ from webhook.manifests.document import Document, InputError
 from webhook.manifests.files import find_visible_files
 from webhook.offline.simulator import Simulator, user_info
 from webhook.paths import Json, Path, by_index, lookup, parse_path, with_value
-from webhook.policy import checking, loading, standard
+from webhook.policy import kind_names, loading, standard
 from webhook.policy.checking import checked
 from webhook.policy.config import read_config
 from webhook.policy.loading import TESTS_FILE, Sources, load
@@ -119,7 +119,7 @@ def _rules(case: Case, under_test: UnderTest) -> RuleSet:
     by_name = {policy.name: policy for policy in policies}
     document = Document(value, case.suite.source, place)
     config = read_config(document, by_name)
-    checking.check_config(document, own_kinds)
+    kind_names.check_config(document, own_kinds)
     names = config.workload_kinds if "workloadKinds" in value else _kinds_named_by(policies)
     return RuleSet(policies, switched_on(names, own_kinds), config)
 
@@ -130,7 +130,7 @@ def _kinds_named_by(policies: list[Policy]) -> list[str]:
     return [resource.full_name for resource in optional_resources()] if ALL_KINDS in names else names
 
 
-class Outcome(NamedTuple):
+class CaseResult(NamedTuple):
     # How the verdict differs from what the case expects.
     failures: list[str]
     # Why, for each part of the policy that could not be evaluated.
@@ -139,7 +139,7 @@ class Outcome(NamedTuple):
     warnings: list[str]
 
 
-def run(case: Case, under_test: UnderTest) -> Outcome:
+def run(case: Case, under_test: UnderTest) -> CaseResult:
     fields = case.fields
     manifest = case.manifest("object", "set") or {}
     old = case.manifest("oldObject", "setOld")
@@ -160,15 +160,15 @@ def run(case: Case, under_test: UnderTest) -> Outcome:
         remedy = "add it to the case's `context`, or expect this with `unchecked: true`"
         problems = [f"this case leaves part of the policy unchecked: {why}; {remedy}" for why in verdict.unchecked]
         warnings = [str(case.suite.error(case.path, problem)) for problem in problems]
-        return Outcome(list(_failures(fields, verdict._replace(unchecked=[]))), [], warnings)
-    return Outcome(list(_failures(fields, verdict)), verdict.unchecked, [])
+        return CaseResult(list(_failures(fields, verdict._replace(unchecked=[]))), [], warnings)
+    return CaseResult(list(_failures(fields, verdict)), verdict.unchecked, [])
 
 
 def _lacks_only_the_jobset(verdict: Verdict, request: Request, simulator: Simulator, cluster: Cluster) -> bool:
     """Whether each rule ran on a TrainJob itself, and only what happens to its JobSet needs the missing runtime."""
     policies = simulator.rules.every_policy
     is_about_pods = simulator.rules.mentions(Route(PODS, "CREATE"))
-    if is_about_pods or any(rule.inputs.needs_template for policy in policies for rule in policy.rules):
+    if is_about_pods or any(rule.inputs.needs_runtime for policy in policies for rule in policy.rules):
         return False
     workload = read_facts(request, simulator.rules, cluster)[0].workload
     problem = workload and runtime_problem(workload)

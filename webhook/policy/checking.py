@@ -1,19 +1,14 @@
-"""Checks policies and Config against their JSON Schemas and the known kinds, with errors that name the line."""
+"""Checks policies and Config against their JSON Schemas, with errors that name the line and the remedy."""
 
 import functools
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from typing import Any
 
 import orjson
 
-from webhook.cluster.interface import TRAINING_KINDS
-from webhook.kinds.loading import builtin_kinds, optional_kinds, resources_by_name
-from webhook.kinds.model import Kind, Kinds
-from webhook.manifests.document import Document, InputError, InputErrors
-from webhook.paths import Path, format_path, lookup
-from webhook.policy.config import Config
-from webhook.policy.model import ALL_KINDS, Policy
+from webhook.manifests.document import Document, InputError, InputErrors, Source
+from webhook.paths import Json, format_path
 from webhook.text import suggestion
 
 _TYPES = {
@@ -83,36 +78,14 @@ def _explain(failure: Any, document: Document) -> Iterator[InputError]:
         yield document.error(path, f"{place}: {failure.message[-200:]}")
 
 
-def policy_errors(document: Document, own_kinds: Sequence[Kind]) -> list[InputError]:
-    """Takes a Policy that meets its schema."""
-    return list(_unknown_kinds(document, ("spec", "kinds"), own_kinds, ALL_KINDS))
+def title_of(manifest: Json) -> str:
+    """What stands in the place of a file's name."""
+    metadata = manifest["metadata"]
+    return f"{manifest['kind']} {'/'.join(filter(None, (metadata.get('namespace'), metadata['name'])))}"
 
 
-def idle_warnings(policy: Policy, kinds: Kinds) -> list[str]:
-    if policy.namespace and all(kind and not kind.resource.namespaced for kind in map(kinds.named, policy.kinds)):
-        problem = f"policy '{policy.name}' does nothing: a {policy.kinds[0]} is in no namespace; make it a Policy"
-        return [str(InputError(problem, policy.file))]
-    if off := [name for name in policy.kinds if name != ALL_KINDS and kinds.named(name) is None]:
-        problem = f"policy '{policy.name}' does nothing for {', '.join(off)}"
-        return [str(InputError(f"{problem}; add that to workloadKinds in the Config", policy.file))]
-    return []
-
-
-def check_config(document: Document, own_kinds: Sequence[Kind]) -> None:
-    """Takes a Config that meets its schema. Raises InputErrors."""
-    errors = list(_unknown_kinds(document, ("workloadKinds",), own_kinds))
-    general = Config().controllers.keys()
-    for role in (document.value.get("controllers") or {}).keys() - general:
-        makers = [kind.controller.name for kind in (*builtin_kinds(), *optional_kinds(), *own_kinds) if kind.controller]
-        if role not in makers:
-            hint = suggestion(role, {*general, *makers})
-            errors.append(document.error(("controllers", role), f"unknown key '{role}' in controllers{hint}"))
-    if errors:
-        raise InputErrors(errors)
-
-
-def _unknown_kinds(document: Document, path: Path, own_kinds: Sequence[Kind], *others: str) -> Iterator[InputError]:
-    for index, name in enumerate(lookup(document.value, path) or ()):
-        if name not in (*others, *TRAINING_KINDS) and name not in (known := resources_by_name(own_kinds)):
-            hint = suggestion(name, [each for each in known if ("." in each) == ("." in name)])
-            yield document.error((*path, index), f"{format_path((*path, index))} cannot be '{name}'{hint}")
+def as_document(manifest: Json) -> Document:
+    """The part that its author wrote. Its errors name a path, and neither a file nor a line."""
+    metadata = {key: manifest["metadata"].get(key) for key in ("name", "namespace")}
+    value = {key: manifest.get(key) for key in ("apiVersion", "kind", "spec")} | {"metadata": metadata}
+    return Document(value, Source("", "", first_line=0))

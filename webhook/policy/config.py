@@ -35,7 +35,7 @@ _KINDS: dict[type, str] = {
 }
 
 
-class Waiver(NamedTuple):
+class PolicyException(NamedTuple):
     """An entry of `exceptions`."""
 
     policy: str
@@ -49,7 +49,7 @@ class Waiver(NamedTuple):
     skips_mutations: bool = False
 
     @classmethod
-    def of(cls, entry: Json) -> "Waiver":
+    def of(cls, entry: Json) -> "PolicyException":
         return cls(
             entry["policy"],
             entry["namespace"],
@@ -86,8 +86,8 @@ class Config:
         self._document = document
         self._overrides: list[Json] = value.get("overrides", [])
         self.override_count = len(self._overrides)
-        self.waivers = [Waiver.of(entry) for entry in value.get("exceptions", ())]
-        self.waivers_of_mutations = [waiver for waiver in self.waivers if waiver.skips_mutations]
+        self.exceptions = [PolicyException.of(entry) for entry in value.get("exceptions", ())]
+        self.exceptions_to_mutations = [exception for exception in self.exceptions if exception.skips_mutations]
         self.controllers: dict[str, list[str]] = _CONTROLLERS | value.get("controllers", {})
         self.roles: dict[str, str] = {user: role for role, users in self.controllers.items() for user in users}
         self.workload_kinds: list[str] = value.get("workloadKinds", [])

@@ -10,10 +10,10 @@ from webhook.cel.loading import compile_with_tree
 from webhook.cel.program import DeferredProgram
 from webhook.manifests.document import Document, InputError, InputErrors
 from webhook.paths import Path, format_path, lookup
-from webhook.policy.model import Inputs
+from webhook.policy.model import RuleInputs
 
 if TYPE_CHECKING:
-    from webhook.cel.syntax import Node
+    from webhook.cel.syntax import Expr
 
 _KIND: Shape = dict.fromkeys(("group", "version", "kind"))
 _RESOURCE: Shape = dict.fromkeys(("group", "version", "resource"))
@@ -42,9 +42,9 @@ _VIEWS = ("workload", "oldWorkload")
 # These sets hold names as `Program.reads` gives them: `variable`, `variable.field`, or `.field` of any other value.
 _COMPARISONS = frozenset({"oldObject", "oldWorkload", *(f"workload.{field}" for field in view.COMPARING_FIELDS)})
 _VIEWS_OF_METADATA = frozenset({"workload.parent", "workload.kueue"})
-_NEEDING_TEMPLATE = frozenset(f"{holder}.{field}" for holder in (*_VIEWS, "") for field in view.FIELDS_NEEDING_TEMPLATE)
+_NEEDING_RUNTIME = frozenset(f"{holder}.{field}" for holder in (*_VIEWS, "") for field in view.FIELDS_NEEDING_RUNTIME)
 # Far more often than the view's, these are the requests of some `resources` or of `workload.preemption`.
-_NEEDING_TEMPLATE -= {".requests"}
+_NEEDING_RUNTIME -= {".requests"}
 
 
 class Expressions:
@@ -60,7 +60,7 @@ class Expressions:
         document: Document,
         environment: dict[str, Shape],
         checks_fields: bool = True,
-        vet: "Callable[[Node], None] | None" = None,
+        vet: "Callable[[Expr], None] | None" = None,
         is_builtin: bool = False,
     ) -> None:
         self._vet, self._is_builtin = vet, is_builtin
@@ -126,13 +126,13 @@ class Expressions:
             self._field_check.check(path, tree, program, each)
         return program
 
-    def inputs(self, *programs: Program | None) -> Inputs:
+    def inputs(self, *programs: Program | None) -> RuleInputs:
         """What a rule with these expressions reads, which decides what may be excused, and what is unchecked."""
         reads = self._all_reads([*filter(None, programs), *self.conditions])
         names = frozenset(name.rpartition(".")[2] for name in reads if "." in name)
-        return Inputs(
+        return RuleInputs(
             compares=not reads.isdisjoint(_COMPARISONS),
-            needs_template=not reads.isdisjoint(_VIEWS) and not reads.isdisjoint(_NEEDING_TEMPLATE),
+            needs_runtime=not reads.isdisjoint(_VIEWS) and not reads.isdisjoint(_NEEDING_RUNTIME),
             reads_spec="object" in reads and not reads.isdisjoint(("object.spec", ".spec")),
             reads_metadata=("object" in reads and not reads.isdisjoint(("object.metadata", ".metadata")))
             or not reads.isdisjoint(_VIEWS_OF_METADATA),
@@ -140,7 +140,7 @@ class Expressions:
             field_names=names.union(*(view.SHOWN_FIELDS.get(name, ()) for name in names)),
         )
 
-    def inputs_when_asked(self, *programs: Program | None) -> Callable[[], Inputs]:
+    def inputs_when_asked(self, *programs: Program | None) -> Callable[[], RuleInputs]:
         return functools.cache(lambda: self.inputs(*programs))
 
     def complain(self, path: Path, message: str) -> None:

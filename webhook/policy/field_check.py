@@ -6,8 +6,8 @@ from collections.abc import Iterator, Mapping
 from webhook import view
 from webhook.cel import Program, Shape, layouts
 from webhook.cel.field_names import FieldFinder, UnknownField, unknown_keys
-from webhook.cel.layouts import SCALAR, UNKNOWN, Layout, Spot, Struct, WrittenMap, either, list_of, map_of, struct
-from webhook.cel.syntax import Node
+from webhook.cel.layouts import SCALAR, UNKNOWN, Layout, Spot, StructLayout, WrittenMap, either, list_of, map_of, struct
+from webhook.cel.syntax import Expr
 from webhook.cluster.interface import CLUSTER_RUNTIMES, JOBS, JOBSETS, NAMESPACES, TRAINING_KINDS, TRAINJOBS
 from webhook.crds.layouts import CRON_JOBS, any_object, definition, known_objects, object_of
 from webhook.paths import Json, Path
@@ -61,7 +61,7 @@ def defaults_of_item(item: Layout) -> Layout:
 # One form must always give the same layout, or a literal that many mutations share would be gone through for each.
 @functools.lru_cache(maxsize=64)
 def _defaults_of_item(item: layouts.Form) -> Layout:
-    if not isinstance(item, Struct) or isinstance(item, WrittenMap) or "spec" not in item.fields:
+    if not isinstance(item, StructLayout) or isinstance(item, WrittenMap) or "spec" not in item.fields:
         return UNKNOWN
     own = {name: item.fields[name] for name in ("metadata", "spec") if name in item.fields}
     return either([struct(own), item.fields["spec"]])
@@ -140,7 +140,7 @@ class FieldCheck:
         self._unknown: dict[Spot, UnknownField] = {}
         self._merged: set[tuple[layouts.Form, Layout]] = set()
 
-    def check(self, path: Path, tree: Node, program: Program, each: Program | None) -> None:
+    def check(self, path: Path, tree: Expr, program: Program, each: Program | None) -> None:
         item = layouts.items_of(self._results.get(each, UNKNOWN)) if each else UNKNOWN
         finder = FieldFinder(path, self._variables | {"item": item})
         self._results[program] = finder.layout(tree)

@@ -6,10 +6,10 @@ from typing import NamedTuple
 from webhook.cluster.interface import NamespacedName, Resource
 from webhook.deadline import NO_DEADLINE, Deadline
 from webhook.kinds.model import Kinds, Provenance
-from webhook.manifests.document import Document, InputErrors, Source
+from webhook.manifests.document import InputErrors
 from webhook.paths import Json, lookup
-from webhook.policy import checking, standard, tenants
-from webhook.policy.checking import checked
+from webhook.policy import kind_names, standard, tenants
+from webhook.policy.checking import as_document, checked, title_of
 from webhook.policy.loading import BUILTIN_FOLDER
 from webhook.policy.model import Policy
 from webhook.policy.native import compile_policy
@@ -45,29 +45,18 @@ def _identity(manifest: Json) -> tuple[str, int]:
     return manifest["metadata"].get("uid", ""), manifest["metadata"].get("generation", 0)
 
 
-def title_of(manifest: Json) -> str:
-    """What stands in the place of a file's name."""
-    metadata = manifest["metadata"]
-    return f"{manifest['kind']} {'/'.join(filter(None, (metadata.get('namespace'), metadata['name'])))}"
-
-
-def as_document(manifest: Json) -> Document:
-    """The part that its author wrote. Its errors name a path, and neither a file nor a line."""
-    metadata = {key: manifest["metadata"].get(key) for key in ("name", "namespace")}
-    value = {key: manifest.get(key) for key in ("apiVersion", "kind", "spec")} | {"metadata": metadata}
-    return Document(value, Source("", "", first_line=0))
-
-
 def compile_resource(manifest: Json, kinds: Kinds, deadline: Deadline = NO_DEADLINE) -> Policy:
     """Raises InputErrors or OutOfTime."""
     document = as_document(manifest)
     if tenants.is_tenants(document):
         tenants.check_size(document)
     document = checked(document, "policy")
-    if errors := checking.policy_errors(document, [kind for kind in kinds if kind.provenance is Provenance.USERS_OWN]):
+    if errors := kind_names.policy_errors(
+        document, [kind for kind in kinds if kind.provenance is Provenance.USERS_OWN]
+    ):
         raise InputErrors(errors)
     policy = compile_policy(document, deadline=deadline)
-    warnings = (*policy.warnings, *checking.idle_warnings(policy, kinds))
+    warnings = (*policy.warnings, *kind_names.idle_warnings(policy, kinds))
     return policy._replace(file=title_of(manifest), warnings=warnings)
 
 

@@ -9,7 +9,7 @@ from webhook.manifests.document import Document
 from webhook.paths import Json, Path, lookup
 from webhook.policy.checking import checked
 from webhook.policy.expressions import KUBERNETES_VARIABLES, Expressions
-from webhook.policy.model import AUDIT, DENY, Exemption, Format, KyvernoTerms, Policy, Rule, strongest
+from webhook.policy.model import AUDIT, DENY, Format, KyvernoException, KyvernoTerms, Policy, Rule, strongest
 from webhook.policy.standard import audit_annotations
 from webhook.text import suggestion
 
@@ -40,7 +40,7 @@ _WHY_NOT = {
 
 class CompiledException(NamedTuple):
     document: Document
-    exemption: Exemption
+    exception: KyvernoException
     # The kind and the name of each policy that it is for.
     policies: list[tuple[str, str]]
 
@@ -86,9 +86,11 @@ def compile_policy(document: Document, exceptions: Sequence[CompiledException]) 
     expressions = Expressions(document, _VARIABLES)
     admits, scans = (lookup(spec, ("evaluation", when, "enabled")) is not False for when in ("admission", "background"))
     actions = tuple(spec.get("validationActions") or (DENY,)) if admits else (AUDIT,)
-    exemptions = [each.exemption for each in exceptions if (document.value["kind"], metadata["name"]) in each.policies]
+    own_exceptions = [
+        each.exception for each in exceptions if (document.value["kind"], metadata["name"]) in each.policies
+    ]
     # What an exception reads decides a finding as much as what the rule does.
-    deciding = [condition for exemption in exemptions for condition in exemption.conditions]
+    deciding = [condition for exception in own_exceptions for condition in exception.conditions]
     rules = []
     for path, name in expressions.entries("validations"):
         validation = lookup(document.value, path)
@@ -116,7 +118,7 @@ def compile_policy(document: Document, exceptions: Sequence[CompiledException]) 
         format=Format.KYVERNO,
         actions=actions,
         annotations=annotations,
-        kyverno=KyvernoTerms(_namespace_of(document), tuple(exemptions), _pod_controllers(spec), scans),
+        kyverno=KyvernoTerms(_namespace_of(document), tuple(own_exceptions), _pod_controllers(spec), scans),
     )
 
 
@@ -145,16 +147,16 @@ def compile_exception(document: Document) -> CompiledException:
     expressions.finish()
     name = "/".join(filter(None, (metadata.get("namespace"), metadata["name"])))
     images, values = tuple(spec.get("images", ())), tuple(spec.get("allowedValues", ()))
-    exemption = Exemption(name, expressions.conditions, images, values, expires)
-    return CompiledException(document, exemption, [(each["kind"], each["name"]) for each in spec["policyRefs"]])
+    exception = KyvernoException(name, expressions.conditions, images, values, expires)
+    return CompiledException(document, exception, [(each["kind"], each["name"]) for each in spec["policyRefs"]])
 
 
 def notices(documents: Sequence[Document], exceptions: Sequence[CompiledException]) -> Iterator[str]:
     """About the exceptions that have no effect. `documents` are all of Kyverno's, whether or not they have loaded."""
     present = {(each.value["kind"], str(lookup(each.value, ("metadata", "name")))) for each in documents}
-    for document, exemption, policies in exceptions:
-        if exemption.has_expired():
-            yield str(document.error(("spec", "expiresAt"), f"the exception {exemption.name} has expired; remove it"))
+    for document, exception, policies in exceptions:
+        if exception.has_expired():
+            yield str(document.error(("spec", "expiresAt"), f"the exception {exception.name} has expired; remove it"))
         for index, (kind, name) in enumerate(policies):
             if (kind, name) not in present:
                 hint = suggestion(name, [other for its_kind, other in present if its_kind == kind])

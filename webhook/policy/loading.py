@@ -14,7 +14,7 @@ from webhook.manifests.document import Document, InputError, InputErrors
 from webhook.manifests.files import KUSTOMIZATION_FILES, NotRead, find_files, find_visible_files
 from webhook.manifests.recognising import is_manifest
 from webhook.paths import Json, lookup
-from webhook.policy import checking, standard, tenants
+from webhook.policy import kind_names, standard, tenants
 from webhook.policy.checking import checked
 from webhook.policy.config import Config, read_config
 from webhook.policy.model import Policy
@@ -234,7 +234,7 @@ class _Loader:
 
     def report_idle_policies(self, kinds: Kinds) -> None:
         for policy in self.policies:
-            self.notices += checking.idle_warnings(policy, kinds)
+            self.notices += kind_names.idle_warnings(policy, kinds)
 
     def compile(self) -> None:
         self._compile_kinds()
@@ -242,7 +242,7 @@ class _Loader:
         are_kinds_known = not self.errors
         for document in (*self._checked(_POLICY, "policy"), *self._checked(_NAMESPACED_POLICY, "policy")):
             if are_kinds_known:
-                self.errors += checking.policy_errors(document, self.own_kinds)
+                self.errors += kind_names.policy_errors(document, self.own_kinds)
             with self.gathering():
                 self._reserve_name(document)
                 if tenants.is_tenants(document):
@@ -332,10 +332,11 @@ class _Loader:
         # A ValidatingAdmissionPolicy with no binding has no compiled form, but Config may still name it.
         by_name = dict.fromkeys(self._files) | {policy.name: policy for policy in self.policies}
         config = read_config(documents[0], by_name, expects_more)
-        checking.check_config(documents[0], self.own_kinds)
+        kind_names.check_config(documents[0], self.own_kinds)
         self.notices += [
-            f"{file}: the exception for {waiver.policy} in {waiver.namespace} expired on {waiver.expires}; remove it"
-            for waiver in config.waivers
-            if waiver.has_expired()
+            f"{file}: the exception for {exception.policy} in {exception.namespace} "
+            f"expired on {exception.expires}; remove it"
+            for exception in config.exceptions
+            if exception.has_expired()
         ]
         return config

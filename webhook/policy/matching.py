@@ -131,5 +131,5 @@ def depends_on_namespace(policy: Policy) -> bool:
         return True
     programs = [*policy.conditions, *policy.variables.values(), *(rule.test for rule in policy.rules if rule.test)]
     if policy.kyverno:
-        programs += [condition for exemption in policy.kyverno.exemptions for condition in exemption.conditions]
+        programs += [condition for exception in policy.kyverno.exceptions for condition in exception.conditions]
     return any(not program.reads.isdisjoint(_NAMESPACE_READS) for program in programs)

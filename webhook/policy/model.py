@@ -41,13 +41,13 @@ class Format(enum.Enum):
         return self is not Format.POLICY
 
 
-class Inputs(NamedTuple):
+class RuleInputs(NamedTuple):
     """What a rule's expressions read, with the variables that they use and the policy's match conditions."""
 
     # It compares old with new, so what it finds is about this update and is never an old violation.
     compares: bool = False
     # For a TrainJob, it needs the runtime.
-    needs_template: bool = False
+    needs_runtime: bool = False
     # It reads the `spec` of `object` itself, which differs between a TrainJob and its JobSet.
     reads_spec: bool = False
     # It reads the labels or annotations of the object itself, and not only those of its pods or its namespace.
@@ -65,7 +65,7 @@ class Rule(NamedTuple):
     action: str
     message: str
     # Few rules find anything, and asking what the others read would compile them.
-    find_inputs: Callable[[], Inputs]
+    find_inputs: Callable[[], RuleInputs]
     for_each: Program | None = None
     message_program: Program | None = None
     field_program: Program | None = None
@@ -74,7 +74,7 @@ class Rule(NamedTuple):
     action_if_certain: str | None = None
 
     @property
-    def inputs(self) -> Inputs:
+    def inputs(self) -> RuleInputs:
         return self.find_inputs()
 
     @property
@@ -86,7 +86,7 @@ class Rule(NamedTuple):
 class Mutation(NamedTuple):
     name: str
     patch: Program
-    inputs: Inputs
+    inputs: RuleInputs
     for_each: Program | None = None
     # Whether `patch` gives a map of defaults, and not a list of operations.
     gives_defaults: bool = False
@@ -102,7 +102,7 @@ class ParamSource(NamedTuple):
     namespaced: bool
 
 
-class Exemption(NamedTuple):
+class KyvernoException(NamedTuple):
     """A PolicyException of Kyverno's. With no images and no values, it lifts the whole policy."""
 
     name: str
@@ -121,7 +121,7 @@ class KyvernoTerms(NamedTuple):
 
     # Empty unless it is a NamespacedValidatingPolicy.
     namespace: str
-    exemptions: tuple[Exemption, ...]
+    exceptions: tuple[KyvernoException, ...]
     # Where the pod template stands in each resource that a policy for Pods also covers, by group and plural.
     pod_controllers: Mapping[tuple[str, str], Path]
     judges_stored_objects: bool
@@ -154,7 +154,7 @@ class Policy(NamedTuple):
     # What is probably a mistake, but does not keep it from loading. Each names its place.
     warnings: tuple[str, ...] = ()
     # What the match conditions read.
-    condition_inputs: Inputs = Inputs()
+    condition_inputs: RuleInputs = RuleInputs()
     # Set for a NamespacedPolicy, whose author is not trusted.
     namespace: str = ""
     format: Format = Format.POLICY

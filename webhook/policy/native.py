@@ -14,7 +14,7 @@ from webhook.policy.model import ANY_NAMESPACE, DENY, Mutation, Policy, Rule
 from webhook.text import nearest, shorten
 
 if TYPE_CHECKING:
-    from webhook.cel.syntax import Node
+    from webhook.cel.syntax import Expr
 
 
 def declared_reads(spec: Json) -> dict[str, Readable]:
@@ -24,7 +24,7 @@ def declared_reads(spec: Json) -> dict[str, Readable]:
     }
 
 
-def check_lookups(tree: "Node", declared: Collection[str]) -> None:
+def check_lookups(tree: "Expr", declared: Collection[str]) -> None:
     """Raises CompileError for a kind that is written out and not declared. Any other is checked when it is read."""
     for node in tree.walk():
         if node.kind != "method" or node.value not in ("get", "list") or len(node.children) < 2:
@@ -39,7 +39,7 @@ def check_lookups(tree: "Node", declared: Collection[str]) -> None:
 
 
 if TYPE_CHECKING:
-    from webhook.cel.syntax import Node
+    from webhook.cel.syntax import Expr
 
 # A policy that names no kinds was written for these, so a kind that is added later never joins them.
 _DEFAULT_KINDS = ("JobSet", "TrainJob", "TrainingRuntime", "ClusterTrainingRuntime")
@@ -53,7 +53,7 @@ def compile_policy(document: Document, is_builtin: bool = False, deadline: Deadl
     if tenant and (errors := tenants.overreach(document)):
         raise InputErrors(errors)
 
-    def vet(tree: "Node") -> None:
+    def vet(tree: "Expr") -> None:
         deadline.check()
         check_lookups(tree, reads)
         if tenant:

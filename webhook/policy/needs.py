@@ -6,7 +6,7 @@ from webhook.cluster.interface import Readable, Resource
 from webhook.cluster.inventory import Fields
 from webhook.paths import Json
 from webhook.policy.matching import selection_of
-from webhook.policy.model import Inputs, Policy
+from webhook.policy.model import Policy, RuleInputs
 from webhook.policy.ruleset import RuleSet
 from webhook.preflight.finders import FINDERS
 
@@ -26,7 +26,7 @@ def needed_fields(rules: RuleSet) -> Fields:
     return {resource: fields for resource, fields in every_field().items() if resource in needed}
 
 
-def kinds_read_by(all_inputs: Iterable[Inputs]) -> set[Resource]:
+def kinds_read_by(all_inputs: Iterable[RuleInputs]) -> set[Resource]:
     kinds: set[Resource] = set()
     for inputs in all_inputs:
         if "obstacles" in inputs.field_names:
@@ -55,7 +55,7 @@ def _settings_if_ever_on(policy: Policy, rules: RuleSet) -> list[Json]:
     return settings if any(own.get("enabled", policy.enabled) for own in settings) else []
 
 
-def _inputs_in_force(policy: Policy, rules: RuleSet) -> Iterator[Inputs]:
+def _inputs_in_force(policy: Policy, rules: RuleSet) -> Iterator[RuleInputs]:
     """One override may switch the policy on, and another one of its rules."""
     if not (settings := _settings_if_ever_on(policy, rules)):
         return

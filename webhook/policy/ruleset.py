@@ -41,14 +41,14 @@ def configured_rules(policy: Policy, settings: Json, cannot_start: str) -> tuple
 
 
 def strongest_allowed(policy: Policy, settings: Json) -> str:
-    """The cap on a policy's findings. Pods cannot be denied for lacking a spot patch that Config withholds."""
+    """The cap on a policy's findings. Pods cannot be denied for lacking a spot patch that Config has made audit-only."""
     cap: str = settings.get("action", DENY)
     if policy.applies_preemption_mode and settings.get("mutations", APPLY) != APPLY:
         return weaker(cap, settings["mutations"])
     return cap
 
 
-class Withheld(NamedTuple):
+class AuditOnlyPolicy(NamedTuple):
     """A policy whose mutations Config wants reported and not applied."""
 
     # With its mutations.
@@ -65,12 +65,16 @@ class Settings:
     """What is in force in one namespace, or in all that share a set of overrides and have no policies of their own."""
 
     def __init__(
-        self, policies: Sequence[BoundPolicy], kinds: Kinds, preemption: Preemption, withheld: Sequence[Withheld] = ()
+        self,
+        policies: Sequence[BoundPolicy],
+        kinds: Kinds,
+        preemption: Preemption,
+        audit_only: Sequence[AuditOnlyPolicy] = (),
     ) -> None:
         self.policies = policies
         self.kinds = kinds
         self.preemption = preemption._replace(is_applied=any(b.policy.applies_preemption_mode for b in policies))
-        self.withheld = withheld
+        self.audit_only = audit_only
         # Tenants' mutations run first, so that the platform's have the last word.
         self.mutating = sorted((b for b in policies if b.policy.mutations), key=lambda b: not b.policy.namespace)
         self.has_tenants = any(bound.policy.namespace for bound in policies)
@@ -79,7 +83,7 @@ class Settings:
     @classmethod
     def under(cls, config: Config, overrides: tuple[int, ...], policies: Sequence[Policy], kinds: Kinds) -> "Settings":
         cannot_start = config.cannot_start(overrides)
-        in_force, withheld = [], []
+        in_force, audit_only = [], []
         for policy in policies:
             own = config.policy_settings(policy.name, overrides)
             if not own.get("enabled", policy.enabled):
@@ -88,10 +92,10 @@ class Settings:
             configured = policy._replace(rules=configured_rules(policy, own["rules"], cannot_start))
             bound = BoundPolicy(configured, params, strongest_allowed(policy, own), own.get("projectPods", True))
             if policy.mutates and own.get("mutations", APPLY) != APPLY:
-                withheld.append(Withheld(bound, own["mutations"]))
+                audit_only.append(AuditOnlyPolicy(bound, own["mutations"]))
                 bound = bound._replace(policy=configured.without_mutations())
             in_force.append(bound)
-        return cls(in_force, kinds, config.preemption(overrides), withheld)
+        return cls(in_force, kinds, config.preemption(overrides), audit_only)
 
     @functools.cached_property
     def only_tenants(self) -> "Settings":
@@ -100,18 +104,18 @@ class Settings:
     @functools.cached_property
     def without_tenants(self) -> "Settings":
         policies = [bound for bound in self.policies if not bound.policy.namespace]
-        withheld = [held for held in self.withheld if not held.bound.policy.namespace]
-        return Settings(policies, self.kinds, self.preemption, withheld)
+        audit_only = [audited for audited in self.audit_only if not audited.bound.policy.namespace]
+        return Settings(policies, self.kinds, self.preemption, audit_only)
 
     def with_policy(self, policy: Policy) -> "Settings":
-        """These settings, with this in place of the policy of the same name. A withheld one stays withheld."""
-        withheld = [held._replace(bound=_replaced(held.bound, policy)) for held in self.withheld]
-        if any(held.bound.policy is policy for held in withheld):
-            return Settings(self.policies, self.kinds, self.preemption, withheld)
-        return Settings([_replaced(bound, policy) for bound in self.policies], self.kinds, self.preemption, withheld)
+        """These settings, with this in place of the policy of the same name. An audit-only one stays audit-only."""
+        audit_only = [audited._replace(bound=_replaced(audited.bound, policy)) for audited in self.audit_only]
+        if any(audited.bound.policy is policy for audited in audit_only):
+            return Settings(self.policies, self.kinds, self.preemption, audit_only)
+        return Settings([_replaced(bound, policy) for bound in self.policies], self.kinds, self.preemption, audit_only)
 
     def applying(self, policy: Policy) -> "Settings":
-        """The settings under which to try what a withheld policy would do."""
+        """The settings under which to try what an audit-only policy would do."""
         return Settings([_replaced(bound, policy) for bound in self.policies], self.kinds, self.preemption)
 
     def for_route(self, route: Route) -> list[BoundPolicy]:

@@ -7,9 +7,8 @@ from webhook.cluster.interface import JOBS, PODS, Resource
 from webhook.manifests.document import Document, InputErrors
 from webhook.paths import Json, lookup
 from webhook.policy import matching
-from webhook.policy.checking import checked
+from webhook.policy.checking import as_document, checked, title_of
 from webhook.policy.expressions import KUBERNETES_VARIABLES, Expressions
-from webhook.policy.in_cluster import as_document, title_of
 from webhook.policy.matching import Route
 from webhook.policy.model import DENY, WARN, Format, ParamSource, Policy, Rule, strongest
 from webhook.policy.native import default_message

@@ -17,7 +17,7 @@ from webhook.policy.expressions import POLICY_VARIABLES
 from webhook.policy.model import ANY_NAMESPACE
 
 if TYPE_CHECKING:
-    from webhook.cel.syntax import Node
+    from webhook.cel.syntax import Expr
 
 KIND = "NamespacedPolicy"
 MAX_PER_NAMESPACE = 20
@@ -75,7 +75,7 @@ def overreach(document: Document) -> list[InputError]:
     return errors
 
 
-def check_patterns(tree: "Node") -> None:
+def check_patterns(tree: "Expr") -> None:
     """Raises CompileError before the compiler would build a large regular expression in order to check it."""
     for node in tree.walk():
         if node.kind in ("call", "method") and node.value in regex.FUNCTIONS:

@@ -16,11 +16,11 @@ from webhook.cluster.inventory import (
 )
 from webhook.kube.refusals import containers_of
 from webhook.paths import Json, Path, list_at, lookup, map_at, text_at
-from webhook.preflight.admission.classes import BUILT_IN_PRIORITIES
+from webhook.preflight.classes import BUILT_IN_PRIORITIES
 from webhook.preflight.environment import Environment
 from webhook.preflight.gangs import needing_each_other, stages
 from webhook.preflight.model import Finder, Obstacle, sees_any
-from webhook.preflight.running_pods import MULTIKUEUE_FIELDS, runs_elsewhere
+from webhook.preflight.queue.routing import MULTIKUEUE_FIELDS, runs_elsewhere
 from webhook.text import Message, Names, private, public, reworded
 from webhook.trainjob.model import TrainJob
 from webhook.trainjob.sources import SetBy
@@ -28,7 +28,7 @@ from webhook.workload.dependents import Claim, claims_of
 from webhook.workload.model import PodSet, Workload
 
 
-class Target(enum.StrEnum):
+class Referent(enum.StrEnum):
     SERVICE_ACCOUNT = "ServiceAccount"
     PRIORITY_CLASS = "PriorityClass"
     RUNTIME_CLASS = "RuntimeClass"
@@ -39,9 +39,9 @@ class Target(enum.StrEnum):
 
 # The cluster makes these itself, in a new namespace a moment after that is created.
 ALWAYS_THERE = {
-    Target.SERVICE_ACCOUNT: ("default",),
-    Target.PRIORITY_CLASS: tuple(BUILT_IN_PRIORITIES),
-    Target.CONFIG_MAP: ("kube-root-ca.crt", "openshift-service-ca.crt"),
+    Referent.SERVICE_ACCOUNT: ("default",),
+    Referent.PRIORITY_CLASS: tuple(BUILT_IN_PRIORITIES),
+    Referent.CONFIG_MAP: ("kube-root-ca.crt", "openshift-service-ca.crt"),
 }
 
 
@@ -53,7 +53,7 @@ class Key(NamedTuple):
 
 
 class Reference(NamedTuple):
-    target: Target
+    target: Referent
     name: str
     # Paths lead into the pod template.
     path: Path
@@ -63,24 +63,24 @@ class Reference(NamedTuple):
 class _Source(NamedTuple):
     """A field that holds the name of an object, maybe with `optional`, and with the `key` or `items` that it needs."""
 
-    target: Target
+    target: Referent
     field: tuple[str, ...]
     name_field: str = "name"
 
 
 _IN_VARIABLE = (
-    _Source(Target.CONFIG_MAP, ("valueFrom", "configMapKeyRef")),
-    _Source(Target.SECRET, ("valueFrom", "secretKeyRef")),
+    _Source(Referent.CONFIG_MAP, ("valueFrom", "configMapKeyRef")),
+    _Source(Referent.SECRET, ("valueFrom", "secretKeyRef")),
 )
-_IN_ENV_FROM = (_Source(Target.CONFIG_MAP, ("configMapRef",)), _Source(Target.SECRET, ("secretRef",)))
-_IN_PROJECTION = (_Source(Target.CONFIG_MAP, ("configMap",)), _Source(Target.SECRET, ("secret",)))
+_IN_ENV_FROM = (_Source(Referent.CONFIG_MAP, ("configMapRef",)), _Source(Referent.SECRET, ("secretRef",)))
+_IN_PROJECTION = (_Source(Referent.CONFIG_MAP, ("configMap",)), _Source(Referent.SECRET, ("secret",)))
 _IN_VOLUME = (
-    _Source(Target.CONFIG_MAP, ("configMap",)),
-    _Source(Target.SECRET, ("secret",), "secretName"),
-    _Source(Target.SECRET, ("azureFile",), "secretName"),
-    _Source(Target.SECRET, ("csi", "nodePublishSecretRef")),
+    _Source(Referent.CONFIG_MAP, ("configMap",)),
+    _Source(Referent.SECRET, ("secret",), "secretName"),
+    _Source(Referent.SECRET, ("azureFile",), "secretName"),
+    _Source(Referent.SECRET, ("csi", "nodePublishSecretRef")),
 )
-_CLAIM = (_Source(Target.CLAIM, ("persistentVolumeClaim",), "claimName"),)
+_CLAIM = (_Source(Referent.CLAIM, ("persistentVolumeClaim",), "claimName"),)
 
 
 def mounted_volumes(pod_spec: Json) -> set[str]:
@@ -96,9 +96,9 @@ def references_of(pod_spec: Json) -> Iterator[Reference]:
     """Pull Secrets are not among them, because the kubelet tries without one that is missing."""
     account_field = "serviceAccountName" if pod_spec.get("serviceAccountName") else "serviceAccount"
     for target, field in (
-        (Target.SERVICE_ACCOUNT, account_field),
-        (Target.PRIORITY_CLASS, "priorityClassName"),
-        (Target.RUNTIME_CLASS, "runtimeClassName"),
+        (Referent.SERVICE_ACCOUNT, account_field),
+        (Referent.PRIORITY_CLASS, "priorityClassName"),
+        (Referent.RUNTIME_CLASS, "runtimeClassName"),
     ):
         if name := text_at(pod_spec, field):
             yield Reference(target, name, ("spec", field))
@@ -136,9 +136,9 @@ def _required(holder: Any, holder_path: Path, sources: tuple[_Source, ...]) -> I
         yield Reference(source.target, name, (*path, source.name_field), tuple(key for key in keys if key.name))
 
 
-def key_maps(target: Target, found: Json, is_for_variable: bool) -> list[Json] | None:
+def key_maps(target: Referent, found: Json, is_for_variable: bool) -> list[Json] | None:
     """The maps of a ConfigMap or Secret in which a key is looked for, or None if its keys are not known."""
-    if target is Target.CONFIG_MAP:
+    if target is Referent.CONFIG_MAP:
         return [map_at(found, "data")] if is_for_variable else [map_at(found, "data"), map_at(found, "binaryData")]
     maps = [map_at(found, "data"), map_at(found, "stringData")]
     # In a cluster only a Secret's metadata is seen. A controller fills in the keys of a token.
@@ -179,20 +179,20 @@ class ReferenceCause(enum.StrEnum):
 
 
 _RESOURCES = {
-    Target.SERVICE_ACCOUNT: inventory.SERVICE_ACCOUNTS,
-    Target.PRIORITY_CLASS: inventory.PRIORITY_CLASSES,
-    Target.RUNTIME_CLASS: inventory.RUNTIME_CLASSES,
-    Target.CLAIM: inventory.CLAIMS,
-    Target.CONFIG_MAP: inventory.CONFIG_MAPS,
-    Target.SECRET: inventory.SECRETS,
+    Referent.SERVICE_ACCOUNT: inventory.SERVICE_ACCOUNTS,
+    Referent.PRIORITY_CLASS: inventory.PRIORITY_CLASSES,
+    Referent.RUNTIME_CLASS: inventory.RUNTIME_CLASSES,
+    Referent.CLAIM: inventory.CLAIMS,
+    Referent.CONFIG_MAP: inventory.CONFIG_MAPS,
+    Referent.SECRET: inventory.SECRETS,
 }
 _CAUSES = {
-    Target.SERVICE_ACCOUNT: ReferenceCause.SERVICE_ACCOUNT,
-    Target.PRIORITY_CLASS: ReferenceCause.PRIORITY_CLASS,
-    Target.RUNTIME_CLASS: ReferenceCause.RUNTIME_CLASS,
-    Target.CLAIM: ReferenceCause.CLAIM,
-    Target.CONFIG_MAP: ReferenceCause.CONFIG_MAP,
-    Target.SECRET: ReferenceCause.SECRET,
+    Referent.SERVICE_ACCOUNT: ReferenceCause.SERVICE_ACCOUNT,
+    Referent.PRIORITY_CLASS: ReferenceCause.PRIORITY_CLASS,
+    Referent.RUNTIME_CLASS: ReferenceCause.RUNTIME_CLASS,
+    Referent.CLAIM: ReferenceCause.CLAIM,
+    Referent.CONFIG_MAP: ReferenceCause.CONFIG_MAP,
+    Referent.SECRET: ReferenceCause.SECRET,
 }
 # Only so many different names get a suggestion in one review. Nobody reads further.
 _MAX_SUGGESTIONS = 20
@@ -247,7 +247,7 @@ class _Suggestions:
 def find_obstacles(workload: Workload, environment: Environment) -> list[Obstacle]:
     if not sees_any(environment, SERVICE_ACCOUNTS, CLAIMS, CONFIG_MAPS, SECRETS, PRIORITY_CLASSES, RUNTIME_CLASSES):
         return []
-    seen: dict[Target, Mapping[str, Json]] = {}
+    seen: dict[Referent, Mapping[str, Json]] = {}
     for target, resource in _RESOURCES.items():
         if (objects := environment.reads.inventory.objects(resource, environment.namespace)) is not None:
             seen[target] = objects
@@ -258,20 +258,20 @@ def find_obstacles(workload: Workload, environment: Environment) -> list[Obstacl
         for reference in references_of(pod_set.spec)
         if reference.target in seen
     ]
-    made_claims = list(claims_of(workload)) if Target.CLAIM in seen else []
-    made = {(Target.CLAIM, claim.name) for claim in made_claims} | _made_by_controller(uses, workload)
+    made_claims = list(claims_of(workload)) if Referent.CLAIM in seen else []
+    made = {(Referent.CLAIM, claim.name) for claim in made_claims} | _made_by_controller(uses, workload)
     obstacles: list[Obstacle] = []
     suggestions = _Suggestions()
     for use in workload.deadline.during(uses):
         if (use.reference.target, use.reference.name) not in made:
             obstacles += _lacking(use, seen[use.reference.target], environment.namespace, suggestions)
-    claim_uses = [use for use in uses if use.reference.target is Target.CLAIM]
+    claim_uses = [use for use in uses if use.reference.target is Referent.CLAIM]
     if claim_uses or made_claims:
-        obstacles += _shared_claims(claim_uses, made_claims, seen[Target.CLAIM], workload)
+        obstacles += _shared_claims(claim_uses, made_claims, seen[Referent.CLAIM], workload)
     return [] if not obstacles or runs_elsewhere(workload, environment) else obstacles
 
 
-def _made_by_controller(uses: Iterable[_Use], workload: Workload) -> set[tuple[Target, str]]:
+def _made_by_controller(uses: Iterable[_Use], workload: Workload) -> set[tuple[Referent, str]]:
     """What Trainer mounts of its own accord it also makes, and names after the object. Others may mount it too."""
     if not isinstance(workload, TrainJob):
         return set()
@@ -284,7 +284,7 @@ def _made_by_controller(uses: Iterable[_Use], workload: Workload) -> set[tuple[T
 
 def _lacking(use: _Use, objects: Mapping[str, Json], namespace: str, suggestions: _Suggestions) -> Iterator[Obstacle]:
     target, name, job = use.reference.target, use.reference.name, use.pod_set.name
-    title, is_secret = f'{target} "{name}"', target is Target.SECRET
+    title, is_secret = f'{target} "{name}"', target is Referent.SECRET
     found = objects.get(name)
     if found is None:
         built_in = ALWAYS_THERE.get(target, ())
@@ -294,7 +294,7 @@ def _lacking(use: _Use, objects: Mapping[str, Json], namespace: str, suggestions
             remedy = reworded(ending, lambda hint: hint or "; create it, or name another")
             yield Obstacle(_CAUSES[target], public(f"there is no {title}{place}") + remedy, use.path, job)
         return
-    if target is Target.CLAIM:
+    if target is Referent.CLAIM:
         if text_at(found, "metadata", "deletionTimestamp"):
             message: str = public(f"{title} is being deleted, so no new pod can use it")
             yield Obstacle(ReferenceCause.CLAIM, message, use.path, job, True)
@@ -339,7 +339,7 @@ def _shared_claims(
         gang_of = {member.path: number for number, gang in enumerate(gangs) for member in gang}
         for name, sharers in holders.items():
             modes = access_modes(claims.get(name) or templates.get(name) or {})
-            yield from _sharing(f'{Target.CLAIM} "{name}"', modes, sharers, gang_of)
+            yield from _sharing(f'{Referent.CLAIM} "{name}"', modes, sharers, gang_of)
 
 
 def _held_by(pod_set: PodSet, uses: Iterable[_Use], made_by_volume: Mapping[str, Claim]) -> dict[str, _Holder]:

@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from webhook.kube.sizes import Room
+from webhook.kube.sizes import SizeBudget
 from webhook.paths import Json, ValueSet, hashable, lookup, with_value
 from webhook.scheduling import terms, tolerations
 from webhook.scheduling.modes import PROVIDERS, SPOT_MODES, Markers, Mode, Preemption, combine
@@ -19,32 +19,32 @@ class Removal(NamedTuple):
         return f"{self.field.removesuffix('s')} {self.what}"
 
 
-class Patched(NamedTuple):
+class PodInMode(NamedTuple):
     pod: Json
     removed: tuple[Removal, ...] = ()
     # The tolerations that cover spot and that `prevent` had to leave, in words.
     kept: tuple[str, ...] = ()
 
 
-class Shortfall(NamedTuple):
+class ModeNotMet(NamedTuple):
     """Why a pod does not meet its mode, and the field of its spec that shows it."""
 
     field: str
     reason: str
 
 
-def apply_mode(pod: Json, mode: str, markers: Markers, room: Room | None = None) -> Patched:
+def apply_mode(pod: Json, mode: str, markers: Markers, room: SizeBudget | None = None) -> PodInMode:
     """Returns the same pod if it has nothing to change, so a second pass is free of effect.
 
     The pods of one object share a `room`. Raises TooLarge if their terms outgrow it.
     """
     if mode == Mode.PREVENT and markers.labels:
-        return _prevent(pod, markers, room or Room())
+        return _prevent(pod, markers, room or SizeBudget())
     if mode in SPOT_MODES:
         pod = with_spot_tolerations(pod, markers)
     if mode == Mode.CONSTRAIN and markers.labels:
-        pod = _constrain(pod, markers, room or Room())
-    return Patched(pod)
+        pod = _constrain(pod, markers, room or SizeBudget())
+    return PodInMode(pod)
 
 
 def with_spot_tolerations(pod: Json, markers: Markers) -> Json:
@@ -67,14 +67,14 @@ def _live_terms(pod: Json) -> list[Json]:
     return [{}] if own is None else [term for term in own if not terms.is_empty(term)]
 
 
-def _counted(term: Json, room: Room) -> Json:
+def _counted(term: Json, room: SizeBudget) -> Json:
     # An expression is a map, a key and an operator, and most have a list of values too.
     values = sum(4 + len(each["values"]) if each.get("values") else 3 for each in terms.expressions_of(term))
     room.take(1 + values, "once its preemption mode is applied; give its node affinity fewer terms")
     return term
 
 
-def _constrain(pod: Json, markers: Markers, room: Room) -> Json:
+def _constrain(pod: Json, markers: Markers, room: SizeBudget) -> Json:
     crossed = []
     for term in _live_terms(pod):
         own, on_spot = terms.requirements_of(term, pod, markers.labels), [term]
@@ -102,7 +102,7 @@ def _excluding_on_demand_flavors(term: Json, pod: Json, markers: Markers) -> Jso
     return _extended(term, exclusions)
 
 
-def _prevent(pod: Json, markers: Markers, room: Room) -> Patched:
+def _prevent(pod: Json, markers: Markers, room: SizeBudget) -> PodInMode:
     removed: list[Removal] = []
     selector = pod.get("nodeSelector") or {}
     if spot_keys := [key for key, value in selector.items() if markers.is_spot(key, value)]:
@@ -119,7 +119,7 @@ def _prevent(pod: Json, markers: Markers, room: Room) -> Patched:
     if live := _live_terms(pod):
         remaining = _without_spot_requests(pod, live, markers, removed)
         pod = _with_terms(pod, [_counted(_excluding_spot(term, markers), room) for term in remaining])
-    return Patched(pod, tuple(dict.fromkeys(removed)), kept)
+    return PodInMode(pod, tuple(dict.fromkeys(removed)), kept)
 
 
 def _without_spot_requests(pod: Json, live: list[Json], markers: Markers, removed: list[Removal]) -> list[Json]:
@@ -173,7 +173,7 @@ def _excluding_spot(term: Json, markers: Markers) -> Json:
     return _extended(term, [exclusion for spot, exclusion in pairs if terms.satisfiable([*own, spot])])
 
 
-def shortfall(pod: Json, mode: str, markers: Markers) -> Shortfall | None:
+def shortfall(pod: Json, mode: str, markers: Markers) -> ModeNotMet | None:
     if (
         mode in (Mode.CONSTRAIN, Mode.PREVENT)
         and markers.labels
@@ -182,7 +182,7 @@ def shortfall(pod: Json, mode: str, markers: Markers) -> Shortfall | None:
         return problem
     if mode in SPOT_MODES and (lacking := tolerations.missing(pod, markers)):
         listed = ", ".join(map(tolerations.describe, lacking))
-        return Shortfall("tolerations", f"it lacks the spot toleration {listed}; add that")
+        return ModeNotMet("tolerations", f"it lacks the spot toleration {listed}; add that")
     return None
 
 
@@ -190,9 +190,9 @@ def keeps_to_spot(pod: Json, markers: Markers) -> bool:
     return not any(terms.allows_on_demand(way, markers) for way in terms.alternatives(pod, markers.labels))
 
 
-def _placement_shortfall(pod: Json, mode: str, markers: Markers) -> Shortfall | None:
+def _placement_shortfall(pod: Json, mode: str, markers: Markers) -> ModeNotMet | None:
     if pod.get("nodeName"):
-        return Shortfall("nodeName", "nodeName bypasses the scheduler; remove it")
+        return ModeNotMet("nodeName", "nodeName bypasses the scheduler; remove it")
     wanted, unwanted, kind = terms.allows_spot, terms.allows_on_demand, "spot"
     if mode == Mode.PREVENT:
         wanted, unwanted, kind = unwanted, wanted, "on-demand"
@@ -201,9 +201,9 @@ def _placement_shortfall(pod: Json, mode: str, markers: Markers) -> Shortfall | 
         selector = pod.get("nodeSelector") or {}
         affinity_alone = terms.alternatives(with_value(pod, ("nodeSelector",), None))
         field = "nodeSelector" if selector and any(wanted(way, markers) for way in affinity_alone) else "affinity"
-        return Shortfall(field, f"no {kind} node can satisfy its {field}; change that, or choose another mode")
+        return ModeNotMet(field, f"no {kind} node can satisfy its {field}; change that, or choose another mode")
     if any(unwanted(way, markers) for way in ways):
-        return Shortfall("affinity", f"its nodeSelector and affinity do not keep it to {kind} nodes; restore what did")
+        return ModeNotMet("affinity", f"its nodeSelector and affinity do not keep it to {kind} nodes; restore what did")
     return None
 
 

@@ -99,7 +99,7 @@ def respond(uid: str, phase: str, verdict: Verdict, patch: list[Json], is_authen
     """Every answer is made here, so this is where a caller who is not authenticated is told less."""
     verdict = verdict if is_authenticated else as_public(verdict)
     response: Json = {"uid": uid, "allowed": True}
-    if verdict.findings or verdict.unchecked or verdict.waivers or verdict.annotations:
+    if verdict.findings or verdict.unchecked or verdict.exceptions or verdict.annotations:
         if denials := [finding for finding in verdict.findings if finding.action == DENY]:
             response |= {"allowed": False, "status": _status(denials)}
         if warnings := _warnings(verdict, phase):
@@ -158,6 +158,6 @@ def _audit_annotations(verdict: Verdict) -> dict[str, str]:
         "findings": [
             {"policy": f.policy, "rule": f.rule, "field": f.field, "message": f.message[:_MAX_DENIAL]} for f in audited
         ],
-        "exceptions": [{"policy": waiver.policy, "reason": waiver.reason} for waiver in verdict.waivers],
+        "exceptions": [{"policy": exception.policy, "reason": exception.reason} for exception in verdict.exceptions],
     }
     return annotations | {key: orjson.dumps(items).decode() for key, items in entries.items() if items}

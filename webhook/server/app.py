@@ -97,7 +97,7 @@ def _receive(environ: dict[str, Any], reviewer: Reviewer, started: float) -> Arr
     if len(body) <= LARGE:
         return Arrival.of(body, timeout, started)
     try:
-        with reviewer.turns.receiving_large_body(timeout):
+        with reviewer.queuing.receiving_large_body(timeout):
             body += _read(environ["wsgi.input"], MAX_BODY + 1 - len(body))
             if len(body) > MAX_BODY:
                 raise exceptions.RequestEntityTooLarge(_TOO_LARGE)

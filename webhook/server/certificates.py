@@ -49,7 +49,7 @@ def time_left(certificate: x509.Certificate) -> datetime.timedelta:
     return certificate.not_valid_after_utc - datetime.datetime.now(datetime.UTC)
 
 
-def _draft(
+def _builder(
     name: str, key: ec.EllipticCurvePrivateKey, lifetime: datetime.timedelta, is_ca: bool
 ) -> x509.CertificateBuilder:
     now = datetime.datetime.now(datetime.UTC)
@@ -82,8 +82,8 @@ def new_ca(lifetime: datetime.timedelta) -> Pair:
     name = f"traingate CA {os.urandom(4).hex()}"
     key = ec.generate_private_key(ec.SECP256R1())
     issuer = x509.Name([x509.NameAttribute(NameOID.COMMON_NAME, name)])
-    draft = _draft(name, key, lifetime, is_ca=True).issuer_name(issuer)
-    return Pair(draft.sign(key, hashes.SHA256()), key)
+    builder = _builder(name, key, lifetime, is_ca=True).issuer_name(issuer)
+    return Pair(builder.sign(key, hashes.SHA256()), key)
 
 
 def subject_names(hosts: Sequence[str]) -> x509.SubjectAlternativeName:
@@ -98,22 +98,22 @@ def subject_names(hosts: Sequence[str]) -> x509.SubjectAlternativeName:
 
 def issue(ca: Pair, hosts: Sequence[str], lifetime: datetime.timedelta) -> Pair:
     key = ec.generate_private_key(ec.SECP256R1())
-    draft = (
-        _draft("traingate", key, min(lifetime, time_left(ca.certificate)), is_ca=False)
+    builder = (
+        _builder("traingate", key, min(lifetime, time_left(ca.certificate)), is_ca=False)
         .issuer_name(ca.certificate.subject)
         .add_extension(subject_names(hosts), critical=False)
         .add_extension(x509.ExtendedKeyUsage([ExtendedKeyUsageOID.SERVER_AUTH]), critical=False)
         .add_extension(x509.AuthorityKeyIdentifier.from_issuer_public_key(ca.key.public_key()), critical=False)
     )
-    return Pair(draft.sign(ca.key, hashes.SHA256()), key)
+    return Pair(builder.sign(ca.key, hashes.SHA256()), key)
 
 
 def write_file(path: str, content: bytes, mode: int = 0o600) -> None:
     """The file appears whole or not at all, and others cannot read it while it is written."""
-    with tempfile.NamedTemporaryFile(dir=os.path.dirname(path) or ".", prefix=".", delete=False) as draft:
-        draft.write(content)
-    os.chmod(draft.name, mode)
-    os.replace(draft.name, path)
+    with tempfile.NamedTemporaryFile(dir=os.path.dirname(path) or ".", prefix=".", delete=False) as file:
+        file.write(content)
+    os.chmod(file.name, mode)
+    os.replace(file.name, path)
 
 
 def write_set(folder: str, hosts: Sequence[str], days: int) -> None:

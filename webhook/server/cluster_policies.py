@@ -8,7 +8,7 @@ from collections.abc import Callable, Container
 
 import orjson
 
-from webhook.cluster.informer import Mirror
+from webhook.cluster.informer import Informer
 from webhook.cluster.interface import NamespacedName
 from webhook.cluster.inventory import keeping
 from webhook.cluster.live import LiveCluster
@@ -86,7 +86,7 @@ class FollowedRules:
 
     def __init__(self, cluster: LiveCluster, files: Reloading[RuleSet], speaks: bool) -> None:
         self.files = files
-        self.mirrors = {resource: Mirror(cluster.api, resource, keeping(_KEPT)) for resource in RESOURCES}
+        self.informers = {resource: Informer(cluster.api, resource, keeping(_KEPT)) for resource in RESOURCES}
         self.value = self._without_the_clusters()
         self._cluster, self._speaks = cluster, speaks
         self._policies = ClusterPolicies()
@@ -107,8 +107,8 @@ class FollowedRules:
         return RuleSet(files.every_policy, files.kinds, files.config, missing={"": _NOT_READ_YET})
 
     def start(self) -> None:
-        for mirror in self.mirrors.values():
-            mirror.start()
+        for informer in self.informers.values():
+            informer.start()
         _keep_running("policies", self._catch_up)
         if self._speaks:
             writer = StatusWriter(self._cluster.api)
@@ -117,7 +117,7 @@ class FollowedRules:
     def review_policy(self, phase: str, request: Request) -> Verdict | None:
         if phase != "validate" or not policy_resources.is_about_a_policy(request):
             return None
-        neighbours = len(self.mirrors[NAMESPACED_POLICIES].store.objects(request.namespace) or ())
+        neighbours = len(self.informers[NAMESPACED_POLICIES].store.objects(request.namespace) or ())
         return policy_resources.review(request, self.files.value, self._cluster, neighbours)
 
     def wait_for_policies(self, namespace: str) -> None:
@@ -135,15 +135,15 @@ class FollowedRules:
 
     def _refresh(self) -> None:
         files = self.files.value
-        state = files, [mirror.store.revision for mirror in self.mirrors.values()]
-        if not all(mirror.confirmed_at for mirror in self.mirrors.values()):
+        state = files, [informer.store.revision for informer in self.informers.values()]
+        if not all(informer.confirmed_at for informer in self.informers.values()):
             return
         if state == self._seen and not any(map(self._may_compile, map(_namespace_of, self._waiting))):
             return
         objects = self._objects()
         self._waiting = self._compile(self._policies.outdated(files, objects), files)
         missing = dict.fromkeys(self._backlog, _NOT_COMPILED_YET)
-        missing |= dict.fromkeys(self.mirrors[NAMESPACED_POLICIES].store.over_budget, _TOO_LARGE)
+        missing |= dict.fromkeys(self.informers[NAMESPACED_POLICIES].store.over_budget, _TOO_LARGE)
         rules, self._standings = self._policies.merged(files, objects, missing)
         if self._speaks:
             said = set(self.value.notices)
@@ -152,7 +152,7 @@ class FollowedRules:
         self.value, self._seen = rules, state
 
     def _objects(self) -> Objects:
-        packed = {resource: mirror.store.entries() for resource, mirror in self.mirrors.items()}
+        packed = {resource: informer.store.entries() for resource, informer in self.informers.items()}
         earlier = self._parsed
         self._parsed = {item: earlier.get(item) or orjson.loads(item) for own in packed.values() for _, item in own}
         return {resource: [self._parsed[item] for _, item in own] for resource, own in packed.items()}

@@ -20,4 +20,4 @@ def reply(phase: str, request: Request) -> Verdict | None:
     is_dry_run = lookup(request.original, ("dryRun",)) is True
     if not is_dry_run or lookup(request.object, ANNOTATION) != phase:
         return None
-    return Verdict([REPLY], unchecked=[], object=request.object, waivers=[], annotations={}, evaluated=0)
+    return Verdict([REPLY], unchecked=[], object=request.object, exceptions=[], annotations={}, evaluated=0)

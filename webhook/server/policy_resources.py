@@ -16,15 +16,8 @@ from webhook.engine.verdict import ENGINE
 from webhook.manifests.document import InputErrors
 from webhook.paths import Json, lookup
 from webhook.policy import tenants
-from webhook.policy.in_cluster import (
-    NAMESPACED_POLICIES,
-    POLICIES,
-    Standing,
-    compile_resource,
-    name_clash,
-    title_of,
-    too_many,
-)
+from webhook.policy.checking import title_of
+from webhook.policy.in_cluster import NAMESPACED_POLICIES, POLICIES, Standing, compile_resource, name_clash, too_many
 from webhook.policy.model import DENY, WARN
 from webhook.policy.ruleset import RuleSet
 from webhook.text import plural, public, shorten
@@ -44,7 +37,7 @@ def review(request: Request, files: RuleSet, cluster: Cluster, neighbours: int) 
     # One that has broken since it was written must still take a label, or lose a finalizer.
     if manifest is not None and (request.old is None or manifest.get("spec") != request.old.get("spec")):
         findings = list(_findings(request, manifest, files, cluster, neighbours))
-    return Verdict(findings, unchecked=[], object=manifest, waivers=[], annotations={}, evaluated=0)
+    return Verdict(findings, unchecked=[], object=manifest, exceptions=[], annotations={}, evaluated=0)
 
 
 def _refusal(message: str) -> Finding:

@@ -14,7 +14,7 @@ from webhook.policy.model import DENY, WARN
 from webhook.policy.ruleset import RuleSet
 from webhook.server import admission, ping
 from webhook.server.cluster_policies import FollowedRules
-from webhook.server.fair_queuing import LARGE, Overloaded, Sender, Turn, Turns
+from webhook.server.fair_queuing import LARGE, FairQueuing, Flow, Overloaded, Seat
 from webhook.server.metrics import Metrics
 from webhook.text import public
 from webhook.workload.model import name_of
@@ -36,7 +36,7 @@ class Caller(NamedTuple):
 
 
 class Arrival(NamedTuple):
-    """A review that has been read, and has yet to get its turn."""
+    """A review that has been read, and has yet to get its seat."""
 
     uid: str
     # That of a large review has no objects, which take many times the memory of the body.
@@ -67,22 +67,27 @@ class Rules(Protocol):
 
 class Reviewer:
     def __init__(
-        self, rules: Rules, cluster: Cluster, metrics: Metrics, turns: Turns, followed: FollowedRules | None = None
+        self,
+        rules: Rules,
+        cluster: Cluster,
+        metrics: Metrics,
+        queuing: FairQueuing,
+        followed: FollowedRules | None = None,
     ) -> None:
         self._followed = followed
         self._rules = rules
         self._cluster = cluster
         self._metrics = metrics
-        self.turns = turns
+        self.queuing = queuing
 
     def review(self, phase: str, arrival: Arrival) -> bytes:
         uid, request, body, started, caller = arrival
         rules = self._rules.value
-        sender = Sender(request.namespace, role_by_name(request, rules))
+        flow = Flow(request.namespace, role_by_name(request, rules))
         try:
-            with Turn(self.turns, sender, len(body), request.timeout, started) as turn:
-                request = arrival.whole_request()._replace(deadline=turn)
-                if self._followed and request.namespace in rules.missing and not sender.controller:
+            with Seat(self.queuing, flow, len(body), request.timeout, started) as seat:
+                request = arrival.whole_request()._replace(deadline=seat)
+                if self._followed and request.namespace in rules.missing and not flow.controller:
                     self._followed.wait_for_policies(request.namespace)
                     rules = self._rules.value
                 verdict = (
@@ -105,7 +110,7 @@ class Reviewer:
         kind, seconds = rules.kinds.find(request.resource), time.monotonic() - started
         label = kind.name if kind else "other"
         self._metrics.count_review(phase, label, request.operation, outcome, verdict.findings, bool(patch), seconds)
-        if outcome != "allowed" or verdict.findings or verdict.waivers:
+        if outcome != "allowed" or verdict.findings or verdict.exceptions:
             fields = _log_fields(uid, phase, request, verdict, patch) | _caller_fields(caller)
             log.info(outcome, extra={"fields": fields})
         return answer
@@ -149,7 +154,7 @@ def _log_fields(uid: str, phase: str, request: Request, verdict: Verdict, patch:
         "dryRun": (request.original or {}).get("dryRun") is True,
         "findings": findings[:_MAX_LOGGED],
         "patch": [f"{operation['op']} {operation['path'][:300]}" for operation in patch[:_MAX_LOGGED]],
-        "exceptions": [waiver.policy for waiver in verdict.waivers],
+        "exceptions": [exception.policy for exception in verdict.exceptions],
         "unchecked": len(verdict.unchecked),
         # The answer may leave out what the API server said.
         "failedRead": next((f.message for f in verdict.findings if f.outcome is Outcome.FAILED_READ), ""),

@@ -27,7 +27,7 @@ _MANAGER = "fieldManager=traingate"
 _CONFIGURATIONS = "/apis/admissionregistration.k8s.io/v1/{}webhookconfigurations/{}"
 
 
-class Plan(NamedTuple):
+class CertificatePlan(NamedTuple):
     namespace: str
     secret: str
     hosts: tuple[str, ...]
@@ -36,8 +36,8 @@ class Plan(NamedTuple):
     lifetime: datetime.timedelta
 
 
-class Keeper:
-    def __init__(self, api: Api, plan: Plan, file: str) -> None:
+class CertificateRotator:
+    def __init__(self, api: Api, plan: CertificatePlan, file: str) -> None:
         """The certificate and its key go into `file` together, so that no worker can read half of a renewal."""
         self._api = api
         self._plan = plan
@@ -56,7 +56,7 @@ class Keeper:
     def _get(self, path: str) -> Json | None:
         return self._api.get(path, time.monotonic() + _CALL_SECONDS)
 
-    def tend(self) -> None:
+    def reconcile(self) -> None:
         """Renews and publishes what is due, and starts again if another replica wrote first. Raises ReadFailed."""
         for _ in range(5):
             try:

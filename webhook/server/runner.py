@@ -107,7 +107,7 @@ class _Application(BaseApplication):  # type: ignore[misc]
         signal.signal(
             signal.SIGHUP, lambda *_: log.info("SIGHUP is not needed: changed files are reloaded within seconds")
         )
-        self.service.start_tending()
+        self.service.start_reconciling()
 
     def _prepare(self, worker: ConnectionWorker) -> None:
         tls = self.service.tls

@@ -18,7 +18,7 @@ import flask
 from webhook.cluster.api import Api, Refused
 from webhook.cluster.credentials import Credentials
 from webhook.cluster.files import FileCluster
-from webhook.cluster.informer import Mirror
+from webhook.cluster.informer import Informer
 from webhook.cluster.interface import RUNTIMES, Cluster, Readable, ReadFailed
 from webhook.cluster.inventory import SECRETS
 from webhook.cluster.live import LiveCluster
@@ -30,11 +30,11 @@ from webhook.server import reloading
 from webhook.server.app import create_app
 from webhook.server.cluster_policies import FollowedRules, load_compiler
 from webhook.server.connections import AcceptQueue
-from webhook.server.fair_queuing import Turns
+from webhook.server.fair_queuing import FairQueuing
 from webhook.server.metrics import Metrics
 from webhook.server.reloading import Reloading
 from webhook.server.reviewing import Reviewer, Rules
-from webhook.server.rotator import Keeper, Plan
+from webhook.server.rotator import CertificatePlan, CertificateRotator
 from webhook.server.worker import ConnectionWorker
 
 _PREFIX = "ready-"
@@ -83,8 +83,8 @@ class Watches:
         self._inventory = cluster.watch()
         self._lookups = cluster.lookups
         self._looked_up: set[Readable] = set()
-        # The mirrors that run whatever the rules are.
-        self._constant = list(cluster.mirrors.values())
+        # The informers that run whatever the rules are.
+        self._constant = list(cluster.informers.values())
         self._metrics = metrics
         self._lists_secrets = lists_secrets
         self._rules: RuleSet | None = None
@@ -94,32 +94,34 @@ class Watches:
         self._ever_in_inventory: set[str] = set()
         self._over_budget: set[tuple[str, str]] = set()
 
-    def require(self, mirrors: Iterable[Mirror]) -> None:
+    def require(self, informers: Iterable[Informer]) -> None:
         """Others that the worker is not ready without."""
-        self._constant += mirrors
+        self._constant += informers
 
-    def tend(self, rules: RuleSet) -> None:
+    def reconcile(self, rules: RuleSet) -> None:
         """To be called about once a second."""
         if rules is not self._rules:
             self._rules = rules
             self._looked_up = looked_up(rules)
             needed = needed_fields(rules).items()
             self._inventory.follow({kind: fields for kind, fields in needed if kind != SECRETS or self._lists_secrets})
-        self._inventory.tend()
+        self._inventory.reconcile()
         self._lookups.follow(self._looked_up)
         self._report()
 
     def _report(self) -> None:
-        for mirror in self._constant:
-            self._metrics.note_cache(mirror.resource.plural, mirror.confirmed_at)
-        mirrors = {*self._constant, *self._inventory.mirrors.values(), *self._lookups.mirrors.values()}
-        stale = {mirror.resource.plural for mirror in mirrors if mirror.is_stale}
-        visible = {resource.plural for resource, mirror in self._inventory.mirrors.items() if mirror.is_visible}
-        over_budget = {(mirror.resource.plural, name) for mirror in mirrors for name in mirror.store.over_budget}
-        self._ever_watched.update(mirror.resource.plural for mirror in mirrors)
+        for informer in self._constant:
+            self._metrics.note_cache(informer.resource.plural, informer.confirmed_at)
+        informers = {*self._constant, *self._inventory.informers.values(), *self._lookups.informers.values()}
+        stale = {informer.resource.plural for informer in informers if informer.is_stale}
+        visible = {resource.plural for resource, informer in self._inventory.informers.items() if informer.is_visible}
+        over_budget = {
+            (informer.resource.plural, name) for informer in informers for name in informer.store.over_budget
+        }
+        self._ever_watched.update(informer.resource.plural for informer in informers)
         for plural in self._ever_watched:
             self._metrics.note_watch(plural, plural in stale, sum(own == plural for own, _ in over_budget))
-        self._ever_in_inventory.update(resource.plural for resource in self._inventory.mirrors)
+        self._ever_in_inventory.update(resource.plural for resource in self._inventory.informers)
         for plural in self._ever_in_inventory:
             self._metrics.note_inventory(plural, plural in visible)
         for plural, namespace in sorted(over_budget - self._over_budget):
@@ -129,11 +131,11 @@ class Watches:
     def awaited(self) -> list[str]:
         """The kinds that keep the worker from being ready."""
         # A review reads a runtime directly if the copy lacks it.
-        mirrors = [mirror for mirror in self._constant if mirror.resource != RUNTIMES]
+        informers = [informer for informer in self._constant if informer.resource != RUNTIMES]
         if time.monotonic() < self._patience_ends:
-            available = (mirror for mirror in self._inventory.mirrors.values() if not mirror.is_unavailable)
-            mirrors += [mirror for mirror in available if mirror not in mirrors]
-        return [mirror.resource.plural for mirror in mirrors if not mirror.confirmed_at]
+            available = (informer for informer in self._inventory.informers.values() if not informer.is_unavailable)
+            informers += [informer for informer in available if informer not in informers]
+        return [informer.resource.plural for informer in informers if not informer.confirmed_at]
 
 
 _POLL_SECONDS = 1.0
@@ -150,7 +152,7 @@ class Options(NamedTuple):
     client_ca: str | None
     client_names: tuple[str, ...]
     credentials: Credentials | None
-    plan: Plan | None
+    plan: CertificatePlan | None
     lists_secrets: bool = False
 
 
@@ -168,10 +170,10 @@ class Service:
         if sources.cluster:
             load_compiler(self.rules.value)
         cert, key = options.tls_cert, options.tls_key
-        self._keeper: Keeper | None = None
+        self._rotator: CertificateRotator | None = None
         if options.plan is not None and options.credentials is not None:
             cert = key = os.path.join(folder, "serving.pem")
-            self._start_keeper(options.credentials, options.plan, cert)
+            self._start_rotator(options.credentials, options.plan, cert)
         self.tls: Reloading[reloading.Tls] | None = None
         if cert and key:
             files = [cert, key, *filter(None, [options.client_ca])]
@@ -182,14 +184,14 @@ class Service:
         for notice in self.rules.value.notices:
             log.warning(notice)
 
-    def _start_keeper(self, credentials: Credentials, plan: Plan, file: str) -> None:
-        self._keeper = Keeper(Api(credentials), plan, file)
+    def _start_rotator(self, credentials: Credentials, plan: CertificatePlan, file: str) -> None:
+        self._rotator = CertificateRotator(Api(credentials), plan, file)
         self._next_round = time.monotonic()
-        self._keeper_problem = ""
+        self._rotator_problem = ""
         give_up = time.monotonic() + _FIRST_CERTIFICATE_SECONDS
         while True:
             try:
-                return self._keeper.tend()
+                return self._rotator.reconcile()
             except ReadFailed as error:
                 if time.monotonic() > give_up:
                     remedy = (
@@ -199,32 +201,32 @@ class Service:
                 log.warning("waiting to set up certificates: %s", error)
                 time.sleep(1)
 
-    def start_tending(self) -> None:
+    def start_reconciling(self) -> None:
         """Starts the master's own work. A fork waits for the end of a round, so no worker inherits half a change."""
         between_rounds = threading.Lock()
         os.register_at_fork(
             before=between_rounds.acquire, after_in_parent=between_rounds.release, after_in_child=between_rounds.release
         )
 
-        def keep_tending() -> None:
+        def keep_reconciling() -> None:
             while True:
                 time.sleep(_POLL_SECONDS)
                 with between_rounds:
-                    self._tend()
+                    self._reconcile()
 
-        threading.Thread(target=keep_tending, name="tend", daemon=True).start()
+        threading.Thread(target=keep_reconciling, name="reconcile", daemon=True).start()
 
-    def _tend(self) -> None:
-        if self._keeper is not None and time.monotonic() >= self._next_round:
+    def _reconcile(self) -> None:
+        if self._rotator is not None and time.monotonic() >= self._next_round:
             try:
-                self._keeper.tend()
-                self._keeper_problem = ""
+                self._rotator.reconcile()
+                self._rotator_problem = ""
             # Whatever the Secret holds, the certificate in use stays good until it expires.
             except Exception as error:
-                if str(error) != self._keeper_problem:
+                if str(error) != self._rotator_problem:
                     log.error("cannot look after the certificates: %s", error)
-                self._keeper_problem = str(error)
-            self._next_round = time.monotonic() + self._keeper.interval
+                self._rotator_problem = str(error)
+            self._next_round = time.monotonic() + self._rotator.interval
         for source in self._reloading:
             if (loaded := source.refresh()) is False:
                 log.error("cannot reload %s; the last good version stays in force: %s", source.name, source.problem)
@@ -240,27 +242,27 @@ class Service:
         metrics = Metrics(self._folder, worker.slot)
         worker.count_refusal = metrics.count_refusal
         accept_queue = worker.accept_queue = AcceptQueue(self.options.workers)
-        turns = Turns(lambda: accept_queue.longest_wait)
-        worker.note_active_connections = turns.note_active_connections
+        queuing = FairQueuing(lambda: accept_queue.longest_wait)
+        worker.note_active_connections = queuing.note_active_connections
         cluster: Cluster = FileCluster()
         watches: Watches | None = None
         rules: Rules = self.rules
         followed: FollowedRules | None = None
         if self.options.credentials is not None:
-            cluster = live = LiveCluster(Api(self.options.credentials, turns.waiting))
+            cluster = live = LiveCluster(Api(self.options.credentials, queuing.waiting))
             watches = Watches(live, metrics, self.options.lists_secrets)
             if self.options.sources.cluster:
                 rules = followed = FollowedRules(live, self.rules, speaks=worker.slot == 0)
-                watches.require(followed.mirrors.values())
+                watches.require(followed.informers.values())
                 followed.start()
 
-        reviewer = Reviewer(rules, cluster, metrics, turns, followed)
+        reviewer = Reviewer(rules, cluster, metrics, queuing, followed)
 
         def poll() -> None:
             for source in self._reloading:
                 metrics.note_reload(source.name, source.refresh(), source.problem is not None)
             if watches is not None:
-                watches.tend(rules.value)
+                watches.reconcile(rules.value)
             if self.tls is not None:
                 metrics.note_certificate(self.tls.value.expires_at)
 

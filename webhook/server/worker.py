@@ -35,7 +35,7 @@ _REFUSALS = {
 }
 
 
-class _Current(threading.local):
+class _CurrentConnection(threading.local):
     connection: Connection
 
 
@@ -54,7 +54,7 @@ class ConnectionWorker(AsyncWorker):  # type: ignore[misc]
 
         gunicorn then ends each answer with `Connection: close`, which is how the API server learns to go elsewhere.
         """
-        self._connections, self._current = Connections(), _Current()
+        self._connections, self._current = Connections(), _CurrentConnection()
         stop_at, next_round, next_count = math.inf, 0.0, 0.0
         while (now := time.monotonic()) < stop_at and os.getppid() == self.ppid:
             if now >= next_round:

@@ -26,7 +26,7 @@ from webhook.trainjob.model import OwnedJobSet, TrainJob
 from webhook.trainjob.plugins import without_plugin_settings
 from webhook.trainjob.runtime_patches import has_patch, pod_templates
 from webhook.workload import applied, relations
-from webhook.workload.applied import Admitted, AppliedMutation, JobSetHashes, Setting
+from webhook.workload.applied import Admitted, AppliedMutation, HashedValue, JobSetHashes
 from webhook.workload.model import LAST_APPLIED, Workload, generated_name
 
 _SELECTOR: Path = ("spec", "nodeSelector")
@@ -42,14 +42,14 @@ def _digest(value: Any, trainjob: TrainJob | None = None) -> str:
         # the author chose gets no stand-in, because it could be that of anything, such as a Secret.
         name, stand_in = trainjob.name, generated_name(trainjob.manifest)
         lines = [line.replace(name, stand_in) for line in lines]
-    return applied.digest("\n".join(sorted(lines)).encode())
+    return applied.long_hash("\n".join(sorted(lines)).encode())
 
 
 def _runtime_hash(trainjob: TrainJob) -> str:
     return _digest(trainjob.runtime.checked.get("spec")) if trainjob.runtime else ""
 
 
-def _settings_of(kind: Kind, name: str, template: Json, trainjob: TrainJob | None) -> Iterator[Setting]:
+def _settings_of(kind: Kind, name: str, template: Json, trainjob: TrainJob | None) -> Iterator[HashedValue]:
     for field in kind.scheduling_fields:
         values = lookup(template, field) or {}
         if type(values) is dict:
@@ -60,7 +60,7 @@ def _settings_of(kind: Kind, name: str, template: Json, trainjob: TrainJob | Non
         for key, value in slots:
             # The slot's own hash is short enough to be forged, so the value's covers the slot as well.
             slot = [name, list(field), key]
-            yield Setting(applied.digest(orjson.dumps(slot))[:12], _digest([slot, value], trainjob))
+            yield HashedValue(applied.long_hash(orjson.dumps(slot))[:12], _digest([slot, value], trainjob))
 
 
 def _with_operator(toleration: Json) -> Json:
@@ -69,7 +69,7 @@ def _with_operator(toleration: Json) -> Json:
 
 def _settings_in(
     jobset: Workload, templates: Iterable[tuple[str, Json]], trainjob: TrainJob | None
-) -> frozenset[Setting]:
+) -> frozenset[HashedValue]:
     """Raises TooLarge, before anything is hashed, if no record could hold them."""
     kind, templates = jobset.kind, list(templates)
     count = sum(len(lookup(template, field) or ()) for _, template in templates for field in kind.scheduling_fields)
@@ -243,10 +243,10 @@ class Allowance:
         return actual._replace(settings=actual.settings - self._kueues_settings)
 
     @property
-    def _kueues_settings(self) -> frozenset[Setting]:
+    def _kueues_settings(self) -> frozenset[HashedValue]:
         return _settings_in(self._jobset, self._kueue_patch.items() if self._is_patch_kueues else (), None)
 
-    def _is_placed_version(self, actual: JobSetHashes, judged: JobSetHashes, placed: frozenset[Setting]) -> bool:
+    def _is_placed_version(self, actual: JobSetHashes, judged: JobSetHashes, placed: frozenset[HashedValue]) -> bool:
         hidden_slots = {setting.slot for setting in placed}
         required = {setting for setting in judged.settings if setting.slot not in hidden_slots}
         return actual.fixed == judged.fixed and required <= actual.settings <= judged.settings | placed | self._on_spot
@@ -319,10 +319,10 @@ def rendered_hashes(jobset: Workload) -> list[str]:
 
 def _rendered_hash(pod_set: str, path: Path, value: object) -> str:
     # The stored format leaves out the path's first step, `spec`.
-    return applied.fingerprint([pod_set, path[1:], value]) or ""
+    return applied.short_hash([pod_set, path[1:], value]) or ""
 
 
-def with_mark(jobset: Workload, is_judged_whole: bool, edits_spec: bool, preemption: Preemption) -> Json:
+def with_judged_hash(jobset: Workload, is_judged_whole: bool, edits_spec: bool, preemption: Preemption) -> Json:
     """Marks a TrainJob's JobSet as judged, so that a write which passed unseen in an outage can be recognised.
 
     Takes any JobSet, once all else in it is mutated. `is_judged_whole` says that the write gets no credit for what an

@@ -6,7 +6,7 @@ from typing import Any
 from webhook.paths import Json, Named, Path, lookup, with_value
 from webhook.trainjob.constants import JOB_SPEC, POD_SPEC
 from webhook.trainjob.go_types import copied_variable
-from webhook.trainjob.sources import Source, Sources, item_key
+from webhook.trainjob.sources import ValueSource, ValueSources, item_key
 
 STEP_LABEL = "trainer.kubeflow.org/trainjob-ancestor-step"
 TRAINER_STEP = "trainer"
@@ -14,26 +14,26 @@ TRAINER_STEP = "trainer"
 NODE = "node"
 
 
-class Draft:
+class Builder:
     """One job or container. An edit replaces `value`; `original` stays as the runtime and the patches left it."""
 
-    def __init__(self, value: Json, place: Path, sources: Sources) -> None:
+    def __init__(self, value: Json, place: Path, sources: ValueSources) -> None:
         self.original = self.value = value
         self.name: str = value.get("name") or ""
         # The keyed path from the JobSet, and the sources of the whole JobSet.
         self.place = place
         self.sources = sources
 
-    def sources_at(self, path: Path) -> Sources:
+    def sources_at(self, path: Path) -> ValueSources:
         return self.sources.at(*self.place, *path)
 
-    def set(self, path: Path, value: Any, source: Source | None = None) -> None:
+    def set(self, path: Path, value: Any, source: ValueSource | None = None) -> None:
         """None removes the field. Without a source, whoever answered for the field before still does."""
         self.value = with_value(self.value, path, value)
         if source is not None:
             self.sources_at(path[:-1]).replaced(path[-1], source)
 
-    def upsert(self, path: Path, items: Iterable[tuple[Json, Source]]) -> None:
+    def upsert(self, path: Path, items: Iterable[tuple[Json, ValueSource]]) -> None:
         """Each item replaces the one with its key, whole and where that stands, or else is appended."""
         field, sources = path[-1], self.sources_at(path)
         merged = list(lookup(self.value, path) or ())
@@ -47,60 +47,60 @@ class Draft:
             sources.replaced(key or position, source)
         self.set(path, merged or None)
 
-    def add(self, path: Path, items: Iterable[Json], source: Source) -> None:
+    def add(self, path: Path, items: Iterable[Json], source: ValueSource) -> None:
         """`upsert` for items that all have one source."""
         self.upsert(path, ((item, source) for item in items))
 
     def copy_env(self, holder: Json, path: Path) -> None:
         """Gives a container the `env` of `holder`, which stands at `path` in the TrainJob."""
         if env := holder.get("env"):
-            copies = [(copied_variable(entry), Source((*path, "env", index))) for index, entry in enumerate(env)]
+            copies = [(copied_variable(entry), ValueSource((*path, "env", index))) for index, entry in enumerate(env)]
             self.upsert(("env",), copies)
 
 
-class JobDraft(Draft):
-    def __init__(self, job: Json, sources: Sources) -> None:
+class JobBuilder(Builder):
+    def __init__(self, job: Json, sources: ValueSources) -> None:
         super().__init__(job, ("spec", "replicatedJobs", Named(job.get("name") or "")), sources)
         self.step: str | None = lookup(job, ("template", "metadata", "labels", STEP_LABEL))
         pod = lookup(job, POD_SPEC) or {}
         self._lists = {
-            field: [self._draft(field, container) for container in pod.get(field) or ()]
+            field: [self._builder(field, container) for container in pod.get(field) or ()]
             for field in ("containers", "initContainers")
         }
         # These are built backwards so that the first of two containers with one name is found.
-        self.containers = {draft.name: draft for draft in reversed(self._lists["containers"])}
-        self.init_containers = {draft.name: draft for draft in reversed(self._lists["initContainers"])}
+        self.containers = {builder.name: builder for builder in reversed(self._lists["containers"])}
+        self.init_containers = {builder.name: builder for builder in reversed(self._lists["initContainers"])}
 
-    def _draft(self, field: str, container: Json) -> Draft:
-        return Draft(container, (*self.place, *POD_SPEC, field, Named(container.get("name") or "")), self.sources)
+    def _builder(self, field: str, container: Json) -> Builder:
+        return Builder(container, (*self.place, *POD_SPEC, field, Named(container.get("name") or "")), self.sources)
 
     @property
     def count(self) -> int:
         pods: int = lookup(self.value, (*JOB_SPEC, "parallelism"))
         return pods
 
-    def set_count(self, pods: int, source: Source | None = None) -> None:
+    def set_count(self, pods: int, source: ValueSource | None = None) -> None:
         for field in ("parallelism", "completions"):
             self.set((*JOB_SPEC, field), pods, source)
 
-    def add_init_container(self, container: Json, source: Source) -> Draft:
-        draft = self._draft("initContainers", container)
-        self._lists["initContainers"].append(draft)
-        self.sources_at((*POD_SPEC, "initContainers")).replaced(Named(draft.name), source)
-        return draft
+    def add_init_container(self, container: Json, source: ValueSource) -> Builder:
+        builder = self._builder("initContainers", container)
+        self._lists["initContainers"].append(builder)
+        self.sources_at((*POD_SPEC, "initContainers")).replaced(Named(builder.name), source)
+        return builder
 
     def finished(self) -> Json:
         job = self.value
-        for field, drafts in self._lists.items():
-            if drafts:
-                job = with_value(job, (*POD_SPEC, field), [draft.value for draft in drafts])
+        for field, builders in self._lists.items():
+            if builders:
+                job = with_value(job, (*POD_SPEC, field), [builder.value for builder in builders])
         return job
 
 
-class JobSetDraft:
+class JobSetBuilder:
     """What plugins work on: the TrainJob's name and spec, and the jobs of its JobSet."""
 
-    def __init__(self, name: str, spec: Json, jobs: list[JobDraft]) -> None:
+    def __init__(self, name: str, spec: Json, jobs: list[JobBuilder]) -> None:
         self.name = name
         self.spec = spec
         self.trainer: Json = spec.get("trainer") or {}
@@ -118,6 +118,6 @@ class JobSetDraft:
         return self.trainer_job.count if self.trainer_job else 1
 
     @property
-    def container_to_configure(self) -> Draft | None:
+    def container_to_configure(self) -> Builder | None:
         """Torch, JAX and XGBoost leave the container alone unless the TrainJob has a `trainer`, even an empty one."""
         return self.trainer_container if self.spec.get("trainer") is not None else None

@@ -11,7 +11,7 @@ from webhook.kube.sizes import Copies
 from webhook.paths import Json, Named, Path, lookup, with_value, with_values
 from webhook.trainjob.constants import POD_SPEC, POD_TEMPLATE, jobs_of
 from webhook.trainjob.go_types import MAX_DEPTH, is_omitted
-from webhook.trainjob.sources import Source, Sources, item_key
+from webhook.trainjob.sources import ValueSource, ValueSources, item_key
 
 PATCH_TEMPLATE: Path = ("trainingRuntimeSpec", "template")
 
@@ -40,7 +40,7 @@ class PatchTarget(NamedTuple):
     exists: bool
 
 
-class Patch(NamedTuple):
+class RuntimePatch(NamedTuple):
     """A patch, or a part of one, and its place in the TrainJob."""
 
     value: Any
@@ -52,28 +52,35 @@ class _JobPatch(NamedTuple):
 
     name: str
     path: Path
-    pod: Patch
+    pod: RuntimePatch
 
 
-class Patched(NamedTuple):
+class PatchedJobSet(NamedTuple):
     template: Json
     targets: list[PatchTarget]
 
 
 def apply_patches(
-    template: Json, spec: Json, skip_managers: Collection[str], sources: Sources, is_skeleton: bool, deadline: Deadline
-) -> Patched:
+    template: Json,
+    spec: Json,
+    skip_managers: Collection[str],
+    sources: ValueSources,
+    is_skeleton: bool,
+    deadline: Deadline,
+) -> PatchedJobSet:
     """`spec` is the TrainJob's. A skeleton stands in for an unknown runtime, and is taken to have every target."""
     containers = {job.get("name") or "": _container_names(job) for job in jobs_of(template["spec"])}
-    patches = [Patch({"metadata": {field: _at(spec, field) for field in ("labels", "annotations")}}, ())]
+    patches = [RuntimePatch({"metadata": {field: _at(spec, field) for field in ("labels", "annotations")}}, ())]
     job_patches: list[_JobPatch] = []
     for job_patch, entry in deadline.during(_overrides(spec)):
         job_patches.append(job_patch)
         if entry is not None and (is_skeleton or job_patch.name in containers):
-            patches.append(Patch({"spec": {"replicatedJobs": [Patch(entry, job_patch.path)]}}, ()))
+            patches.append(RuntimePatch({"spec": {"replicatedJobs": [RuntimePatch(entry, job_patch.path)]}}, ()))
     for index, entry in enumerate(deadline.during(spec.get("runtimePatches") or ())):
         if entry.get("manager") not in skip_managers:
-            patch = Patch(lookup(entry, PATCH_TEMPLATE) or {}, ("spec", "runtimePatches", index, *PATCH_TEMPLATE))
+            patch = RuntimePatch(
+                lookup(entry, PATCH_TEMPLATE) or {}, ("spec", "runtimePatches", index, *PATCH_TEMPLATE)
+            )
             patches.append(patch)
             job_patches += _job_patches(patch)
 
@@ -83,14 +90,14 @@ def apply_patches(
         targets.append(PatchTarget(job_patch.name, "replicatedJobs", job_patch.path, job_exists))
         job_sources = sources.at("spec", "replicatedJobs")
         if not job_exists:
-            job_sources.replaced(Named(job_patch.name), Source(job_patch.path))
+            job_sources.replaced(Named(job_patch.name), ValueSource(job_patch.path))
             continue
         for field, name, path in _named_containers(job_patch.pod):
             exists = is_skeleton or name in containers[job_patch.name][field]
             targets.append(PatchTarget(name, field, path, exists))
             if not exists:
-                job_sources.at(Named(job_patch.name), *POD_SPEC, field).replaced(Named(name), Source(path))
-    return Patched(_merge_maps(template, patches, "spec", sources, 0, deadline), list(dict.fromkeys(targets)))
+                job_sources.at(Named(job_patch.name), *POD_SPEC, field).replaced(Named(name), ValueSource(path))
+    return PatchedJobSet(_merge_maps(template, patches, "spec", sources, 0, deadline), list(dict.fromkeys(targets)))
 
 
 def copied_overrides(spec: Json) -> Iterator[Copies]:
@@ -101,8 +108,8 @@ def copied_overrides(spec: Json) -> Iterator[Copies]:
                 yield Copies(("spec", field, index), override | {"targetJobs": None}, times)
 
 
-def _at(spec: Json, field: str) -> Patch:
-    return Patch(spec.get(field), ("spec", field))
+def _at(spec: Json, field: str) -> RuntimePatch:
+    return RuntimePatch(spec.get(field), ("spec", field))
 
 
 def _container_names(job: Json) -> dict[str, set[str]]:
@@ -110,45 +117,47 @@ def _container_names(job: Json) -> dict[str, set[str]]:
     return {field: {container.get("name") or "" for container in pod.get(field) or ()} for field in _CONTAINER_LISTS}
 
 
-def _named_containers(pod: Patch) -> Iterator[tuple[str, str, Path]]:
+def _named_containers(pod: RuntimePatch) -> Iterator[tuple[str, str, Path]]:
     """The list, the name and the place in the TrainJob of each."""
     for field in _CONTAINER_LISTS:
         for index, container in enumerate(lookup(pod.value, (field,)) or ()):
             yield field, container.get("name") or "", (*pod.path, field, index)
 
 
-def _job_patches(patch: Patch) -> Iterator[_JobPatch]:
+def _job_patches(patch: RuntimePatch) -> Iterator[_JobPatch]:
     for index, job in enumerate(jobs_of(patch.value.get("spec") or {})):
         path = (*patch.path, "spec", "replicatedJobs", index)
-        yield _JobPatch(job.get("name") or "", path, Patch(lookup(job, POD_SPEC), (*path, *POD_SPEC)))
+        yield _JobPatch(job.get("name") or "", path, RuntimePatch(lookup(job, POD_SPEC), (*path, *POD_SPEC)))
 
 
 def _overrides(spec: Json) -> Iterator[tuple[_JobPatch, Json | None]]:
     """Each target of the older overrides, and the override as an item of replicatedJobs. A repeat has no item."""
     for field, place in (("podSpecOverrides", POD_SPEC), ("podTemplateOverrides", POD_TEMPLATE)):
         for index, override in enumerate(spec.get(field) or ()):
-            content = Patch(with_values(override, [(path, None) for path in _NOT_MERGED]), ("spec", field, index))
-            pod = content if place == POD_SPEC else Patch(override.get("spec"), (*content.path, "spec"))
+            content = RuntimePatch(
+                with_values(override, [(path, None) for path in _NOT_MERGED]), ("spec", field, index)
+            )
+            pod = content if place == POD_SPEC else RuntimePatch(override.get("spec"), (*content.path, "spec"))
             seen = set()
             for position, job in enumerate(override.get("targetJobs") or ()):
                 name, path = job.get("name") or "", (*content.path, "targetJobs", position)
                 if name in seen:
-                    yield _JobPatch(name, path, Patch(None, pod.path)), None
+                    yield _JobPatch(name, path, RuntimePatch(None, pod.path)), None
                 else:
                     yield _JobPatch(name, path, pod), with_value({"name": name}, place, content)
                 seen.add(name)
 
 
-def _part(patch: Patch, step: str | int, value: Any) -> Patch:
+def _part(patch: RuntimePatch, step: str | int, value: Any) -> RuntimePatch:
     """A part that is a Patch already stands elsewhere in the TrainJob than the layout around it says."""
-    return value if type(value) is Patch else Patch(value, (*patch.path, step))
+    return value if type(value) is RuntimePatch else RuntimePatch(value, (*patch.path, step))
 
 
 def _merge_maps(
-    base: Json, patches: list[Patch], holder: str, sources: Sources, depth: int, deadline: Deadline
+    base: Json, patches: list[RuntimePatch], holder: str, sources: ValueSources, depth: int, deadline: Deadline
 ) -> Json:
     """`holder` is the field in which this map stands, alone or as an item of a list."""
-    by_field: dict[str, list[Patch]] = {}
+    by_field: dict[str, list[RuntimePatch]] = {}
     for patch in patches:
         for field, value in patch.value.items():
             part = _part(patch, field, value)
@@ -170,19 +179,19 @@ def _merge_maps(
             only_finds = field == "name" and (holder in _TARGET_LISTS or present == last.value)
             if not only_finds or holder not in _MERGED_LISTS:
                 overridden = tuple(part.path for part in parts[-2::-1]) if len(parts) > 1 else ()
-                sources.replaced(field, Source(last.path, overridden=overridden))
+                sources.replaced(field, ValueSource(last.path, overridden=overridden))
             continue
         if field not in _SCAFFOLDING:
-            sources.at(field).contributed(Source(last.path))
+            sources.at(field).contributed(ValueSource(last.path))
     return merged
 
 
 def _holds_maps(items: Any) -> bool:
-    return type(items) is list and all(type(item) in (dict, Patch) for item in items)
+    return type(items) is list and all(type(item) in (dict, RuntimePatch) for item in items)
 
 
 def _merge_lists(
-    base: list[Json], patches: list[Patch], field: str, sources: Sources, depth: int, deadline: Deadline
+    base: list[Json], patches: list[RuntimePatch], field: str, sources: ValueSources, depth: int, deadline: Deadline
 ) -> list[Json]:
     if depth > MAX_DEPTH:
         return list(patches[-1].value)
@@ -197,7 +206,7 @@ def _merge_lists(
             items[key] = item
 
     order = list(items)
-    by_key: dict[Key, list[Patch]] = {}
+    by_key: dict[Key, list[RuntimePatch]] = {}
     for number, patch in enumerate(deadline.during(patches)):
         named: dict[Key, None] = {}
         for index, item in enumerate(patch.value):
@@ -214,11 +223,11 @@ def _merge_lists(
         if key not in items and len(parts) == 1 and field not in _TARGET_LISTS:
             # With nothing to merge it with, the whole item is its author's.
             items[key] = _without_zeros(parts[0].value, field, depth + 1)
-            sources.replaced(key, Source(parts[0].path))
+            sources.replaced(key, ValueSource(parts[0].path))
             continue
         items[key] = _merge_maps(items.get(key, {}), parts, field, sources.at(key), depth + 1, deadline)
         if field not in _SCAFFOLDING:
-            sources.at(key).contributed(Source(parts[-1].path))
+            sources.at(key).contributed(ValueSource(parts[-1].path))
     return [items[key] for key in dict.fromkeys([*order, *by_key])] + repeats
 
 

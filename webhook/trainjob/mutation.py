@@ -25,7 +25,7 @@ from webhook.workload.model import Workload
 _LABELS_AND_ANNOTATIONS: tuple[Path, ...] = (("metadata", "labels"), ("metadata", "annotations"))
 
 
-class Mutation(Protocol):
+class RunnableMutation(Protocol):
     """One mutation of a policy, in one review."""
 
     @property
@@ -47,7 +47,7 @@ class Mutated(NamedTuple):
 
 
 def mutated(
-    trainjob: TrainJob, mutation: Mutation, earlier: Sequence[AppliedMutation], installed: SpecFields
+    trainjob: TrainJob, mutation: RunnableMutation, earlier: Sequence[AppliedMutation], installed: SpecFields
 ) -> Mutated:
     """The TrainJob after one mutation. Raises what an expression may raise."""
     before, manifest, patches = _with_earlier_edits(trainjob, earlier), trainjob.manifest, None
@@ -66,7 +66,7 @@ def _with_earlier_edits(trainjob: TrainJob, earlier: Sequence[AppliedMutation]) 
 
 
 def edits_of_jobset(
-    trainjob: TrainJob, mutation: Mutation, mutated_trainjob: TrainJob, patches: Patches | None = None
+    trainjob: TrainJob, mutation: RunnableMutation, mutated_trainjob: TrainJob, patches: Patches | None = None
 ) -> list[Edit]:
     """What a mutation does to the JobSet, whichever of the two kinds its policy covers.
 

@@ -32,7 +32,7 @@ def _with_all(trainjob: Json, overrides: list[Json]) -> Json:
 
 def _grouped(trainjob: Json) -> dict[PatchManager | None, list[Json]]:
     """The overrides by who keeps them, in the order in which they should stand. The author's are under None."""
-    groups: dict[PatchManager | None, list[Json]] = {keeper: [] for keeper in (None, *RESERVED)}
+    groups: dict[PatchManager | None, list[Json]] = {manager: [] for manager in (None, *RESERVED)}
     for override in _all(trainjob):
         groups[_manager_of(override)].append(override)
     return groups

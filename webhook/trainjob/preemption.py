@@ -1,6 +1,6 @@
 """A TrainJob's preemption mode: our item of its runtimePatches, and what Trainer's JobSet needs besides."""
 
-from webhook.kube.sizes import Room
+from webhook.kube.sizes import SizeBudget
 from webhook.paths import Json, Path, lookup, starts_with, with_values
 from webhook.scheduling import preemption
 from webhook.scheduling.modes import SPOT_MODES, Mode, Preemption
@@ -22,7 +22,7 @@ def mode_patch(trainjob: TrainJob, settings: Preemption) -> tuple[TrainJob, dict
     if trainjob.runtime is None or all(mode == Mode.NONE for mode in modes.values()):
         return trainjob, {}, []
     trainjob, removed_keys = _without_selected_spot(trainjob, modes, settings)
-    templates, placed, room = {}, [], Room(trainjob.deadline)
+    templates, placed, room = {}, [], SizeBudget(trainjob.deadline)
     for pod_set in trainjob.each_pod_set():
         patched = preemption.apply_mode(pod_set.spec, modes[pod_set.name], settings.markers, room)
         # A patch can replace a list, but it cannot clear one or delete a key.
@@ -70,7 +70,7 @@ def with_spot_tolerations(jobset: Workload, settings: Preemption) -> Json:
 
 def with_spot_affinity(jobset: Workload, settings: Preemption) -> Json:
     """Nothing is taken out of a JobSet's selector or tolerations. They may be Kueue's, and validation judges them."""
-    room = Room(jobset.deadline)
+    room = SizeBudget(jobset.deadline)
 
     def place(pod_set: PodSet, mode: str) -> Json:
         # An affinity that differs from Trainer's own would make its stop fail during an outage.

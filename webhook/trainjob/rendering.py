@@ -14,13 +14,13 @@ from webhook.kube.shape import without_keys
 from webhook.paths import Json, Named, Path, Step, format_path, lookup, with_value
 from webhook.text import private, public
 from webhook.trainjob import plugins
-from webhook.trainjob.builders import NODE, STEP_LABEL, TRAINER_STEP, Draft, JobDraft, JobSetDraft
+from webhook.trainjob.builders import NODE, STEP_LABEL, TRAINER_STEP, Builder, JobBuilder, JobSetBuilder
 from webhook.trainjob.constants import JOB_SPEC, POD_SPEC, RESERVED, PatchManager, jobs_of
 from webhook.trainjob.go_types import round_trip
 from webhook.trainjob.merging import PatchTarget, apply_patches, copied_overrides
 from webhook.trainjob.runtime_patches import has_patch, with_overrides_emptied
 from webhook.trainjob.runtimes import RUNTIME_REF, runtime_reference
-from webhook.trainjob.sources import Origin, SetBy, Source, Sources, item_key, keyed_path
+from webhook.trainjob.sources import Origin, SetBy, ValueSource, ValueSources, item_key, keyed_path
 
 _TRAINER: Path = ("spec", "trainer")
 _MAX_NAMED_PARTS = 10
@@ -32,7 +32,7 @@ _INITIALIZERS = {"dataset-initializer": "dataset", "model-initializer": "model"}
 
 class Rendering:
     def __init__(
-        self, jobset: Json, targets: list[PatchTarget], trainjob: Json, runtime: Json | None, sources: Sources
+        self, jobset: Json, targets: list[PatchTarget], trainjob: Json, runtime: Json | None, sources: ValueSources
     ) -> None:
         self.jobset = jobset
         self.size = sizes.check(jobset, sizes.TRAINJOBS_LIMIT, title=_TITLE)
@@ -48,7 +48,7 @@ class Rendering:
     def origin(self, path: Path, jobset: Json) -> Origin:
         """Who answers for the value at `path` of `jobset`, which is `self.jobset` after any later edits."""
         keyed = keyed_path(jobset, path)
-        source = self._sources.find(keyed, path) or Source(keyed, SetBy.RUNTIME)
+        source = self._sources.find(keyed, path) or ValueSource(keyed, SetBy.RUNTIME)
         if source.set_by is SetBy.AUTHOR:
             return Origin(self._authors_field(source.path), overridden=source.overridden)
         runtime = runtime_reference(self._trainjob).title
@@ -129,7 +129,7 @@ def render(
     Without a runtime, the result is a skeleton that holds just what the TrainJob sets. Without plugins the counts are
     still right, but nothing is added.
     """
-    spec, sources, is_skeleton = trainjob.get("spec") or {}, Sources(), runtime is None
+    spec, sources, is_skeleton = trainjob.get("spec") or {}, ValueSources(), runtime is None
     runtime_spec = _skeleton(spec) if runtime is None else runtime.get("spec") or {}
     template = {field: lookup(runtime_spec, ("template", field)) or {} for field in ("metadata", "spec")}
     sizes.check_copies(copied_overrides(spec), _TITLE)
@@ -137,39 +137,39 @@ def render(
     jobset_spec = template["spec"] if is_skeleton else round_trip(template["spec"], "spec")
     metadata = _metadata(trainjob.get("metadata") or {}, template["metadata"], sources)
 
-    draft = JobSetDraft(metadata.get("name", ""), spec, [JobDraft(job, sources) for job in jobs_of(jobset_spec)])
+    builder = JobSetBuilder(metadata.get("name", ""), spec, [JobBuilder(job, sources) for job in jobs_of(jobset_spec)])
     ml_policy = runtime_spec.get("mlPolicy")
-    sizes.check_copies(_copied_fields(draft), _TITLE)
+    sizes.check_copies(_copied_fields(builder), _TITLE)
     deadline.check()
-    _set_counts(draft, ml_policy)
-    _set_command(draft)
-    nodes = _node_containers(draft, ml_policy)
+    _set_counts(builder, ml_policy)
+    _set_command(builder)
+    nodes = _node_containers(builder, ml_policy)
     # Trainer ignores resourcesPerNode when the runtime has no mlPolicy.
-    if ml_policy is not None and draft.trainer.get("resourcesPerNode") is not None:
+    if ml_policy is not None and builder.trainer.get("resourcesPerNode") is not None:
         for container in nodes:
-            _set_resources(container, draft.trainer["resourcesPerNode"], keeps_claims=is_skeleton)
+            _set_resources(container, builder.trainer["resourcesPerNode"], keeps_claims=is_skeleton)
     if with_plugins:
-        plugins.apply_plugins(draft, runtime_spec)
+        plugins.apply_plugins(builder, runtime_spec)
     for container in deadline.during(nodes):
-        container.copy_env(draft.trainer, _TRAINER)
-    for job in draft.jobs:
+        container.copy_env(builder.trainer, _TRAINER)
+    for job in builder.jobs:
         if job.step in _INITIALIZERS and job.step in job.containers:
             _set_initializer(job.containers[job.step], spec, _INITIALIZERS[job.step])
 
     jobset_spec = jobset_spec | {"suspend": spec.get("suspend") is True}
-    sources.at("spec").replaced("suspend", Source(("spec", "suspend")))
-    if draft.jobs:
-        jobset_spec["replicatedJobs"] = [job.finished() for job in draft.jobs]
+    sources.at("spec").replaced("suspend", ValueSource(("spec", "suspend")))
+    if builder.jobs:
+        jobset_spec["replicatedJobs"] = [job.finished() for job in builder.jobs]
     jobset = {"apiVersion": JOBSETS.api_version, "kind": JOBSETS.kind, "metadata": metadata, "spec": jobset_spec}
     return Rendering(jobset, targets, trainjob, runtime, sources)
 
 
-def _copied_fields(draft: JobSetDraft) -> Iterator[sizes.Copies]:
+def _copied_fields(builder: JobSetBuilder) -> Iterator[sizes.Copies]:
     """`trainer` and each initializer land in every job of their step."""
     fields = {step: ("initializer", field) for step, field in _INITIALIZERS.items()} | {TRAINER_STEP: ("trainer",)}
     for step, field in fields.items():
-        if (times := sum(job.step == step for job in draft.jobs)) > 1:
-            yield sizes.Copies(("spec", *field), lookup(draft.spec, field), times)
+        if (times := sum(job.step == step for job in builder.jobs)) > 1:
+            yield sizes.Copies(("spec", *field), lookup(builder.spec, field), times)
 
 
 def _skeleton(spec: Json) -> Json:
@@ -183,15 +183,15 @@ def _skeleton(spec: Json) -> Json:
     return {"mlPolicy": {}, "template": {"spec": {"replicatedJobs": jobs}}}
 
 
-def _metadata(own: Json, inherited: Json, sources: Sources) -> Json:
+def _metadata(own: Json, inherited: Json, sources: ValueSources) -> Json:
     """The JobSet takes the TrainJob's name and namespace, and its labels and annotations from the template alone."""
     metadata = {field: own[field] for field in ("name", "namespace") if own.get(field)}
     for field in metadata:
-        sources.at("metadata").replaced(field, Source(("metadata", field)))
+        sources.at("metadata").replaced(field, ValueSource(("metadata", field)))
     if "name" not in metadata and own.get("generateName"):
         # This is as long as the name that the API server will generate.
         metadata["name"] = own["generateName"][:58] + "xxxxx"
-        sources.at("metadata").replaced("name", Source(("metadata", "generateName")))
+        sources.at("metadata").replaced("name", ValueSource(("metadata", "generateName")))
     metadata |= {field: inherited[field] for field in ("labels", "annotations") if inherited.get(field)}
     owner = {
         "apiVersion": TRAINJOBS.api_version,
@@ -208,8 +208,8 @@ def _launcher_is_node(ml_policy: Json | None) -> bool:
     return lookup(ml_policy, ("mpi", "runLauncherAsNode")) is True
 
 
-def _set_counts(draft: JobSetDraft, ml_policy: Json | None) -> None:
-    for job in draft.jobs:
+def _set_counts(builder: JobSetBuilder, ml_policy: Json | None) -> None:
+    for job in builder.jobs:
         pods = lookup(job.value, (*JOB_SPEC, "parallelism"))
         if job.step == TRAINER_STEP and ml_policy is not None:
             pods = ml_policy.get("numNodes")
@@ -219,30 +219,30 @@ def _set_counts(draft: JobSetDraft, ml_policy: Json | None) -> None:
 
     # Under MPI the trainer step is usually the launcher, and numNodes counts the pods of another job.
     is_mpi = lookup(ml_policy, ("mpi",)) is not None
-    counted = draft.jobs_by_name.get(NODE) if is_mpi else draft.trainer_job
-    nodes = draft.trainer.get("numNodes")
+    counted = builder.jobs_by_name.get(NODE) if is_mpi else builder.trainer_job
+    nodes = builder.trainer.get("numNodes")
     if counted is not None and nodes is not None:
         pods = max(nodes - 1, 1) if _launcher_is_node(ml_policy) else nodes
-        counted.set_count(pods, Source((*_TRAINER, "numNodes")))
+        counted.set_count(pods, ValueSource((*_TRAINER, "numNodes")))
 
 
-def _node_containers(draft: JobSetDraft, ml_policy: Json | None) -> list[Draft]:
+def _node_containers(builder: JobSetBuilder, ml_policy: Json | None) -> list[Builder]:
     """The containers that get the TrainJob's resources and variables."""
-    worker = draft.jobs_by_name.get(NODE)
+    worker = builder.jobs_by_name.get(NODE)
     if _launcher_is_node(ml_policy) and worker and worker.step != TRAINER_STEP and NODE in worker.containers:
-        return [*draft.trainer_containers, worker.containers[NODE]]
-    return draft.trainer_containers
+        return [*builder.trainer_containers, worker.containers[NODE]]
+    return builder.trainer_containers
 
 
-def _set_command(draft: JobSetDraft) -> None:
+def _set_command(builder: JobSetBuilder) -> None:
     for field in ("image", "command", "args"):
-        if (value := draft.trainer.get(field)) is not None:
-            for container in draft.trainer_containers:
+        if (value := builder.trainer.get(field)) is not None:
+            for container in builder.trainer_containers:
                 # An empty list clears the runtime's.
-                container.set((field,), None if value == [] else value, Source((*_TRAINER, field)))
+                container.set((field,), None if value == [] else value, ValueSource((*_TRAINER, field)))
 
 
-def _set_resources(container: Draft, wanted: Json, keeps_claims: bool) -> None:
+def _set_resources(container: Builder, wanted: Json, keeps_claims: bool) -> None:
     """Limits and requests are merged name by name. Trainer then drops all claims, the runtime's too."""
     path = (*_TRAINER, "resourcesPerNode")
     present, wanted = container.value.get("resources") or {}, round_trip(wanted, "resources")
@@ -252,26 +252,26 @@ def _set_resources(container: Draft, wanted: Json, keeps_claims: bool) -> None:
             merged[field] = amounts
         if field in wanted:
             sources = container.sources_at(("resources", field))
-            sources.contributed(Source((*path, field)))
+            sources.contributed(ValueSource((*path, field)))
             for name in wanted[field]:
-                sources.replaced(name, Source((*path, field, name)))
+                sources.replaced(name, ValueSource((*path, field, name)))
     container.set(("resources",), merged)
-    container.sources_at(("resources",)).contributed(Source(path))
+    container.sources_at(("resources",)).contributed(ValueSource(path))
     if keeps_claims and "claims" in wanted:
-        container.set(("resources", "claims"), wanted["claims"], Source((*path, "claims")))
+        container.set(("resources", "claims"), wanted["claims"], ValueSource((*path, "claims")))
 
 
-def _set_initializer(container: Draft, spec: Json, field: str) -> None:
+def _set_initializer(container: Builder, spec: Json, field: str) -> None:
     path: Path = ("spec", "initializer", field)
     initializer = lookup(spec, ("initializer", field)) or {}
     if (uri := initializer.get("storageUri")) is not None:
-        container.add(("env",), [{"name": "STORAGE_URI", "value": uri}], Source((*path, "storageUri")))
+        container.add(("env",), [{"name": "STORAGE_URI", "value": uri}], ValueSource((*path, "storageUri")))
     container.copy_env(initializer, path)
     if (secret := initializer.get("secretRef")) is not None:
         present = container.value.get("envFrom") or []
         container.set(("envFrom",), [*present, {}])
         reference = {"name": secret.get("name") or ""}
-        container.set(("envFrom", len(present), "secretRef"), reference, Source((*path, "secretRef")))
+        container.set(("envFrom", len(present), "secretRef"), reference, ValueSource((*path, "secretRef")))
 
 
 class Renderings:

@@ -47,7 +47,7 @@ def hashes_of_uses(trainjob: TrainJob) -> set[str]:
 
 
 def _hash(reference: SecretReference, namer: PathNamer) -> str:
-    return applied.digest(orjson.dumps([reference.name, namer.without_indexes(reference.path)], default=list))
+    return applied.long_hash(orjson.dumps([reference.name, namer.without_indexes(reference.path)], default=list))
 
 
 class Supplied:

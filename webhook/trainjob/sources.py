@@ -29,7 +29,7 @@ class Origin(NamedTuple):
     overridden: tuple[Path, ...] = ()
 
 
-class Source(NamedTuple):
+class ValueSource(NamedTuple):
     # For AUTHOR, a path in the TrainJob. For RUNTIME, a keyed path in the runtime's template.
     path: Path
     set_by: SetBy = SetBy.AUTHOR
@@ -38,8 +38,8 @@ class Source(NamedTuple):
     overridden: tuple[Path, ...] = ()
 
 
-def from_plugin(name: str) -> Source:
-    return Source((), SetBy.PLUGIN, name)
+def from_plugin(name: str) -> ValueSource:
+    return ValueSource((), SetBy.PLUGIN, name)
 
 
 def item_key(field: Step, item: Any) -> Named | None:
@@ -61,35 +61,35 @@ def keyed_path(document: Json, path: Path) -> Path:
     return tuple(steps)
 
 
-class Sources:
+class ValueSources:
     """A tree with the JobSet's own layout. What it does not mention comes from the runtime's template."""
 
     __slots__ = ("_children", "_contributor", "_owner")
 
-    def __init__(self, owner: Source | None = None) -> None:
+    def __init__(self, owner: ValueSource | None = None) -> None:
         # The owner set this value and all that lies below it, except where a child says otherwise.
         self._owner = owner
         # The contributor answers for this map or list itself, which may also hold values from elsewhere.
-        self._contributor: Source | None = None
-        self._children: dict[Step, Sources] = {}
+        self._contributor: ValueSource | None = None
+        self._children: dict[Step, ValueSources] = {}
 
-    def at(self, *steps: Step) -> "Sources":
+    def at(self, *steps: Step) -> "ValueSources":
         """The part of the tree for a keyed path, which is made if it is missing."""
         node = self
         for step in steps:
             if step not in node._children:
-                node._children[step] = Sources()
+                node._children[step] = ValueSources()
             node = node._children[step]
         return node
 
-    def replaced(self, step: Step, source: Source) -> None:
+    def replaced(self, step: Step, source: ValueSource) -> None:
         """Notes that `source` set the whole of the field or item `step`."""
-        self._children[step] = Sources(source)
+        self._children[step] = ValueSources(source)
 
-    def contributed(self, source: Source) -> None:
+    def contributed(self, source: ValueSource) -> None:
         self._contributor = source
 
-    def find(self, keyed: Path, path: Path) -> Source | None:
+    def find(self, keyed: Path, path: Path) -> ValueSource | None:
         """The source of one value. `keyed` and `path` lead to the same place, by keys and by index."""
         node, found = self, None
         for depth, step in enumerate(keyed, 1):
@@ -98,7 +98,7 @@ class Sources:
             node = node._children[step]
             if node._owner is not None:
                 owner, below = node._owner, path[depth:]
-                found = Source((*owner.path, *below), owner.set_by, owner.plugin) if below else owner
+                found = ValueSource((*owner.path, *below), owner.set_by, owner.plugin) if below else owner
         return node._contributor or found
 
     def authors_fields(self, keyed: Path) -> Iterator[Path]:

@@ -1,4 +1,4 @@
-"""Turns an edit of a TrainJob's JobSet into an edit of the TrainJob.
+"""FairQueuing an edit of a TrainJob's JobSet into an edit of the TrainJob.
 
 Kueue charges quota and picks a flavor by the TrainJob, and Trainer renders the JobSet from it again at every write. So
 only what the TrainJob itself says is sure to hold.

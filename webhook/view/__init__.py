@@ -2,7 +2,7 @@
 
 from typing import Any, NoReturn, cast
 
-from webhook.cel import EvalError, Record, Shape
+from webhook.cel import EvalError, Shape, Struct
 from webhook.cluster.reads import Reads
 from webhook.preflight.environment import Environment
 from webhook.trainjob.model import OwnedJobSet
@@ -12,7 +12,7 @@ from webhook.view.fields import View
 __all__ = [
     "CLUSTER_FIELDS",
     "COMPARING_FIELDS",
-    "FIELDS_NEEDING_TEMPLATE",
+    "FIELDS_NEEDING_RUNTIME",
     "SHAPE",
     "SHOWN_FIELDS",
     "TENANTS_SHAPE",
@@ -28,7 +28,7 @@ _FIELDS |= obstacles.FIELDS | images.FIELDS
 SHAPE: dict[str, Shape] = {name: field.shape for name, field in _FIELDS.items()}
 # Obstacles are worked out from Nodes, queues and the names of Secrets, and at a cost that no expression pays for.
 TENANTS_SHAPE = {name: shape for name, shape in SHAPE.items() if name not in obstacles.FIELDS}
-FIELDS_NEEDING_TEMPLATE = frozenset(name for name, field in _FIELDS.items() if field.needs_template)
+FIELDS_NEEDING_RUNTIME = frozenset(name for name, field in _FIELDS.items() if field.needs_runtime)
 COMPARING_FIELDS = frozenset(name for name, field in _FIELDS.items() if field.compares)
 CLUSTER_FIELDS = frozenset(name for name, field in _FIELDS.items() if field.reads_cluster)
 SHOWN_FIELDS = {name: field.shows for name, field in _FIELDS.items()}
@@ -53,7 +53,7 @@ class _NoReads:
         raise EvalError("a public message cannot read the cluster")
 
 
-class _UnreadableObject(Record):
+class _UnreadableObject(Struct):
     """It shows that there is an object, and nothing of it."""
 
     __slots__ = ()

@@ -3,14 +3,14 @@
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
-from webhook.cel import EvalError, Record, Shape
+from webhook.cel import EvalError, Shape, Struct
 from webhook.kube import shape
 from webhook.paths import Json, Path, format_path
 from webhook.preflight.environment import Environment
 from webhook.workload.model import Workload
 
 
-class View(Record):
+class View(Struct):
     """Each field is computed when a rule first reads it."""
 
     __slots__ = ("_modes", "environment", "workload")
@@ -31,7 +31,7 @@ class Field(NamedTuple):
     # With its shape, a misspelt field is an error when a policy is loaded.
     shape: Shape = None
     # For a TrainJob it is incomplete without the runtime, so a rule that reads it may be left unchecked.
-    needs_template: bool = False
+    needs_runtime: bool = False
     # It compares old with new, so what a rule finds in it is about this update and never an old violation.
     compares: bool = False
     # The scheduling fields of a pod template that it shows under another name. A rule that reads it depends on them.
@@ -40,7 +40,7 @@ class Field(NamedTuple):
     reads_cluster: bool = False
 
 
-class Located(Record):
+class Located(Struct):
     """Facts about one place in the object. Spelling out its `path` is slow, so that waits until a rule asks."""
 
     __slots__ = ("_path", "fields")

@@ -48,4 +48,4 @@ def _images(view: View) -> list[Json]:
 
 _IMAGE = record("job", "name", "text", "registry", "repository", "tag", "digest", "version", "path", "pointer")
 
-FIELDS = {"images": Field(_images, [_IMAGE], needs_template=True)}
+FIELDS = {"images": Field(_images, [_IMAGE], needs_runtime=True)}

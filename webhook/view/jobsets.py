@@ -142,12 +142,12 @@ _COORDINATOR = record("job", "jobIndex", "podIndex", "address", "path", target=_
 _CLAIM = record("name", "spec", "generatedName", "isMounted", "sharesNameWithClaim", "sharesNameWithVolume", "path")
 
 FIELDS = {
-    "jobSet": Field(_jobset, needs_template=True),
-    "jobs": Field(_jobs, [_JOB], needs_template=True),
-    "jobsByName": Field(_jobs_by_name, needs_template=True),
-    "longestName": Field(_longest_name, record("job", "length", "path"), needs_template=True),
-    "dependencies": Field(_dependencies, [record("job", "jobIndex", "name", "spec", "path")], needs_template=True),
-    "failureRules": Field(_failure_rules, [record("name", "spec", "repeatsName", "path")], needs_template=True),
-    "coordinators": Field(_coordinators, [_COORDINATOR], needs_template=True),
-    "volumeClaims": Field(_volume_claims, [_CLAIM], needs_template=True),
+    "jobSet": Field(_jobset, needs_runtime=True),
+    "jobs": Field(_jobs, [_JOB], needs_runtime=True),
+    "jobsByName": Field(_jobs_by_name, needs_runtime=True),
+    "longestName": Field(_longest_name, record("job", "length", "path"), needs_runtime=True),
+    "dependencies": Field(_dependencies, [record("job", "jobIndex", "name", "spec", "path")], needs_runtime=True),
+    "failureRules": Field(_failure_rules, [record("name", "spec", "repeatsName", "path")], needs_runtime=True),
+    "coordinators": Field(_coordinators, [_COORDINATOR], needs_runtime=True),
+    "volumeClaims": Field(_volume_claims, [_CLAIM], needs_runtime=True),
 }

@@ -3,7 +3,7 @@
 import functools
 from typing import Any
 
-from webhook.cel import Record, Shape
+from webhook.cel import Shape, Struct
 from webhook.preflight.disclosure import public_messages
 from webhook.preflight.environment import Environment
 from webhook.preflight.finders import FINDERS
@@ -38,7 +38,7 @@ def _new_obstacles(finder: Finder, workload: Workload, environment: Environment)
     return [obstacle for obstacle in obstacles if obstacle._replace(path=()) not in known]
 
 
-class _Obstacles(Record):
+class _Obstacles(Struct):
     """Each policy's are looked for only if that policy is in force."""
 
     __slots__ = ("_environment", "_found", "_workload")
@@ -61,7 +61,7 @@ class _Obstacles(Record):
         return _by_cause(field, found, [str(obstacle.message) for obstacle in found])
 
 
-class PublicObstacles(Record):
+class PublicObstacles(Struct):
     """The same obstacles as a view has, with the messages that any caller may be told."""
 
     __slots__ = ("_is_sent", "_view")
@@ -84,4 +84,4 @@ def _by_cause(finder: str, obstacles: list[Obstacle], messages: list[str]) -> di
     return by_cause
 
 
-FIELDS = {"obstacles": Field(_Obstacles, _SHAPE, needs_template=True, reads_cluster=True)}
+FIELDS = {"obstacles": Field(_Obstacles, _SHAPE, needs_runtime=True, reads_cluster=True)}

@@ -124,7 +124,7 @@ FIELDS = {
     "topologyRequests": Field(
         _topology_requests,
         [record(*_GROUP_MEMBER, "path", groupMembers=[_GROUP_MEMBER])],
-        needs_template=True,
+        needs_runtime=True,
         shows=("annotations",),
     ),
     "preemption": Field(

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from webhook.cel import Record
+from webhook.cel import Struct
 from webhook.cel.libraries.quantities import QuantityValue
 from webhook.cel.libraries.strings import quote
 from webhook.kube.pods import CONTAINER_LISTS
@@ -22,7 +22,7 @@ POD |= record("requests", "gpus", "maySpot")
 _SECRET_REF = record("name", "path", "fromRuntime", "isNew")
 
 
-class _Pod(Record):
+class _Pod(Struct):
     __slots__ = ("_deadline", "_mode", "_pod_set", "_preemption")
     fields = POD
 
@@ -128,7 +128,7 @@ class _Provenance:
         return {use for version in versions if version for use in secrets.uses(_references(version), version)}
 
 
-class _SecretRef(Record):
+class _SecretRef(Struct):
     """Spelling out a path costs more than finding the reference, so that waits until a rule asks."""
 
     __slots__ = ("_provenance", "_reference")
@@ -153,13 +153,13 @@ def _secret_refs(view: View) -> list[_SecretRef]:
 
 
 FIELDS = {
-    "pods": Field(lambda view: [_Pod(pod_set, view) for pod_set in view.workload.pod_sets], [POD], needs_template=True),
-    "podsByJob": Field(lambda view: {pod["job"]: pod for pod in view["pods"]}, needs_template=True),
-    "requests": Field(_requests, needs_template=True),
-    "gpus": Field(lambda view: totals.count_gpus(view["requests"]), needs_template=True),
-    "containers": Field(_containers, [record("name", "job", "spec", "path", "pointer")], needs_template=True),
+    "pods": Field(lambda view: [_Pod(pod_set, view) for pod_set in view.workload.pod_sets], [POD], needs_runtime=True),
+    "podsByJob": Field(lambda view: {pod["job"]: pod for pod in view["pods"]}, needs_runtime=True),
+    "requests": Field(_requests, needs_runtime=True),
+    "gpus": Field(lambda view: totals.count_gpus(view["requests"]), needs_runtime=True),
+    "containers": Field(_containers, [record("name", "job", "spec", "path", "pointer")], needs_runtime=True),
     "nodeSelectors": Field(
-        _node_selectors, [record("job", "name", "value", "path")], needs_template=True, shows=("nodeSelector",)
+        _node_selectors, [record("job", "name", "value", "path")], needs_runtime=True, shows=("nodeSelector",)
     ),
-    "secretRefs": Field(_secret_refs, [_SECRET_REF], needs_template=True),
+    "secretRefs": Field(_secret_refs, [_SECRET_REF], needs_runtime=True),
 }

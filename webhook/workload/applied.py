@@ -46,7 +46,7 @@ _MAX_SIZE = 32 * 1024
 
 class ChangedField(NamedTuple):
     path: Path
-    # The fingerprint of the value that the author wrote.
+    # The short_hash of the value that the author wrote.
     before: str | None
     # "after", "was" and "ours", where they are kept.
     values: Json
@@ -79,7 +79,7 @@ class AdmittedCounts(NamedTuple):
     metadata: str
 
 
-class Setting(NamedTuple):
+class HashedValue(NamedTuple):
     """One value in a scheduling field, as hashes. A later patch hides it by setting the same slot."""
 
     slot: str
@@ -91,7 +91,7 @@ class JobSetHashes(NamedTuple):
 
     fixed: str = ""
     metadata: str = ""
-    settings: frozenset[Setting] = frozenset()
+    settings: frozenset[HashedValue] = frozenset()
 
 
 class Admitted(NamedTuple):
@@ -121,19 +121,19 @@ class Record(NamedTuple):
 _EDIT_LISTS = {"edits": "edits", "writtenThrough": "written_through", "onChild": "on_jobset"}
 
 
-def digest(data: bytes) -> str:
-    """128 bits, which is too many for a tenant to find two objects with the same digest."""
+def long_hash(data: bytes) -> str:
+    """128 bits, which is too many for a tenant to find two objects with the same hash."""
     return hashlib.sha256(data).hexdigest()[:32]
 
 
 def hidden_name(name: str) -> str:
     """A TrainJob's pod sets are named by its runtime, and the record goes to whoever asks for a mutation."""
-    return f"#{fingerprint(name)}"
+    return f"#{short_hash(name)}"
 
 
-def fingerprint(value: Any) -> str | None:
+def short_hash(value: Any) -> str | None:
     """The hash in `before` and `rendered`."""
-    return None if value is None else digest(orjson.dumps(value, option=orjson.OPT_SORT_KEYS))[:16]
+    return None if value is None else long_hash(orjson.dumps(value, option=orjson.OPT_SORT_KEYS))[:16]
 
 
 def read(manifest: Json) -> Record:
@@ -194,7 +194,7 @@ def _read_counts(stored: Json) -> AdmittedCounts:
 
 
 def _read_hashes(stored: Json) -> JobSetHashes:
-    settings = frozenset(Setting(*setting.split(":")) for setting in stored.get("settings", ()))
+    settings = frozenset(HashedValue(*setting.split(":")) for setting in stored.get("settings", ()))
     return JobSetHashes(str(stored.get("fixed", "")), str(stored.get("metadata", "")), settings)
 
 

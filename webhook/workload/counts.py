@@ -68,7 +68,7 @@ def at_admitted_counts(workload: Workload) -> Workload | None:
 def _metadata_hash(workload: Workload) -> str:
     labels, annotations = (lookup(workload.manifest, ("metadata", field)) or {} for field in ("labels", "annotations"))
     own = {key: value for key, value in annotations.items() if key not in (applied.ANNOTATION[-1], LAST_APPLIED[-1])}
-    return applied.digest(orjson.dumps([labels, own], option=orjson.OPT_SORT_KEYS))
+    return applied.long_hash(orjson.dumps([labels, own], option=orjson.OPT_SORT_KEYS))
 
 
 def _pods_hash(workload: Workload) -> str:
@@ -79,4 +79,4 @@ def _pods_hash(workload: Workload) -> str:
         asked = [holder.get("resources") for holder in (pod_set.spec, *containers)]
         amounts = sorted(orjson.dumps(leaf, default=list).decode() for leaf in leaves({"resources": asked}))
         pods.append([pod_set.name, pod_set.pod_count, amounts])
-    return applied.digest(orjson.dumps(sorted(pods)))
+    return applied.long_hash(orjson.dumps(sorted(pods)))

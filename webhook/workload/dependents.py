@@ -93,18 +93,20 @@ class Made(NamedTuple):
 def resources_made(workload: Workload) -> list[Resource]:
     """Those that `made_from` can give."""
     has_job_templates = any(source.job is not None and source.job.depth for source in workload.kind.pod_sets)
-    products = workload.kind.controller.makes if workload.kind.controller else ()
-    return [JOBS] * has_job_templates + [product.resource for product in products if product.copy_of is not None]
+    dependents = workload.kind.controller.makes if workload.kind.controller else ()
+    return [JOBS] * has_job_templates + [
+        dependent.resource for dependent in dependents if dependent.copy_of is not None
+    ]
 
 
 def made_from(workload: Workload, resource: Resource, namespace: str) -> Iterator[Made]:
     if resource == JOBS:
         yield from filter(None, (first_job(workload, pod_set, namespace) for pod_set in workload.each_pod_set()))
-    product = workload.kind.product(resource)
-    if product and product.copy_of and (spec := lookup(workload.defaulted, product.copy_of)) is not None:
+    dependent = workload.kind.dependent(resource)
+    if dependent and dependent.copy_of and (spec := lookup(workload.defaulted, dependent.copy_of)) is not None:
         metadata = _metadata(workload, workload.manifest, f"{workload.name}-xxxxx", namespace)
         manifest = {"apiVersion": resource.api_version, "kind": resource.kind, "metadata": metadata, "spec": spec}
-        yield Made(resource, manifest, f"the {resource.kind} made from it", product.copy_of, None, _creator(workload))
+        yield Made(resource, manifest, f"the {resource.kind} made from it", dependent.copy_of, None, _creator(workload))
 
 
 def first_job(workload: Workload, pod_set: PodSet, namespace: str) -> Made | None:
@@ -121,13 +123,13 @@ def first_job(workload: Workload, pod_set: PodSet, namespace: str) -> Made | Non
     return Made(JOBS, with_job_defaults(job), title, (*jobs.path, "spec"), (*jobs.path, "metadata"), _creator(workload))
 
 
-def maker_of(workload: Workload) -> Kind:
+def pods_owner(workload: Workload) -> Kind:
     """The kind whose controller makes them. For a TrainJob or a runtime, that is JobSet."""
     return workload.kind.inner.kind if workload.kind.inner else workload.kind
 
 
 def _metadata(workload: Workload, source: Json, name: str, namespace: str) -> Json:
-    owner = maker_of(workload).resource
+    owner = pods_owner(workload).resource
     reference = controlling_reference(owner.api_version, owner.kind, workload.name)
     copied = {key: value for key in ("labels", "annotations") if (value := lookup(source, ("metadata", key)))}
     return {"name": name, "namespace": namespace, "ownerReferences": [reference]} | copied
@@ -139,5 +141,5 @@ def controlling_reference(api_version: str, kind: str, name: str) -> Json:
 
 
 def _creator(workload: Workload) -> str:
-    controller = maker_of(workload).controller
+    controller = pods_owner(workload).controller
     return controller.accounts[0] if controller and controller.accounts else workload.kind.pods.creator

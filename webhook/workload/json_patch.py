@@ -21,7 +21,7 @@ class _TestFailed(Exception):
     """A `test` operation did not hold, which drops its patch and is no error."""
 
 
-class _Draft:
+class _CopyOnWrite:
     """A document that is edited in place. Each map or list is copied when an operation first leads through it."""
 
     def __init__(self, document: Json) -> None:
@@ -55,16 +55,16 @@ def apply_patches(document: Json, patches: list[Patch], meter: Meter) -> Json:
     """The result shares with `document` all that no operation leads into. Raises EvalError."""
     if not any(patches):
         return document
-    patched = _Draft(document)
+    patched = _CopyOnWrite(document)
     for patch in patches:
         may_be_dropped = any(operation.get("op") == "test" for operation in patch)
-        draft = _Draft(patched.document) if may_be_dropped else patched
+        edited = _CopyOnWrite(patched.document) if may_be_dropped else patched
         try:
             for operation in patch:
-                _apply(draft, operation, meter)
+                _apply(edited, operation, meter)
         except _TestFailed:
             continue
-        patched = draft
+        patched = edited
     return patched.document
 
 
@@ -76,21 +76,21 @@ def deep_copy(value: T) -> T:
     return copy
 
 
-def _apply(draft: _Draft, operation: Json, meter: Meter) -> None:
+def _apply(edited: _CopyOnWrite, operation: Json, meter: Meter) -> None:
     verb, path = operation.get("op"), operation.get("path")
     try:
         if type(path) is not str or not path:
             raise jsonpatch.InvalidJsonPatch("it needs a path below the object's root")
         pointer = jsonpatch.JsonPointer(path)
         if verb in ("test", "remove"):
-            present = pointer.resolve(draft.document, None) if pointer.parts[-1] != "-" else None
+            present = pointer.resolve(edited.document, None) if pointer.parts[-1] != "-" else None
             if verb == "test" and not equal(present, operation.get("value")):
                 raise _TestFailed
             if verb == "test" or present is None:
                 return
         if verb in ("copy", "move"):
-            operation = {"op": "add", "value": _taken_from(draft, operation, pointer, meter)}
-        holder = draft.holder_of(pointer.parts, makes_missing=verb == "add")
+            operation = {"op": "add", "value": _taken_from(edited, operation, pointer, meter)}
+        holder = edited.holder_of(pointer.parts, makes_missing=verb == "add")
         if verb == "add" and type(holder) is list and _is_in_effect(operation.get("value"), holder):
             return
         if verb == "replace" and type(holder) is dict and holder.get(pointer.parts[-1]) is None:
@@ -107,16 +107,16 @@ def _apply_in(holder: Any, path: str, operation: Json) -> None:
     jsonpatch.apply_patch(holder, [operation | {"path": path[path.rindex("/") :]}], in_place=True)
 
 
-def _taken_from(draft: _Draft, operation: Json, target: jsonpatch.JsonPointer, meter: Meter) -> Any:
+def _taken_from(edited: _CopyOnWrite, operation: Json, target: jsonpatch.JsonPointer, meter: Meter) -> Any:
     """The value of a `copy` or a `move`. Taking it out may shift the items on the way to its new place."""
     source = jsonpatch.JsonPointer(operation.get("from", ""))
-    value = source.resolve(draft.document)
+    value = source.resolve(edited.document)
     if operation["op"] == "copy":
         # Copying a value into itself doubles it, so a copy is charged by its size.
         return to_json(value, meter)
     if source != target and target.contains(source):
         raise jsonpatch.JsonPatchConflict("a value cannot be moved into itself")
-    _apply_in(draft.holder_of(source.parts), source.path, {"op": "remove"})
+    _apply_in(edited.holder_of(source.parts), source.path, {"op": "remove"})
     return value
 
 

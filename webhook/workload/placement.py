@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import NamedTuple
 
-from webhook.kube.sizes import Room
+from webhook.kube.sizes import SizeBudget
 from webhook.paths import Json, Path, with_values
 from webhook.scheduling import preemption
 from webhook.scheduling.modes import Preemption
@@ -18,7 +18,7 @@ class Placed(NamedTuple):
 
     pod_set: str
     path: Path
-    patched: preemption.Patched
+    patched: preemption.PodInMode
 
 
 def with_placement(workload: Workload, settings: Preemption, place: Callable[[PodSet, str], Json]) -> Json:
@@ -32,7 +32,7 @@ def with_placement(workload: Workload, settings: Preemption, place: Callable[[Po
 
 
 def in_their_modes(workload: Workload, settings: Preemption) -> tuple[Json, list[Placed]]:
-    room, placed = Room(workload.deadline), []
+    room, placed = SizeBudget(workload.deadline), []
 
     def place(pod_set: PodSet, mode: str) -> Json:
         patched = preemption.apply_mode(pod_set.spec, mode, settings.markers, room)

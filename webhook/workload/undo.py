@@ -60,7 +60,7 @@ def changed_fields(before: Json, after: Json, kind: Kind) -> Iterator[ChangedFie
     for path, was, now, _ in differences_by_key(before, after):
         if is_recordable(path, kind):
             values = {"after": now, "was": was} if was is not None and _in_placement(path, kind) else {"after": now}
-            yield ChangedField(namer.by_name(path), applied.fingerprint(was), values)
+            yield ChangedField(namer.by_name(path), applied.short_hash(was), values)
 
 
 def fields_as_sent(sent: Json, result: Json, kind: Kind) -> Iterator[ChangedField]:
@@ -117,7 +117,7 @@ def with_recorded_fields(workload: W, old: Workload, fields: Iterable[ChangedFie
         value, stored_value = lookup(own, path), stored.lookup(field.path)
         if (
             value == stored_value
-            or applied.fingerprint(value) != field.before
+            or applied.short_hash(value) != field.before
             or _lowers(path, stored_value, value, kind)
         ):
             continue

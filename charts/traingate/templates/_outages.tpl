@@ -15,8 +15,8 @@ the API server's cost limit. A write that is past a bound waits for traingate. A
 {{- $always := (.Files.Get "files/kinds.json" | fromJson).always -}}
 request.?subResource.orValue('') == 'scale' ?
   object.?spec.?replicas.orValue(0) <= oldObject.?spec.?replicas.orValue(0) : (
-  {{- range $maker := concat $always $kinds }}{{ range ($maker.controller | default dict).makes }}
-  {{ include "traingate.isProduct" (list $ $maker .) }} ||
+  {{- range $ownerKind := concat $always $kinds }}{{ range ($ownerKind.controller | default dict).makes }}
+  {{ include "traingate.isDependent" (list $ $ownerKind .) }} ||
   {{- end }}{{ end }}
   {{ include "traingate.isEssentialUpdate" (list . $kinds) }})
 {{- end -}}
@@ -158,22 +158,22 @@ What a controller writes to run a job of a kind that is on was judged with that 
 job's description, and one thing that its controller makes. Annotations of ours in a template have yet to be looked at,
 except for the mode in a CronJob's Job template, which is judged with the CronJob.
 */}}
-{{- define "traingate.isProduct" -}}
-{{- $maker := index . 1 -}}
-{{- $product := index . 2 -}}
-{{- $resource := dict "group" (regexReplaceAll "/?[^/]*$" $product.apiVersion "") "plural" $product.plural -}}
+{{- define "traingate.isDependent" -}}
+{{- $ownerKind := index . 1 -}}
+{{- $dependent := index . 2 -}}
+{{- $resource := dict "group" (regexReplaceAll "/?[^/]*$" $dependent.apiVersion "") "plural" $dependent.plural -}}
 {{- $unjudged := list "traingate.dev/applied" -}}
-{{- if ne (printf "%s.%s" $maker.plural $maker.group) "cronjobs.batch" -}}
+{{- if ne (printf "%s.%s" $ownerKind.plural $ownerKind.group) "cronjobs.batch" -}}
 {{- $unjudged = append $unjudged "traingate.dev/preemption" -}}
 {{- end -}}
 {{ include "traingate.isKind" $resource }} &&
 size(object.metadata.?ownerReferences.orValue([])) <= 100 &&
 object.metadata.?ownerReferences.orValue([]).exists(owner,
-  owner.?controller.orValue(false) && owner.kind == '{{ $maker.kind }}' && owner.apiVersion.startsWith('{{ $maker.group }}/')) &&
-{{- if not $product.copyOf }}
+  owner.?controller.orValue(false) && owner.kind == '{{ $ownerKind.kind }}' && owner.apiVersion.startsWith('{{ $ownerKind.group }}/')) &&
+{{- if not $dependent.copyOf }}
 (request.operation == 'UPDATE' || {{ toJson $unjudged }}.all(key, !(key in object.metadata.?annotations.orValue({})))) &&
 {{- end }}
-{{ include "traingate.isOperator" (list (index . 0) $maker.controller "create" $resource) }}
+{{ include "traingate.isOperator" (list (index . 0) $ownerKind.controller "create" $resource) }}
 {{- end -}}
 
 {{/*

@@ -42,7 +42,7 @@ _CHECKS: dict[str, Check] = {
 }
 
 
-class Format(Opaque):
+class NamedFormat(Opaque):
     __slots__ = ("name",)
     type_name = "kubernetes.NamedFormat"
 
@@ -55,20 +55,20 @@ class Format(Opaque):
 
 @function("format.named")
 def named(name: str) -> Maybe:
-    return Maybe(Format(name)) if name in _CHECKS else NOTHING
+    return Maybe(NamedFormat(name)) if name in _CHECKS else NOTHING
 
 
 @method("validate", cost=40)
-def validate(named_format: Format, text: str) -> Maybe:
+def validate(named_format: NamedFormat, text: str) -> Maybe:
     problems = _CHECKS[named_format.name](text)
     return Maybe(problems) if problems else NOTHING
 
 
-def _register(named_format: Format) -> None:
+def _register(named_format: NamedFormat) -> None:
     @function(f"format.{named_format.name}")
-    def constant() -> Format:
+    def constant() -> NamedFormat:
         return named_format
 
 
 for _name in _CHECKS:
-    _register(Format(_name))
+    _register(NamedFormat(_name))

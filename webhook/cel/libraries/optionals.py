@@ -6,7 +6,7 @@ from webhook.cel.errors import EvalError
 from webhook.cel.functions import function, method
 from webhook.cel.operators import as_optional
 from webhook.cel.times import Duration
-from webhook.cel.values import NOTHING, Maybe, Record
+from webhook.cel.values import NOTHING, Maybe, Struct
 
 
 @function("optional.of")
@@ -16,7 +16,7 @@ def of(value: Any) -> Maybe:
 
 @function("optional.ofNonZeroValue")
 def of_non_zero(value: Any) -> Maybe:
-    is_zero = value.nanos == 0 if type(value) is Duration else not value and not isinstance(value, Record)
+    is_zero = value.nanos == 0 if type(value) is Duration else not value and not isinstance(value, Struct)
     return NOTHING if is_zero else Maybe(value)
 
 

@@ -5,7 +5,7 @@ import re
 import click
 
 from webhook.cli import clusters, options, terminal
-from webhook.cli.policy_reports import Gaps, Keeper, Report, report_on
+from webhook.cli.policy_reports import Gaps, PolicyReport, ReportWriter, report_on
 from webhook.cli.reports import report, text
 from webhook.cli.results import Run, result_of
 from webhook.cluster.interface import Frozen
@@ -102,7 +102,7 @@ def command(
     run = Run(results, errors, skipped=0, strict=strict, policies=rules.every_policy)
 
     if write_reports:
-        raise SystemExit(_write(reports, Keeper(cluster.api, reporter, namespace), sweep, run))
+        raise SystemExit(_write(reports, ReportWriter(cluster.api, reporter, namespace), sweep, run))
     if output == _POLICY_REPORT:
         _print(reports, run)
     else:
@@ -110,7 +110,7 @@ def command(
     raise SystemExit(run.exit_status)
 
 
-def _print(reports: list[Report], run: Run) -> None:
+def _print(reports: list[PolicyReport], run: Run) -> None:
     terminal.print_errors(run.errors)
     if not reports and not run.errors:
         terminal.print_notice("no object has findings, so there is no report")
@@ -118,11 +118,11 @@ def _print(reports: list[Report], run: Run) -> None:
         terminal.say(f"---\n{to_yaml(each.manifest())}", end="")
 
 
-def _write(reports: list[Report], keeper: Keeper, sweep: Sweep, run: Run) -> int:
+def _write(reports: list[PolicyReport], writer: ReportWriter, sweep: Sweep, run: Run) -> int:
     """Gives the exit status. Only counts are printed, since a message could quote an env value into a pod's log."""
-    keeper.keep(reports, Gaps(kinds=sweep.unlisted, everywhere=bool(sweep.failed_reads.errors)))
-    errors = run.errors + keeper.failures.errors
+    writer.keep(reports, Gaps(kinds=sweep.unlisted, everywhere=bool(sweep.failed_reads.errors)))
+    errors = run.errors + writer.failures.errors
     terminal.say(text.summary(run._replace(errors=[])))
-    terminal.say(keeper.summary)
+    terminal.say(writer.summary)
     terminal.print_errors(errors)
     return terminal.exit_status(had_errors=bool(errors), denied=False)

@@ -14,7 +14,7 @@ from webhook.manifests.document import InputError
 from webhook.offline import explaining
 from webhook.paths import Json
 from webhook.policy import matching
-from webhook.policy.config import Waiver
+from webhook.policy.config import PolicyException
 from webhook.policy.loading import BUILTIN_FOLDER, Sources
 from webhook.policy.model import ACTIONS, APPLY, Policy, weaker
 from webhook.policy.ruleset import RuleSet, configured_rules, strongest_allowed
@@ -82,7 +82,11 @@ def _entry(policy: Policy, rules: RuleSet, namespace: str, overrides: tuple[int,
     settings = rules.config.policy_settings(policy.name, overrides)
     rule_entries = _rule_entries(policy, settings, rules.config.cannot_start(overrides))
     actions = {rule[key] for rule in rule_entries if rule["enabled"] for key in ("action", "actionIfCertain")}
-    waivers = [waiver for waiver in rules.config.waivers if waiver.policy == policy.name and waiver.is_for(namespace)]
+    exceptions = [
+        exception
+        for exception in rules.config.exceptions
+        if exception.policy == policy.name and exception.is_for(namespace)
+    ]
     return {
         "name": policy.name,
         "binding": policy.binding or None,
@@ -95,16 +99,19 @@ def _entry(policy: Policy, rules: RuleSet, namespace: str, overrides: tuple[int,
         "mutations": settings.get("mutations", APPLY) if policy.mutates else None,
         "appliesTo": explaining.applies_to(policy),
         "params": (policy.params or {}) | settings["params"],
-        "exceptions": [_exception_entry(waiver) for waiver in waivers],
+        "exceptions": [_exception_entry(exception) for exception in exceptions],
         "policyExceptions": [
             {"name": each.name, "images": each.images, "allowedValues": each.values, "expired": each.has_expired()}
-            for each in (policy.kyverno.exemptions if policy.kyverno else ())
+            for each in (policy.kyverno.exceptions if policy.kyverno else ())
         ],
     }
 
 
-def _exception_entry(waiver: Waiver) -> Json:
-    entry = waiver._asdict() | {"expires": waiver.expires and str(waiver.expires), "expired": waiver.has_expired()}
+def _exception_entry(exception: PolicyException) -> Json:
+    entry = exception._asdict() | {
+        "expires": exception.expires and str(exception.expires),
+        "expired": exception.has_expired(),
+    }
     entry["skipMutations"] = entry.pop("skips_mutations")
     return entry
 
@@ -154,18 +161,18 @@ def _pairs(values: Json) -> str:
 
 
 def _print_exceptions(entry: Json) -> None:
-    for waiver in entry["exceptions"]:
-        scope = f"{waiver['namespace']}/{waiver['name']}"
-        if who := [*waiver["users"], *(f"group {group}" for group in waiver["groups"])]:
+    for exception in entry["exceptions"]:
+        scope = f"{exception['namespace']}/{exception['name']}"
+        if who := [*exception["users"], *(f"group {group}" for group in exception["groups"])]:
             scope += f", by {', '.join(who)}"
-        if waiver["skipMutations"]:
+        if exception["skipMutations"]:
             scope += ", not mutated"
-        if waiver["expired"]:
-            scope += f", expired {waiver['expires']}"
-        elif waiver["expires"]:
-            scope += f", until {waiver['expires']}"
-        rule = f"/{waiver['rule']}" if waiver["rule"] else ""
-        terminal.say(printable(f"Exception to {entry['name']}{rule}: {scope}: {waiver['reason']}"))
+        if exception["expired"]:
+            scope += f", expired {exception['expires']}"
+        elif exception["expires"]:
+            scope += f", until {exception['expires']}"
+        rule = f"/{exception['rule']}" if exception["rule"] else ""
+        terminal.say(printable(f"Exception to {entry['name']}{rule}: {scope}: {exception['reason']}"))
     for each in entry["policyExceptions"]:
         allowed = ", ".join([*each["images"], *each["allowedValues"]])
         remarks = (f", allows {allowed}" if allowed else "") + (", expired" if each["expired"] else "")

@@ -7,7 +7,7 @@ import click
 from webhook.cli import options, switched_off, terminal
 from webhook.cli.inputs import read_context, read_inputs
 from webhook.cli.reports.json import finding_json, gaps_json
-from webhook.cli.results import Located
+from webhook.cli.results import LocatedFinding
 from webhook.cluster.interface import TRAINING_KINDS
 from webhook.kinds.model import Kind, Kinds
 from webhook.manifests.document import Document, InputError
@@ -117,7 +117,7 @@ def _step_entry(step: Step) -> Json:
         "step": step.name,
         "writer": step.writer,
         "result": _result(step),
-        "findings": [finding_json(Located(finding)) for finding in step.findings],
+        "findings": [finding_json(LocatedFinding(finding)) for finding in step.findings],
         "unchecked": step.unchecked,
     }
 

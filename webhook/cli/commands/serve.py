@@ -84,10 +84,10 @@ def command(
     credentials = clusters.credentials(kubeconfig, in_pod=in_cluster) if kubeconfig or in_cluster else None
     plan = None
     if tls_secret:
-        from webhook.server.rotator import Plan
+        from webhook.server.rotator import CertificatePlan
 
         namespace, _, name = tls_secret.partition("/")
-        plan = Plan(namespace, name, hosts, webhook_config, datetime.timedelta(days=tls_days))
+        plan = CertificatePlan(namespace, name, hosts, webhook_config, datetime.timedelta(days=tls_days))
     serve(
         Options(
             bind,

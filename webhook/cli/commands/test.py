@@ -113,7 +113,7 @@ class _Run:
                 _print_case(file, case, outcome)
 
 
-def _print_case(file: str, case: suites.Case, outcome: suites.Outcome) -> None:
+def _print_case(file: str, case: suites.Case, outcome: suites.CaseResult) -> None:
     word = click.style("FAIL", fg="red", bold=True) if outcome.failures else click.style("ok", fg="green")
     title = f"{file}:{case.suite.line(case.path)}: {case.fields['name']}"
     terminal.say(f"{word} {printable(title)}")

@@ -3,7 +3,7 @@
 import json
 from collections.abc import Sequence
 
-from webhook.cli.results import Located, Result, Run
+from webhook.cli.results import LocatedFinding, Result, Run
 from webhook.manifests.document import InputError
 from webhook.manifests.files import NotRead
 from webhook.paths import Json
@@ -44,7 +44,7 @@ def _result(result: Result) -> Json:
     return fields
 
 
-def finding_json(located: Located) -> Json:
+def finding_json(located: LocatedFinding) -> Json:
     finding = located.finding
     fields = {
         "policy": finding.policy,

@@ -3,7 +3,7 @@
 from xml.etree import ElementTree
 
 from webhook.cli import not_read
-from webhook.cli.results import Located, Result, Run
+from webhook.cli.results import LocatedFinding, Result, Run
 from webhook.policy.model import DENY
 from webhook.text import printable
 
@@ -28,7 +28,7 @@ def render(run: Run) -> str:
     return '<?xml version="1.0" encoding="UTF-8"?>\n' + ElementTree.tostring(root, encoding="unicode")
 
 
-def _describe(located: Located) -> str:
+def _describe(located: LocatedFinding) -> str:
     finding = located.finding
     text = f"{finding.action} {finding.label} {finding.describe()}"
     if located.file:

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from click import style
 
 from webhook.cli import not_read, switched_off
-from webhook.cli.results import Located, Result, Run
+from webhook.cli.results import LocatedFinding, Result, Run
 from webhook.cli.terminal import COLOURS
 from webhook.policy.model import AUDIT, DENY, WARN
 from webhook.text import plural, printable, shorten
@@ -36,7 +36,7 @@ def _heading(result: Result, line: int | None, word: str, file: str = "") -> str
     return f"{place}{word}: {printable(result.title)}"
 
 
-def _finding(result: Result, located: Located) -> Iterator[str]:
+def _finding(result: Result, located: LocatedFinding) -> Iterator[str]:
     finding = located.finding
     word = style(_WORDS[finding.action], fg=COLOURS[finding.action], bold=True)
     yield f"{_heading(result, located.line, word, located.file)} {style(printable(finding.label), dim=True)}"

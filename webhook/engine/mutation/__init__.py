@@ -59,7 +59,9 @@ def _with_bookkeeping(workload: Workload, facts: Facts) -> Json:
     if workload.kind.resource == JOBSETS and not is_owner_unknown:
         is_judged_whole = write.users_effect is Effect.RESUME or (write.edits_spec and write.writer is not Writer.KUEUE)
         is_resume = old is not None and old.is_suspended and not workload.is_suspended
-        return admitted.with_mark(workload, is_judged_whole or is_resume, write.edits_spec, facts.settings.preemption)
+        return admitted.with_judged_hash(
+            workload, is_judged_whole or is_resume, write.edits_spec, facts.settings.preemption
+        )
     return workload.manifest
 
 
@@ -69,11 +71,11 @@ def _without_unjudged_annotations(dependent: Workload, owner: Kind, facts: Facts
     Its annotations come from a template, in which a user could have put a forged record or a forbidden mode. Either
     would count once the user edits this object. A copy has its owner's own annotations, which were judged.
     """
-    product = owner.product(dependent.kind.resource)
+    made = owner.dependent(dependent.kind.resource)
     if facts.request.operation != CREATE:
         return dependent.manifest
-    if product is not None and product.copy_of is not None:
-        return _with_record_of_copy(dependent, product.copy_of, facts)
+    if made is not None and made.copy_of is not None:
+        return _with_record_of_copy(dependent, made.copy_of, facts)
     manifest: Json = dependent.manifest
     if lookup(manifest, applied.ANNOTATION) is not None:
         manifest = with_value(manifest, applied.ANNOTATION, None)

@@ -49,7 +49,7 @@ def without_mutations(facts: Facts, ids: Collection[str]) -> Facts:
     return facts._replace(settings=Settings(list(map(trimmed, settings.policies)), settings.kinds, settings.preemption))
 
 
-class Run:
+class MutationRun:
     """One mutation in one review. Its `report` has what there is to say about it."""
 
     def __init__(self, which: BoundMutation, facts: Facts, recorded: Sequence[Edit] | None = None) -> None:

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 from webhook.edits import without_edits
 from webhook.engine.disclosure import sees_only_the_request
-from webhook.engine.mutation.by_policy import BoundMutation, Run
+from webhook.engine.mutation.by_policy import BoundMutation, MutationRun
 from webhook.engine.report import Report, finding_of
 from webhook.engine.verdict import Outcome
 from webhook.kinds.model import Kind, Provenance
@@ -38,7 +38,7 @@ class Repeat(NamedTuple):
         return public("a second item with ") + shown + public(f" to {format_path(self.path)}")
 
 
-def is_refused(added: list[Repeat], mutated: Workload, run: Run) -> bool:
+def is_refused(added: list[Repeat], mutated: Workload, run: MutationRun) -> bool:
     """Takes a mutation's repeats, and the object after all mutations. What there is to say goes into its report."""
     standing = set(map(_without_indexes, _repeats(mutated.manifest, ()))) if added else set()
     repeats = [repeat for repeat in added if _without_indexes(repeat) in standing]

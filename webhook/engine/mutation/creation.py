@@ -11,7 +11,7 @@ from itertools import takewhile
 
 from webhook.edits import Edit, edits_between, fitted_to, with_edits, without_edits
 from webhook.engine.mutation import clashes, spot, trainjobs
-from webhook.engine.mutation.by_policy import Run, mutations_for
+from webhook.engine.mutation.by_policy import MutationRun, mutations_for
 from webhook.engine.report import FAILURES, Report
 from webhook.engine.request import Facts
 from webhook.kube.equality import differing_paths
@@ -70,7 +70,7 @@ def _places_changed(manifest: Json, mutations: Sequence[AppliedMutation]) -> dic
 
 
 def _mutated(written: Workload, facts: Facts, recorded: Mapping[str, Sequence[Edit]], report: Report) -> Json:
-    runs = [Run(which, facts, recorded.get(which.id)) for which in mutations_for(written, facts.settings)]
+    runs = [MutationRun(which, facts, recorded.get(which.id)) for which in mutations_for(written, facts.settings)]
     # A TrainJob's reserved patches are set aside, so that nothing in our name or in Kueue's hides the pods.
     bare = without_claimed_edits(written.authors_part, written.record.mutations, [run.id for run in runs])
     original = written.edited(bare)
@@ -92,10 +92,12 @@ def _mutated(written: Workload, facts: Facts, recorded: Mapping[str, Sequence[Ed
     return applied.write(workload.manifest, record)
 
 
-def _after_each(runs: Sequence[Run], original: Workload, facts: Facts) -> tuple[Workload, list[AppliedMutation]]:
+def _after_each(
+    runs: Sequence[MutationRun], original: Workload, facts: Facts
+) -> tuple[Workload, list[AppliedMutation]]:
     """Each mutation sees the result of those before it, and one that fails changes nothing."""
     workload, done = original.edited(original.spelt_out), trainjobs.skipped_mutations(original, facts)
-    repeats: dict[Run, list[clashes.Repeat]] = {}
+    repeats: dict[MutationRun, list[clashes.Repeat]] = {}
     for run in runs:
         run.report = Report()
         try:
@@ -112,7 +114,9 @@ def _after_each(runs: Sequence[Run], original: Workload, facts: Facts) -> tuple[
     return workload, done
 
 
-def _after(run: Run, workload: Workload, earlier: Sequence[AppliedMutation]) -> tuple[Workload, AppliedMutation]:
+def _after(
+    run: MutationRun, workload: Workload, earlier: Sequence[AppliedMutation]
+) -> tuple[Workload, AppliedMutation]:
     """Raises one of FAILURES."""
     if run.recorded is not None:
         mutated = workload.edited(with_edits(workload.manifest, fitted_to(workload.manifest, run.recorded)))
@@ -124,11 +128,11 @@ def _after(run: Run, workload: Workload, earlier: Sequence[AppliedMutation]) -> 
 
 
 def _with_other_runtime(
-    runs: list[Run], original: Workload, redirected: TrainJob, done: list[AppliedMutation], facts: Facts
-) -> tuple[Workload, list[AppliedMutation], list[Run]]:
+    runs: list[MutationRun], original: Workload, redirected: TrainJob, done: list[AppliedMutation], facts: Facts
+) -> tuple[Workload, list[AppliedMutation], list[MutationRun]]:
     """A mutation has chosen another runtime, so all of them run again, on the pods that this one gives."""
     trainjob = trainjobs.with_runtime_read_again(redirected, facts)
-    again = [Run(run.which, facts, run.recorded) for run in runs]
+    again = [MutationRun(run.which, facts, run.recorded) for run in runs]
     workload, done_again = _after_each(again, trainjob.edited(original.manifest), facts)
     # If the choice depended on what the first runtime holds, it is not made again, and the first result stands.
     if runtime_reference(workload.manifest) == runtime_reference(trainjob.manifest):

@@ -1,9 +1,9 @@
-"""Turns a mutation's `defaults` into the operations that add what the object lacks. What is set already stays."""
+"""FairQueuing a mutation's `defaults` into the operations that add what the object lacks. What is set already stays."""
 
 from collections.abc import Hashable, Iterator
 from typing import Any
 
-from webhook.cel import EvalError, Record
+from webhook.cel import EvalError, Struct
 from webhook.cel.values import type_name
 from webhook.kube.list_keys import (
     KEY_DEFAULTS,
@@ -54,7 +54,7 @@ class Defaulter:
         return list(_fill(lookup(self._document, path), self._as_in_manifest(_as_map(defaults), path), path))
 
     def _place_of(self, item: Any) -> Path:
-        fields = item.fields if isinstance(item, Record) else item if type(item) is dict else ()
+        fields = item.fields if isinstance(item, Struct) else item if type(item) is dict else ()
         pointer = item["pointer"] if "pointer" in fields else None
         if type(pointer) is not str:
             raise EvalError("defaults needs items that have a pointer, such as those of workload.pods or .containers")

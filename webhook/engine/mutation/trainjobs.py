@@ -7,7 +7,7 @@ from webhook.cluster.interface import ReadFailed
 from webhook.edits import with_edits
 from webhook.engine import limits
 from webhook.engine.mutation import spot
-from webhook.engine.mutation.by_policy import Run, mutations_for
+from webhook.engine.mutation.by_policy import MutationRun, mutations_for
 from webhook.engine.report import FAILURES, Report, failed_read, finding_of
 from webhook.engine.request import Facts
 from webhook.engine.verdict import ENGINE, Finding
@@ -35,18 +35,18 @@ def skipped_mutations(workload: Workload, facts: Facts) -> list[AppliedMutation]
 
 
 def after_mutation(
-    trainjob: TrainJob, run: Run, earlier: Sequence[AppliedMutation]
+    trainjob: TrainJob, run: MutationRun, earlier: Sequence[AppliedMutation]
 ) -> tuple[TrainJob, AppliedMutation]:
     """Raises one of FAILURES."""
-    if trainjob.runtime_problem and run.mutation.inputs.needs_template:
-        run.report.add_missing_template(run.bound, DENY, trainjob.runtime_problem)
+    if trainjob.runtime_problem and run.mutation.inputs.needs_runtime:
+        run.report.add_missing_runtime(run.bound, DENY, trainjob.runtime_problem)
         return trainjob, AppliedMutation(run.id)
     result = mutated(trainjob, run, earlier, run.facts.installed_fields)
     run.report.findings += [_cannot_hold(run, path, trainjob) for path in result.cannot_hold]
     return result.trainjob, result.applied
 
 
-def _cannot_hold(run: Run, path: Path, trainjob: TrainJob) -> Finding:
+def _cannot_hold(run: MutationRun, path: Path, trainjob: TrainJob) -> Finding:
     place = private(format_path(path), format_path(shape.without_keys(path)))
     reason = f"a TrainJob has no field for that; set it in {runtime_reference(trainjob.manifest).title}"
     message = public("this mutation cannot hold, and was not applied to ") + place + public(f" of the JobSet: {reason}")
@@ -166,7 +166,9 @@ def _after_mutations(jobset: Json, trainjob: TrainJob, facts: Facts) -> tuple[Js
     as_created = dataclasses.replace(trainjob, old=None, is_stored=True) if trainjob.old else trainjob
     # A tenant's mutation runs when a user writes the TrainJob, and never on Trainer's write.
     for run in (
-        Run(which, facts) for which in mutations_for(trainjob, facts.settings) if not which.bound.policy.namespace
+        MutationRun(which, facts)
+        for which in mutations_for(trainjob, facts.settings)
+        if not which.bound.policy.namespace
     ):
         try:
             so_far = as_created.with_jobset(jobset)

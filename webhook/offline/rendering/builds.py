@@ -32,7 +32,7 @@ class Build(NamedTuple):
         return os.path.dirname(self.file)
 
 
-class Settings(NamedTuple):
+class RenderOptions(NamedTuple):
     """What the command line says about rendering."""
 
     values: tuple[str, ...] = ()

@@ -17,7 +17,7 @@ from webhook.manifests import files, reading
 from webhook.manifests.document import InputError
 from webhook.manifests.files import is_special
 from webhook.offline.rendering import programs
-from webhook.offline.rendering.builds import Build, NotRendered, Settings, Tool, Unavailable
+from webhook.offline.rendering.builds import Build, NotRendered, RenderOptions, Tool, Unavailable
 from webhook.paths import lookup
 
 SUBCHARTS = "charts"
@@ -138,7 +138,7 @@ _WANTS_VALUES = re.compile(
 _MAX_ARCHIVE_DEPTH = 5
 
 
-def template(build: Build, settings: Settings) -> bytes:
+def template(build: Build, settings: RenderOptions) -> bytes:
     """Raises NotRendered."""
     arguments = ["--include-crds", f"--kube-version={_KUBERNETES_VERSION}", f"--api-versions={','.join(_SERVED)}"]
     arguments.append(f"--namespace={settings.namespace or 'default'}")
@@ -163,7 +163,7 @@ def template(build: Build, settings: Settings) -> bytes:
             raise
 
 
-def _require_dependencies(folder: str, settings: Settings) -> None:
+def _require_dependencies(folder: str, settings: RenderOptions) -> None:
     for source in with_local_dependencies(folder):
         if missing := missing_dependencies(source):
             raise Unavailable(

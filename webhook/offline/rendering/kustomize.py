@@ -14,7 +14,7 @@ from webhook.manifests.document import Document, InputError
 from webhook.manifests.files import folders_from, is_repository_root, is_special, is_within
 from webhook.offline import git
 from webhook.offline.rendering import programs
-from webhook.offline.rendering.builds import Build, NotRendered, Settings, Tool, Unavailable, builds_in
+from webhook.offline.rendering.builds import Build, NotRendered, RenderOptions, Tool, Unavailable, builds_in
 from webhook.paths import Json, Path, lookup, with_value
 
 # These are the spellings that Kustomize downloads or clones.
@@ -37,7 +37,7 @@ _RUNS_HELM = (
 )
 
 
-class Patch(NamedTuple):
+class KustomizePatch(NamedTuple):
     """A patch as its kustomization lists it. It is in `file` or, if that is empty, at `path` in `listed_in`."""
 
     listed_in: Document
@@ -59,7 +59,7 @@ class Kustomization:
         self.references: list[str] = []
         # The files that its generators make ConfigMaps and Secrets of.
         self.generator_inputs: list[str] = []
-        self.patches: list[Patch] = []
+        self.patches: list[KustomizePatch] = []
         # Whether it can rewrite any field of any object by other means than its patches.
         self.has_transformers = False
         # Why it must not be built. Each continues a sentence that starts with the file's name.
@@ -149,10 +149,10 @@ class Kustomization:
             target = target if type(target) is dict else None
             name = entry if type(entry) is str else lookup(entry, ("path",))
             if type(name) is str and "\n" not in name and "\0" not in name:
-                self.patches.append(Patch(document, (field, index), os.path.join(self.folder, name), target))
+                self.patches.append(KustomizePatch(document, (field, index), os.path.join(self.folder, name), target))
             else:
                 path = (field, index) if type(entry) is str else (field, index, "patch")
-                self.patches.append(Patch(document, path, "", target))
+                self.patches.append(KustomizePatch(document, path, "", target))
 
 
 def _texts(value: Any) -> list[str]:
@@ -222,7 +222,7 @@ _ANNOTATIONS = ("metadata", "annotations")
 _ORIGIN = (*_ANNOTATIONS, "config.kubernetes.io/origin")
 
 
-def build(what: Build, tree: list[Kustomization], settings: Settings) -> tuple[bytes, str]:
+def build(what: Build, tree: list[Kustomization], settings: RenderOptions) -> tuple[bytes, str]:
     """The output, and the folder from which the paths in its origin annotations start. Raises NotRendered."""
     if tree[-1].is_component:
         raise Unavailable("a Component is only a part of an overlay; check an overlay that uses it, or --exclude it")
@@ -242,14 +242,14 @@ def build(what: Build, tree: list[Kustomization], settings: Settings) -> tuple[b
             with open(os.path.join(wrapper, "kustomization.yaml"), "w", encoding="utf-8") as file:
                 json.dump(content, file, ensure_ascii=False)
             return programs.run(Tool.KUSTOMIZE, [wrapper, *flags]), wrapper
-        except programs.TimedOut:
+        except programs.ProgramTimedOut:
             raise
         except (NotRendered, ValueError):
             # The wrapper must neither show in an error nor cause one, as it does if it is on another drive.
             return programs.run(Tool.KUSTOMIZE, [what.folder, *flags]), what.folder
 
 
-def _load_flags(tree: list[Kustomization], settings: Settings) -> list[str]:
+def _load_flags(tree: list[Kustomization], settings: RenderOptions) -> list[str]:
     """A kustomization may read files outside its folder, as it may under Flux, but none outside the repository."""
     files = [(part, path) for part in tree for path in part.references if os.path.isfile(path)]
     if all(is_within(path, part.folder) for part, path in files):

@@ -9,8 +9,8 @@ import yaml
 
 from webhook.manifests import reading
 from webhook.manifests.document import Document, InputError, Place, Source
-from webhook.offline.rendering.builds import Settings
-from webhook.offline.rendering.kustomize import Kustomization, Patch
+from webhook.offline.rendering.builds import RenderOptions
+from webhook.offline.rendering.kustomize import Kustomization, KustomizePatch
 from webhook.paths import Json, Path, item_name, lookup, pointer_parts
 
 _NAME = ("metadata", "name")
@@ -43,7 +43,7 @@ def _follow(written: Any, rendered: Any, path: Path) -> _Match:
 class SourceFiles:
     """Reads each base and patch once, and only when a report needs it."""
 
-    def __init__(self, settings: Settings) -> None:
+    def __init__(self, settings: RenderOptions) -> None:
         self.display = settings.display
         self._documents: dict[str, list[Document]] = {}
         self._objects: dict[str, dict[str, dict[str, Document]]] = {}
@@ -73,7 +73,7 @@ class SourceFiles:
         candidates = [written for written in by_name if written in name or len(by_name) == 1]
         return by_name[max(candidates, key=len)] if candidates else None
 
-    def patch_documents(self, patch: Patch) -> list[Document]:
+    def patch_documents(self, patch: KustomizePatch) -> list[Document]:
         if patch.file:
             return self.documents(patch.file)
         text = lookup(patch.listed_in.value, patch.path)
@@ -93,7 +93,7 @@ class SourceFiles:
             for document in documents
         ]
 
-    def may_patch(self, patch: Patch, kind: str) -> bool:
+    def may_patch(self, patch: KustomizePatch, kind: str) -> bool:
         """Whether the patch could apply to an object of the kind. It could if it is missing."""
         targets = [patch.target or _own_target(document.value) for document in self.patch_documents(patch)]
         return any(
@@ -133,7 +133,7 @@ class OverlayProvenance:
     def _overlay(self) -> Place:
         return Place(self._files.display(self._tree[-1].file), 1)
 
-    def _places_in(self, patch: Patch, original: Json, manifest: Json, path: Path) -> Iterator[Place]:
+    def _places_in(self, patch: KustomizePatch, original: Json, manifest: Json, path: Path) -> Iterator[Place]:
         """The lines of the patch that give the field its value, the last one first."""
         value = lookup(manifest, path)
         for document in reversed(self._files.patch_documents(patch)):

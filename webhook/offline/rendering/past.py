@@ -12,7 +12,7 @@ from webhook.manifests.document import Document, InputError
 from webhook.manifests.files import is_within
 from webhook.offline.git import Base, Snapshot
 from webhook.offline.rendering import helm
-from webhook.offline.rendering.builds import Build, Output, Settings, Tool, builds_in
+from webhook.offline.rendering.builds import Build, Output, RenderOptions, Tool, builds_in
 from webhook.offline.rendering.kustomize import Kustomizations
 from webhook.offline.rendering.renderer import Rendered, Renderer
 
@@ -62,7 +62,7 @@ class _OldTree:
     Git's own checkout is not used, because it would run filters, and those of Git LFS download.
     """
 
-    def __init__(self, snapshot: Snapshot, scratch: str, settings: Settings) -> None:
+    def __init__(self, snapshot: Snapshot, scratch: str, settings: RenderOptions) -> None:
         self._snapshot = snapshot
         self._scratch = os.path.join(scratch, "tree")
         self._settings = settings

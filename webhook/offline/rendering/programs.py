@@ -32,7 +32,7 @@ _INSTALL = {
 }
 
 
-class TimedOut(NotRendered):
+class ProgramTimedOut(NotRendered):
     """A second try would only take as long again."""
 
 
@@ -59,7 +59,7 @@ def run(tool: Tool, arguments: list[str]) -> bytes:
                 check=False,
             )
         except subprocess.TimeoutExpired:
-            raise TimedOut(f"{name} did not finish in {TIMEOUT_SECONDS} seconds") from None
+            raise ProgramTimedOut(f"{name} did not finish in {TIMEOUT_SECONDS} seconds") from None
         except OSError as error:
             raise MissingProgram(f"{command[0]} cannot be run: {error.strerror}; install it again") from None
         if done.returncode:

@@ -8,7 +8,7 @@ from typing import NamedTuple
 from webhook.manifests import reading
 from webhook.manifests.document import Document, InputError
 from webhook.offline.rendering import helm, kustomize
-from webhook.offline.rendering.builds import Build, NotRendered, Output, Settings, Tool, Unavailable
+from webhook.offline.rendering.builds import Build, NotRendered, Output, RenderOptions, Tool, Unavailable
 from webhook.offline.rendering.kustomize import Kustomization, Kustomizations
 from webhook.offline.rendering.overlay_places import OverlayProvenance, SourceFiles
 from webhook.offline.rendering.template_places import TemplateProvenance, Templates, source_of
@@ -19,11 +19,11 @@ _MAX_REASON = 700
 
 class Rendered(NamedTuple):
     outputs: list[Output]
-    settings: Settings
+    settings: RenderOptions
 
 
 class Renderer:
-    def __init__(self, kustomizations: Kustomizations, settings: Settings) -> None:
+    def __init__(self, kustomizations: Kustomizations, settings: RenderOptions) -> None:
         self.kustomizations = kustomizations
         self.settings = settings
         self._files = SourceFiles(settings)

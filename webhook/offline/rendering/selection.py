@@ -24,11 +24,11 @@ from webhook.manifests.files import (
 )
 from webhook.manifests.recognising import holds_manifest
 from webhook.offline.rendering import helm
-from webhook.offline.rendering.builds import Build, Settings, Tool, builds_in
+from webhook.offline.rendering.builds import Build, RenderOptions, Tool, builds_in
 from webhook.offline.rendering.kustomize import Kustomizations
 
 
-class Selection(NamedTuple):
+class BuildsAndFiles(NamedTuple):
     builds: list[Build]
     # These are spelt as they were given.
     plain_files: list[str]
@@ -112,8 +112,8 @@ def select(
     files: Sequence[str],
     why_excluded: WhyLeftOut,
     kustomizations: Kustomizations,
-    settings: Settings | None,
-) -> Selection:
+    settings: RenderOptions | None,
+) -> BuildsAndFiles:
     """`files` are all that `paths` name or hold. There are no `settings` if nothing is going to be rendered."""
     given = _Given(paths, files, why_excluded)
     overlays = _select_overlays(given, kustomizations, will_render=settings is not None)
@@ -131,7 +131,7 @@ def select(
         for chart in given.above(file, Tool.HELM)[:1]
         if chart.file in rendered_charts and helm.is_values_file(file, chart.folder)
     ]
-    return Selection(builds, plain, unused_values, excluded, given.unsearched)
+    return BuildsAndFiles(builds, plain, unused_values, excluded, given.unsearched)
 
 
 def _select_overlays(given: _Given, kustomizations: Kustomizations, will_render: bool) -> _Part:
@@ -175,7 +175,7 @@ def _select_overlays(given: _Given, kustomizations: Kustomizations, will_render:
     return _Part([Build(Tool.KUSTOMIZE, file) for file in roots], taken)
 
 
-def _select_charts(given: _Given, taken_by_overlays: set[str], settings: Settings | None) -> _Part:
+def _select_charts(given: _Given, taken_by_overlays: set[str], settings: RenderOptions | None) -> _Part:
     values = settings.values if settings else ()
     found = given.found(Tool.HELM)
     chosen = [_outermost_chart(given, chart) for chart in found]

@@ -12,7 +12,7 @@ from typing import NamedTuple
 from webhook.manifests import reading
 from webhook.manifests.document import Document, InputError, Place
 from webhook.offline.rendering import helm
-from webhook.offline.rendering.builds import Build, Settings
+from webhook.offline.rendering.builds import Build, RenderOptions
 from webhook.paths import Path
 
 _SOURCE = re.compile(r"\s*# Source: (.*)")
@@ -59,7 +59,7 @@ def source_of(document: Document) -> str | None:
 class Templates:
     """Reads each template of one build once, and only when a report needs it."""
 
-    def __init__(self, build: Build, settings: Settings) -> None:
+    def __init__(self, build: Build, settings: RenderOptions) -> None:
         self.build = build
         self.settings = settings
         self.file_of = functools.cache(self._file_of)

@@ -8,8 +8,10 @@ from webhook.kube.pods import with_pod_defaults
 from webhook.kube.refusals import Refusal
 from webhook.kube.resources import Amounts, containers_total, is_pod_level_resource
 from webhook.paths import Json, map_at, text_at
-from webhook.preflight.admission import classes, pod_security, quotas
-from webhook.preflight.admission.limit_ranges import Range, range_refusals, with_range_defaults
+from webhook.preflight import classes
+from webhook.preflight.admission import pod_security, quotas
+from webhook.preflight.admission.range_checks import range_refusals
+from webhook.preflight.limit_ranges import Range, with_range_defaults
 from webhook.text import Message, public
 
 
@@ -21,12 +23,12 @@ class Plugin(enum.Enum):
     PRIORITY = enum.auto()
 
 
-class Setting(NamedTuple):
+class PluginInputs(NamedTuple):
     """What the plugins read. None stands for objects that cannot be seen, and nothing is said that depends on them."""
 
     standard: pod_security.Standard | None
     ranges: Sequence[Range] | None
-    quotas: Sequence[quotas.Quota]
+    quotas: Sequence[quotas.ResourceQuota]
     runtime_classes: Mapping[str, Json] | None
     priority_classes: Mapping[str, Json] | None
     default_priority: classes.Priority | None
@@ -40,7 +42,7 @@ class Admission(NamedTuple):
     own_usage: dict[str, Amounts]
 
 
-def admit(template: Json, setting: Setting) -> Admission:
+def admit(template: Json, setting: PluginInputs) -> Admission:
     """Unlike the API server, this does not stop at the first plugin that refuses."""
     spec = template.get("spec") or {}
     refusals = list(_refusals_as_written(template, setting))
@@ -53,7 +55,7 @@ def admit(template: Json, setting: Setting) -> Admission:
     return Admission(refusals + best.refusals, best.usage, best.own_usage)
 
 
-def _priority(spec: Json, setting: Setting) -> classes.Priority | None:
+def _priority(spec: Json, setting: PluginInputs) -> classes.Priority | None:
     name = text_at(spec, "priorityClassName")
     if not name:
         return setting.default_priority
@@ -62,7 +64,7 @@ def _priority(spec: Json, setting: Setting) -> classes.Priority | None:
     return classes.BUILT_IN_PRIORITIES.get(name)
 
 
-def _refusals_as_written(template: Json, setting: Setting) -> Iterator[tuple[Plugin, Refusal]]:
+def _refusals_as_written(template: Json, setting: PluginInputs) -> Iterator[tuple[Plugin, Refusal]]:
     spec = template.get("spec") or {}
     if setting.standard is not None:
         subject = "the namespace's Pod Security level"
@@ -78,7 +80,7 @@ def _refusals_as_written(template: Json, setting: Setting) -> Iterator[tuple[Plu
             yield Plugin.RUNTIME_CLASS, refusal
 
 
-def _before_ranges(spec: Json, setting: Setting) -> Json:
+def _before_ranges(spec: Json, setting: PluginInputs) -> Json:
     """The pod spec with its defaults and its overhead. The token's volume is left out, since it costs nothing."""
     pod_spec: Json = with_pod_defaults({"spec": spec})["spec"]
     if overhead := classes.overhead_of(classes.runtime_class_of(spec, setting.runtime_classes)):
@@ -106,7 +108,7 @@ def _orders(ranges: Sequence[Range]) -> list[list[Range]]:
     return [order + others for rotation in rotations for order in (rotation, rotation[::-1])]
 
 
-def _charge(written: Json, before_ranges: Json, ranges: Sequence[Range], setting: Setting) -> Admission:
+def _charge(written: Json, before_ranges: Json, ranges: Sequence[Range], setting: PluginInputs) -> Admission:
     pod_spec = with_range_defaults(before_ranges, ranges)
     refusals = [(Plugin.LIMIT_RANGER, refusal) for refusal in range_refusals(written, pod_spec, ranges)]
     usage: dict[str, Amounts] = {}
@@ -125,7 +127,7 @@ def _charge(written: Json, before_ranges: Json, ranges: Sequence[Range], setting
     return Admission(refusals, usage, own_usage)
 
 
-def _traits(pod_spec: Json, setting: Setting) -> quotas.Traits:
+def _traits(pod_spec: Json, setting: PluginInputs) -> quotas.Traits:
     is_best_effort: bool | None = quotas.is_best_effort(pod_spec)
     if is_best_effort and setting.ranges is None:
         is_best_effort = None

@@ -8,14 +8,14 @@ from webhook.cluster.inventory import LIMIT_RANGES, PRIORITY_CLASSES, RESOURCE_Q
 from webhook.kube.resources import describe_amount
 from webhook.paths import Path
 from webhook.preflight.admission import quotas
-from webhook.preflight.admission.chain import Admission, Plugin, Setting, admit
-from webhook.preflight.admission.classes import default_priority
-from webhook.preflight.admission.limit_ranges import limit_ranges_in, ranges_of
+from webhook.preflight.admission.chain import Admission, Plugin, PluginInputs, admit
 from webhook.preflight.admission.pod_security import enforced_standard
+from webhook.preflight.classes import default_priority
 from webhook.preflight.environment import Environment
 from webhook.preflight.gangs import needing_each_other, stages
+from webhook.preflight.limit_ranges import limit_ranges_in, ranges_of
 from webhook.preflight.model import Finder, Obstacle, sees_any
-from webhook.preflight.running_pods import MULTIKUEUE_FIELDS, runs_elsewhere
+from webhook.preflight.queue.routing import MULTIKUEUE_FIELDS, runs_elsewhere
 from webhook.text import plural, private, public
 from webhook.workload.model import PodSet, Workload
 
@@ -56,16 +56,16 @@ _READS: Fields = {
 }
 
 
-def _setting(environment: Environment) -> Setting:
+def _setting(environment: Environment) -> PluginInputs:
     inventory, namespace = environment.reads.inventory, environment.namespace
     namespaces = inventory.objects(NAMESPACES)
     ranges = limit_ranges_in(inventory, namespace)
     own_quotas = inventory.objects(RESOURCE_QUOTAS, namespace) or {}
     # The quotas are sorted so that the same objects always give the same messages.
-    return Setting(
+    return PluginInputs(
         standard=None if namespaces is None else enforced_standard(namespaces.get(namespace)),
         ranges=None if ranges is None else list(ranges_of(ranges)),
-        quotas=[quotas.Quota.of(own_quotas[name]) for name in sorted(own_quotas)],
+        quotas=[quotas.ResourceQuota.of(own_quotas[name]) for name in sorted(own_quotas)],
         runtime_classes=inventory.objects(RUNTIME_CLASSES),
         priority_classes=inventory.objects(PRIORITY_CLASSES),
         default_priority=inventory.index(PRIORITY_CLASSES, default_priority),
@@ -90,7 +90,7 @@ def find_obstacles(workload: Workload, environment: Environment) -> list[Obstacl
 
 
 def _totals_over(
-    quota: quotas.Quota, stage: Sequence[PodSet], admissions: dict[Path, Admission], workload: Workload
+    quota: quotas.ResourceQuota, stage: Sequence[PodSet], admissions: dict[Path, Admission], workload: Workload
 ) -> Iterator[Obstacle]:
     """Where each pod fits the quota, but those that should run at one time do not."""
     for key, hard in quota.hard.items():

@@ -42,14 +42,14 @@ class Traits(NamedTuple):
     priority_class: str | None
 
 
-class Quota(NamedTuple):
+class ResourceQuota(NamedTuple):
     name: str
     hard: Amounts
     # Each has a scopeName, an operator and maybe values. All must match.
     scopes: list[Json]
 
     @classmethod
-    def of(cls, quota: Json) -> "Quota":
+    def of(cls, quota: Json) -> "ResourceQuota":
         scopes = [{"scopeName": name, "operator": "Exists"} for name in list_at(quota, "spec", "scopes")]
         scopes += list_at(quota, "spec", "scopeSelector", "matchExpressions")
         return cls(text_at(quota, "metadata", "name"), stored_amounts(lookup(quota, ("spec", "hard"))), scopes)
@@ -115,7 +115,7 @@ def charge_of(key: str) -> Charge | None:
     return None
 
 
-def usage(pod_spec: Json, quota: Quota) -> Amounts:
+def usage(pod_spec: Json, quota: ResourceQuota) -> Amounts:
     """What one pod, with its defaults and its overhead, takes of each key of the quota."""
     overhead, limits = amounts_of(pod_spec.get("overhead")), pod_total(pod_spec, "limits")
     # Where there is no limit, the overhead does not make one.
@@ -141,7 +141,7 @@ def need_in_words(key: str, amount: int, own_amount: int) -> str:
     return public(words) if amount == own_amount else private(words, f"{key}, with the namespace's defaults")
 
 
-def excesses(written: Json, used: Amounts, own_usage: Amounts, quota: Quota) -> Iterator[Refusal]:
+def excesses(written: Json, used: Amounts, own_usage: Amounts, quota: ResourceQuota) -> Iterator[Refusal]:
     """Where one pod alone needs more than the quota has."""
     for key, amount in used.items():
         if amount > quota.hard[key]:
@@ -151,7 +151,7 @@ def excesses(written: Json, used: Amounts, own_usage: Amounts, quota: Quota) -> 
             yield Refusal(field_of_charge(written, key), needs + public(", but ") + allows)
 
 
-def missing_values(pod_spec: Json, quota: Quota) -> Iterator[Refusal]:
+def missing_values(pod_spec: Json, quota: ResourceQuota) -> Iterator[Refusal]:
     """The requests and limits that the quota makes compulsory, and that a container lacks after its defaults."""
     own = map_at(pod_spec, "resources", "requests") | map_at(pod_spec, "resources", "limits")
     if any(map(is_pod_level_resource, own)):

@@ -11,10 +11,10 @@ from webhook.kube import shape
 from webhook.kube.resources import is_extended_resource
 from webhook.kube.shape import fits
 from webhook.paths import Json, Path, lookup, text_at
-from webhook.preflight.admission.classes import overhead_of, runtime_class_of
-from webhook.preflight.admission.limit_ranges import Range, limit_ranges_in, ranges_of
+from webhook.preflight.classes import overhead_of, runtime_class_of
 from webhook.preflight.environment import Environment
 from webhook.preflight.gangs import Gang, gangs_of, stages
+from webhook.preflight.limit_ranges import Range, limit_ranges_in, ranges_of
 from webhook.preflight.model import Finder, Obstacle, sees_any
 from webhook.preflight.nodes import pods, selection, wording
 from webhook.preflight.nodes.fit import Fit, fits_of, nearest_miss, selector_under
@@ -24,8 +24,8 @@ from webhook.preflight.nodes.pods import ANY_TOLERATION, Demand, Placement
 from webhook.preflight.nodes.wording import PodSetFit, Reason, describe_fit
 from webhook.preflight.queue.assessment import PodSetAssessment
 from webhook.preflight.queue.finder import assess_queue
+from webhook.preflight.queue.routing import check_controllers, named_queue, runs_elsewhere
 from webhook.preflight.queue.state import PROVISIONING_CONTROLLER
-from webhook.preflight.running_pods import check_controllers, named_queue, runs_elsewhere
 from webhook.scheduling import terms
 from webhook.scheduling.modes import Mode
 from webhook.scheduling.terms import required_terms
@@ -235,10 +235,10 @@ def find_obstacles(workload: Workload, environment: Environment) -> list[Obstacl
     if runs_elsewhere(workload, environment):
         return []
     demands = Demands(workload, environment)
-    return list(_Search(workload, environment, demands).obstacles(fleet))
+    return list(_NodeSearch(workload, environment, demands).obstacles(fleet))
 
 
-class _Search:
+class _NodeSearch:
     def __init__(self, workload: Workload, environment: Environment, demands: Demands) -> None:
         self._workload, self._environment, self._demands = workload, environment, demands
         self._noun = workload.kind.pod_set_noun

@@ -30,7 +30,7 @@ class Limit(enum.Enum):
     EXCLUSIVE_TOPOLOGY = enum.auto()
 
 
-class Room(NamedTuple):
+class Capacity(NamedTuple):
     """The most of a pod set's pods that can run at once, and what stops more."""
 
     fit: Fit
@@ -55,11 +55,11 @@ class Shortage(NamedTuple):
     piece: int = 0
 
 
-def room_for(fleet: Fleet, fit: Fit, enough: int = MANY) -> Room:
+def room_for(fleet: Fleet, fit: Fit, enough: int = MANY) -> Capacity:
     """Counting may stop at `enough` pods, which spares a look at each of hundreds of racks."""
     demand = fit.demand
     by_capacity = fleet.by_capacity(fit.fitting, demand.requests)
-    room = Room(fit, by_capacity, _total(fleet, by_capacity), Limit.RESOURCE)
+    room = Capacity(fit, by_capacity, _total(fleet, by_capacity), Limit.RESOURCE)
     if demand.host_ports:
         by_capacity = {1: fit.fitting}
         room = _tighter(room, by_capacity, _total(fleet, by_capacity), Limit.HOST_PORT, min(demand.host_ports).number)
@@ -80,9 +80,9 @@ def room_for(fleet: Fleet, fit: Fit, enough: int = MANY) -> Room:
     return room
 
 
-def _tighter(room: Room, by_capacity: Mapping[int, NodeSet], pods: int, limit: Limit, subject: object) -> Room:
+def _tighter(room: Capacity, by_capacity: Mapping[int, NodeSet], pods: int, limit: Limit, subject: object) -> Capacity:
     if pods < room.pods:
-        return Room(room.fit, by_capacity, pods, limit, str(subject))
+        return Capacity(room.fit, by_capacity, pods, limit, str(subject))
     return room._replace(by_capacity=by_capacity)
 
 

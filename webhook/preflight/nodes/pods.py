@@ -6,7 +6,7 @@ from typing import NamedTuple
 from webhook.kube import resources
 from webhook.kube.resources import UNIT, Amounts, is_extended_resource
 from webhook.paths import Json, lookup
-from webhook.preflight.admission.limit_ranges import Range, with_range_defaults
+from webhook.preflight.limit_ranges import Range, with_range_defaults
 from webhook.preflight.nodes.fleet import rounded_up
 from webhook.scheduling import terms
 

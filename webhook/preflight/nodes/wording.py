@@ -10,7 +10,7 @@ from webhook.paths import Json, Path, lookup
 from webhook.preflight.nodes import selection
 from webhook.preflight.nodes.fit import Fit, fits_of
 from webhook.preflight.nodes.fleet import MANY, Fleet, NodeSet, is_in_bytes, positions
-from webhook.preflight.nodes.gangs import Limit, Room, Shortage, domain_sizes, room_for
+from webhook.preflight.nodes.gangs import Capacity, Limit, Shortage, domain_sizes, room_for
 from webhook.preflight.nodes.pods import ANTI_AFFINITY, Demand
 from webhook.scheduling import terms
 from webhook.text import Message, Names, nearest, plural, private, public, shorten
@@ -175,7 +175,7 @@ def _field_of_request(spec: Json, resource: str) -> Path | None:
     return max(amounts, key=amounts.__getitem__, default=None)
 
 
-def why_too_many(fleet: Fleet, room: Room) -> Reason:
+def why_too_many(fleet: Fleet, room: Capacity) -> Reason:
     """The text follows the pod set's name."""
     demand, key = room.fit.demand, shorten(room.subject, 80)
     start = f"needs {plural(demand.pod_count, 'pod')} at once"
@@ -196,7 +196,7 @@ def why_too_many(fleet: Fleet, room: Room) -> Reason:
     return Reason(public(f"{start}, each with {amount_of(resource, demand.requests[resource])}; {held}"))
 
 
-def _why_too_few_domains(fleet: Fleet, room: Room) -> str:
+def _why_too_few_domains(fleet: Fleet, room: Capacity) -> str:
     demand, key = room.fit.demand, room.subject
     size = demand.pod_count // demand.replicas
     start = f"needs one {shorten(key, 80)} to itself for each of {plural(demand.replicas, 'replica')}"

@@ -7,7 +7,7 @@ from webhook.cluster.interface import FLAVORS, Inventory
 from webhook.cluster.inventory import RUNTIME_CLASSES, TOPOLOGIES
 from webhook.kube.resources import UNIT, Amounts, pod_requests
 from webhook.paths import Json
-from webhook.preflight.admission.limit_ranges import Range
+from webhook.preflight.limit_ranges import Range
 from webhook.preflight.queue import matching, requests
 from webhook.preflight.queue.cohorts import Ceiling, CohortTrees
 from webhook.preflight.queue.matching import TopologyRequest, level_objection, topology_request

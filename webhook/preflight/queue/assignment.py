@@ -16,7 +16,7 @@ _MAX_STEPS = 2000
 FlavorFilter = Callable[[FlavorAssessment], bool]
 
 
-class Claim(NamedTuple):
+class FlavorDemand(NamedTuple):
     """What one flavor must give in one resource group: to a pod set, or to a pod set group as a whole."""
 
     pod_sets: tuple[PodSetAssessment, ...]
@@ -24,19 +24,19 @@ class Claim(NamedTuple):
     flavors: tuple[FlavorAssessment, ...]
 
 
-def claims_by_group(pod_sets: Sequence[PodSetAssessment]) -> list[list[Claim]]:
+def claims_by_group(pod_sets: Sequence[PodSetAssessment]) -> list[list[FlavorDemand]]:
     """No flavor is in two resource groups, so each list can be assigned by itself."""
-    by_group: dict[int, dict[int | str, Claim]] = {}
+    by_group: dict[int, dict[int | str, FlavorDemand]] = {}
     for index, pod_set in enumerate(pod_sets):
         owner = pod_set.pod_set_group or index
         for group in pod_set.groups:
             claims = by_group.setdefault(group.position, {})
-            claim = Claim((pod_set,), group.requests, group.flavors)
+            claim = FlavorDemand((pod_set,), group.requests, group.flavors)
             claims[owner] = joined([claims[owner], claim]) if owner in claims else claim
     return [list(claims.values()) for claims in by_group.values()]
 
 
-def joined(claims: Sequence[Claim]) -> Claim:
+def joined(claims: Sequence[FlavorDemand]) -> FlavorDemand:
     """The sum of claims on one resource group. A flavor counts as usable if it is for any of them."""
     flavors = []
     for views in zip(*(claim.flavors for claim in claims), strict=True):
@@ -44,30 +44,30 @@ def joined(claims: Sequence[Claim]) -> Claim:
         best = min(views, key=lambda view: (not view.is_usable, view.mode_conflict is not None))
         flavors.append(best._replace(ceilings=ceilings))
     pod_sets = tuple(pod_set for claim in claims for pod_set in claim.pod_sets)
-    return Claim(pod_sets, added(claim.requests for claim in claims), tuple(flavors))
+    return FlavorDemand(pod_sets, added(claim.requests for claim in claims), tuple(flavors))
 
 
 def _holds(flavor: FlavorAssessment, requests: Amounts, taken: Amounts) -> bool:
     return all(amount + taken.get(name, 0) <= flavor.ceilings[name].total for name, amount in requests.items())
 
 
-def _options(claim: Claim, may_use: FlavorFilter) -> list[FlavorAssessment]:
+def _options(claim: FlavorDemand, may_use: FlavorFilter) -> list[FlavorAssessment]:
     return [flavor for flavor in claim.flavors if may_use(flavor) and _holds(flavor, claim.requests, {})]
 
 
-def unmet_claims(claims: Sequence[Claim], may_use: FlavorFilter) -> Iterator[list[Claim]]:
+def unmet_claims(claims: Sequence[FlavorDemand], may_use: FlavorFilter) -> Iterator[list[FlavorDemand]]:
     """Each claim that no flavor can meet, by itself. If there is none, the claims that cannot be met together."""
     alone = [claim for claim in claims if not _options(claim, may_use)]
     yield from ([claim] for claim in alone)
     if not alone:
         for rivals in _rivals(claims, may_use):
-            if len(rivals) > 1 and not _Search(rivals, may_use).may_succeed():
+            if len(rivals) > 1 and not _FlavorSearch(rivals, may_use).may_succeed():
                 yield rivals
 
 
-def _rivals(claims: Sequence[Claim], may_use: FlavorFilter) -> list[list[Claim]]:
+def _rivals(claims: Sequence[FlavorDemand], may_use: FlavorFilter) -> list[list[FlavorDemand]]:
     """The claims, split into sets that have no flavor in common. One that asks for nothing is no one's rival."""
-    sets: list[tuple[set[str], list[Claim]]] = []
+    sets: list[tuple[set[str], list[FlavorDemand]]] = []
     for claim in claims:
         if any(claim.requests.values()):
             names = {flavor.name for flavor in _options(claim, may_use)}
@@ -78,8 +78,8 @@ def _rivals(claims: Sequence[Claim], may_use: FlavorFilter) -> list[list[Claim]]
     return [members for _, members in sets]
 
 
-class _Search:
-    def __init__(self, claims: Sequence[Claim], may_use: FlavorFilter) -> None:
+class _FlavorSearch:
+    def __init__(self, claims: Sequence[FlavorDemand], may_use: FlavorFilter) -> None:
         choices = [(claim.requests, _options(claim, may_use)) for claim in claims]
         # A dead end shows soonest if the claims with the least choice come first.
         self._choices = sorted(choices, key=lambda choice: len(choice[1]))

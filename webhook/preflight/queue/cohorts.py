@@ -15,8 +15,8 @@ from webhook.paths import Json, text_at
 from webhook.preflight.queue.objects import (
     ClusterQueue,
     Cohort,
+    FlavorQuota,
     FlavorResource,
-    Quota,
     Quotas,
     read_cluster_queue,
     read_cohort,
@@ -24,7 +24,7 @@ from webhook.preflight.queue.objects import (
 from webhook.text import Names
 
 _Totals = collections.Counter[FlavorResource]
-_NO_QUOTA = Quota()
+_NO_QUOTA = FlavorQuota()
 # A cohort that is only named, with no object of its own, has no quota, limits or parent.
 _IMPLICIT = Cohort("", {})
 
@@ -40,7 +40,7 @@ class Ceiling(NamedTuple):
         return self.own + self.borrowed
 
 
-def _kept(total: int, quota: Quota) -> int:
+def _kept(total: int, quota: FlavorQuota) -> int:
     """The part of its total that a queue or a cohort does not lend."""
     return 0 if quota.lending_limit is None else max(total - quota.lending_limit, 0)
 

@@ -17,15 +17,14 @@ from webhook.cluster.inventory import (
     Fields,
 )
 from webhook.paths import Json, lookup, text_at
-from webhook.preflight.admission.classes import BUILT_IN_PRIORITIES
-from webhook.preflight.admission.limit_ranges import Range
+from webhook.preflight.classes import BUILT_IN_PRIORITIES
 from webhook.preflight.environment import Environment
+from webhook.preflight.limit_ranges import Range
 from webhook.preflight.model import Finder, Obstacle, sees_any
 from webhook.preflight.queue import requests, shortfalls, state
 from webhook.preflight.queue.assessment import Assessment, PodSetAssessment, QueueAssessor, QueuedPodSet, count_requests
 from webhook.preflight.queue.cohorts import ClusterQueues, cohort_trees
-from webhook.preflight.queue.shortfalls import Lack, Shortfall
-from webhook.preflight.running_pods import (
+from webhook.preflight.queue.routing import (
     check_controllers,
     label_of,
     label_path,
@@ -35,6 +34,7 @@ from webhook.preflight.running_pods import (
     other_manager,
     runs_elsewhere,
 )
+from webhook.preflight.queue.shortfalls import Lack, Shortfall
 from webhook.preflight.settings import ResourceSettings
 from webhook.scheduling.flavors import MAX_POD_SETS, PREBUILT_LABEL, QUEUE_LABEL
 from webhook.text import Names, public, suggestion

@@ -29,13 +29,13 @@ class FlavorResource(NamedTuple):
     resource: str
 
 
-class Quota(NamedTuple):
+class FlavorQuota(NamedTuple):
     nominal: int = 0
     borrowing_limit: int | None = None
     lending_limit: int | None = None
 
 
-Quotas = Mapping[FlavorResource, Quota]
+Quotas = Mapping[FlavorResource, FlavorQuota]
 
 
 class ResourceGroup(NamedTuple):
@@ -91,7 +91,9 @@ def _read_quotas(spec: Json) -> Quotas:
                     rounded(amounts_of({resource: entry.get(field)})).get(resource)
                     for field in ("nominalQuota", "borrowingLimit", "lendingLimit")
                 )
-                quotas[FlavorResource(flavor.get("name") or "", resource)] = Quota(nominal or 0, borrowing, lending)
+                quotas[FlavorResource(flavor.get("name") or "", resource)] = FlavorQuota(
+                    nominal or 0, borrowing, lending
+                )
     return quotas
 
 

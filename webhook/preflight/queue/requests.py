@@ -7,8 +7,8 @@ from webhook.cluster.interface import Inventory
 from webhook.kube import shape
 from webhook.kube.resources import UNIT, Amounts, amounts_of, describe_amount, pod_requests
 from webhook.paths import Json, Path
-from webhook.preflight.admission.classes import overhead_of, runtime_class_of
-from webhook.preflight.admission.limit_ranges import Range, limit_ranges_in, ranges_of, with_range_defaults
+from webhook.preflight.classes import overhead_of, runtime_class_of
+from webhook.preflight.limit_ranges import Range, limit_ranges_in, ranges_of, with_range_defaults
 from webhook.text import public
 
 # Kueue charges this resource itself, one for each pod, and so no container may name it.

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from webhook.kube.resources import UNIT, Amounts, describe_amount
 from webhook.preflight.queue.assessment import FlavorAssessment, PodSetAssessment
-from webhook.preflight.queue.assignment import Claim, FlavorFilter, claims_by_group, joined, unmet_claims
+from webhook.preflight.queue.assignment import FlavorDemand, FlavorFilter, claims_by_group, joined, unmet_claims
 from webhook.preflight.queue.objects import ClusterQueue
 from webhook.preflight.queue.requests import PODS
 from webhook.preflight.settings import ResourceSettings
@@ -96,7 +96,7 @@ def flavor_shortfalls(pod_sets: Sequence[PodSetAssessment]) -> Iterator[Shortfal
             yield shortfall._replace(lack=Lack.SPOT_MODE, is_certain=is_certain)
 
 
-def _shortfall(rivals: Sequence[Claim], may_use: FlavorFilter) -> Shortfall:
+def _shortfall(rivals: Sequence[FlavorDemand], may_use: FlavorFilter) -> Shortfall:
     claim = joined(rivals)
     names = tuple(pod_set.name for pod_set in claim.pod_sets)
     usable = [flavor for flavor in claim.flavors if may_use(flavor)]

@@ -3,13 +3,13 @@
 from collections.abc import Callable
 
 from webhook.paths import Json, Path, lookup, with_value
-from webhook.trainjob.builders import JobSetDraft
+from webhook.trainjob.builders import JobSetBuilder
 from webhook.trainjob.plugins import flux, jax, mpi, pod_groups, torch, xgboost
 from webhook.trainjob.plugins.common import TRAINER_PORT
 
 # Each plugin, by the field of the runtime's spec that switches it on and holds its settings. Trainer's PlainML plugin
 # is not among them, because it sets only the count and the variables that a TrainJob gets under any plugin.
-_PLUGINS: dict[Path, Callable[[JobSetDraft, Json], None]] = {
+_PLUGINS: dict[Path, Callable[[JobSetBuilder, Json], None]] = {
     ("mlPolicy", "torch"): torch.apply,
     ("mlPolicy", "mpi"): mpi.apply,
     ("mlPolicy", "flux"): flux.apply,
@@ -21,10 +21,10 @@ _PLUGINS: dict[Path, Callable[[JobSetDraft, Json], None]] = {
 _VARIABLES = frozenset({*torch.VARIABLES, *mpi.VARIABLES, *jax.VARIABLES, *xgboost.VARIABLES})
 
 
-def apply_plugins(draft: JobSetDraft, runtime_spec: Json) -> None:
+def apply_plugins(builder: JobSetBuilder, runtime_spec: Json) -> None:
     for path, apply in _PLUGINS.items():
         if type(settings := lookup(runtime_spec, path)) is dict:
-            apply(draft, settings)
+            apply(builder, settings)
 
 
 def is_plugins_secret(trainjob_name: str, volume: Json) -> bool:

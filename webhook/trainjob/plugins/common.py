@@ -4,8 +4,8 @@ from typing import Any
 
 from webhook.kube.quantities import as_quantity
 from webhook.paths import Json, Named
-from webhook.trainjob.builders import NODE, TRAINER_STEP, Draft, JobSetDraft
-from webhook.trainjob.sources import Source
+from webhook.trainjob.builders import NODE, TRAINER_STEP, Builder, JobSetBuilder
+from webhook.trainjob.sources import ValueSource
 
 PORT = 29500
 # The protocol is the default of JobSet's CRD, which is filled in before any webhook sees the JobSet.
@@ -21,12 +21,12 @@ def variables(values: dict[str, str | int | Json]) -> list[Json]:
     return env
 
 
-def first_node(draft: JobSetDraft) -> str:
+def first_node(builder: JobSetBuilder) -> str:
     """The host name that plugins give out, whatever the runtime calls its job and its subdomain."""
-    return f"{draft.name}-{NODE}-0-0.{draft.name}"
+    return f"{builder.name}-{NODE}-0-0.{builder.name}"
 
 
-def open_port(container: Draft, source: Source) -> None:
+def open_port(container: Builder, source: ValueSource) -> None:
     """Trainer takes two ports with no name to be the same port, so this replaces the first such port too."""
     ports = container.value.get("ports") or []
     same = (index for index, port in enumerate(ports) if port.get("containerPort") == PORT or not port.get("name"))
@@ -45,9 +45,9 @@ def words(value: Any) -> list[str]:
     return [word for word in value if type(word) is str] if type(value) is list else []
 
 
-def gpus_per_node(draft: JobSetDraft) -> int:
+def gpus_per_node(builder: JobSetBuilder) -> int:
     """Any resource with "gpu" in its name counts. Requests come before limits."""
-    resources = _node_resources(draft)
+    resources = _node_resources(builder)
     for field in ("requests", "limits"):
         amounts = (amount for name, amount in (resources.get(field) or {}).items() if "gpu" in name.lower())
         if gpus := _rounded_up(next(amounts, 0)):
@@ -55,18 +55,18 @@ def gpus_per_node(draft: JobSetDraft) -> int:
     return 0
 
 
-def cpus_per_node(draft: JobSetDraft) -> int:
-    resources = _node_resources(draft)
+def cpus_per_node(builder: JobSetBuilder) -> int:
+    resources = _node_resources(builder)
     requested, limit = (_rounded_up((resources.get(field) or {}).get("cpu")) for field in ("requests", "limits"))
     return requested or limit
 
 
-def _node_resources(draft: JobSetDraft) -> Json:
+def _node_resources(builder: JobSetBuilder) -> Json:
     """Plugins read the TrainJob's resources alone if it has any, although the container gets the runtime's as well."""
-    resources: Json | None = draft.trainer.get("resourcesPerNode")
+    resources: Json | None = builder.trainer.get("resourcesPerNode")
     if resources is not None:
         return resources
-    for job in draft.jobs:
+    for job in builder.jobs:
         if (job.name == NODE or job.step == TRAINER_STEP) and NODE in job.containers:
             return job.containers[NODE].original.get("resources") or {}
     return {}

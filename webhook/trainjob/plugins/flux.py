@@ -1,10 +1,10 @@
 """Trainer's Flux plugin: an init container that installs Flux, and an entrypoint around the job's command."""
 
 from webhook.paths import Json, Named
-from webhook.trainjob.builders import NODE, JobSetDraft
+from webhook.trainjob.builders import NODE, JobSetBuilder
 from webhook.trainjob.constants import POD_SPEC
 from webhook.trainjob.plugins import common
-from webhook.trainjob.sources import SetBy, Source, from_plugin
+from webhook.trainjob.sources import SetBy, ValueSource, from_plugin
 
 _DEFAULT_IMAGE = "ghcr.io/converged-computing/flux-view-ubuntu:tag-jammy"
 _IMAGE_VARIABLE = "FLUX_VIEW_IMAGE"
@@ -16,17 +16,17 @@ def curve_volume(trainjob_name: str) -> Json:
     return {"name": "flux-curve", "secret": {"secretName": f"{trainjob_name}-flux-curve", "defaultMode": 0o400}}
 
 
-def apply(draft: JobSetDraft, settings: Json) -> None:
-    _wrap_command(draft)
-    if (job := draft.jobs_by_name.get(NODE)) is None:
+def apply(builder: JobSetBuilder, settings: Json) -> None:
+    _wrap_command(builder)
+    if (job := builder.jobs_by_name.get(NODE)) is None:
         return
-    scripts = f"{draft.name}-flux-entrypoint"
+    scripts = f"{builder.name}-flux-entrypoint"
     volumes = [
         {"name": "spack-install", "emptyDir": {}},
         {"name": "flux-install", "emptyDir": {}},
         {"name": scripts, "configMap": {"name": scripts, "defaultMode": 0o755}},
         {"name": "shared-memory", "emptyDir": {"medium": "Memory"}},
-        curve_volume(draft.name),
+        curve_volume(builder.name),
     ]
     job.add((*POD_SPEC, "volumes"), volumes, _SOURCE)
 
@@ -38,7 +38,7 @@ def apply(draft: JobSetDraft, settings: Json) -> None:
         "resources": {},
         "volumeMounts": [install_mount, scripts_mount],
     }
-    image, source = _installer_image(draft)
+    image, source = _installer_image(builder)
     job.add_init_container(installer, _SOURCE).set(("image",), image or None, source)
 
     if NODE in job.containers:
@@ -52,33 +52,33 @@ def apply(draft: JobSetDraft, settings: Json) -> None:
         job.containers[NODE].add(("volumeMounts",), mounts, _SOURCE)
 
 
-def _installer_image(draft: JobSetDraft) -> tuple[str, Source]:
+def _installer_image(builder: JobSetBuilder) -> tuple[str, ValueSource]:
     """A variable can name another image, first in the TrainJob and then in the runtime's trainer container."""
-    for index, variable in reversed(list(enumerate(draft.trainer.get("env") or ()))):
+    for index, variable in reversed(list(enumerate(builder.trainer.get("env") or ()))):
         if variable.get("name") == _IMAGE_VARIABLE:
             value = variable.get("value")
-            return value if type(value) is str else "", Source(("spec", "trainer", "env", index, "value"))
-    if (container := draft.trainer_container) is not None:
+            return value if type(value) is str else "", ValueSource(("spec", "trainer", "env", index, "value"))
+    if (container := builder.trainer_container) is not None:
         for variable in container.original.get("env") or ():
             if variable.get("name") == _IMAGE_VARIABLE and type(variable.get("value")) is str:
                 place = (*container.place, "env", Named(_IMAGE_VARIABLE), "value")
-                return variable["value"], container.sources.find(place, place) or Source(place, SetBy.RUNTIME)
+                return variable["value"], container.sources.find(place, place) or ValueSource(place, SetBy.RUNTIME)
     return _DEFAULT_IMAGE, _SOURCE
 
 
-def _wrap_command(draft: JobSetDraft) -> None:
+def _wrap_command(builder: JobSetBuilder) -> None:
     """The command and the TrainJob's args become one argument of the entrypoint. The runtime's args stay as args."""
-    command = draft.trainer.get("command")
-    if command is None and draft.trainer_container is not None:
-        command = draft.trainer_container.original.get("command")
-    wrapped = " ".join(common.words(command) + common.words(draft.trainer.get("args"))).strip()
-    authors = [Source(("spec", "trainer", field)) for field in ("command", "args") if draft.trainer.get(field)]
+    command = builder.trainer.get("command")
+    if command is None and builder.trainer_container is not None:
+        command = builder.trainer_container.original.get("command")
+    wrapped = " ".join(common.words(command) + common.words(builder.trainer.get("args"))).strip()
+    authors = [ValueSource(("spec", "trainer", field)) for field in ("command", "args") if builder.trainer.get(field)]
 
-    for container in draft.trainer_containers:
+    for container in builder.trainer_containers:
         container.set(("command",), [*_ENTRYPOINT, wrapped], _SOURCE)
         if authors:
             container.sources_at(("command",)).contributed(authors[0])
             container.sources_at(("command",)).replaced(len(_ENTRYPOINT), authors[0])
-        if draft.trainer.get("args") is not None:
-            runtimes_args = Source((*container.place, "args"), SetBy.RUNTIME)
+        if builder.trainer.get("args") is not None:
+            runtimes_args = ValueSource((*container.place, "args"), SetBy.RUNTIME)
             container.set(("args",), container.original.get("args"), runtimes_args)

@@ -4,9 +4,9 @@ from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 from webhook.paths import Json, Path, lookup
-from webhook.trainjob.builders import Draft, JobSetDraft
+from webhook.trainjob.builders import Builder, JobSetBuilder
 from webhook.trainjob.plugins import common
-from webhook.trainjob.sources import Source, from_plugin
+from webhook.trainjob.sources import ValueSource, from_plugin
 
 ENTRYPOINT = ["tune", "run"]
 
@@ -20,24 +20,24 @@ class _Recipe(NamedTuple):
     config_suffix: str
 
 
-def complete_command(draft: JobSetDraft, processes: int | None, gpus: int, source: Source) -> None:
+def complete_command(builder: JobSetBuilder, processes: int | None, gpus: int, source: ValueSource) -> None:
     """`processes` is None for "auto"."""
     command = list(ENTRYPOINT)
-    if draft.num_nodes > 1 or (gpus if processes is None else processes) > 1:
-        command.append(f"--rdzv_endpoint={common.first_node(draft)}:{common.PORT}")
-    recipe = _recipe(draft.num_nodes, processes == 1 or gpus == 1, common.words(draft.trainer.get("args")))
-    model = _model(lookup(draft.spec, ("runtimeRef", "name")) or "")
+    if builder.num_nodes > 1 or (gpus if processes is None else processes) > 1:
+        command.append(f"--rdzv_endpoint={common.first_node(builder)}:{common.PORT}")
+    recipe = _recipe(builder.num_nodes, processes == 1 or gpus == 1, common.words(builder.trainer.get("args")))
+    model = _model(lookup(builder.spec, ("runtimeRef", "name")) or "")
     command += [recipe.name, "--config", model + recipe.config_suffix]
-    for container in draft.trainer_containers:
+    for container in builder.trainer_containers:
         own = common.words(container.original.get("command"))
         command += [word for word in own if word.partition("=")[0] in _RUNTIMES_SETTINGS]
 
-    for container in draft.trainer_containers:
+    for container in builder.trainer_containers:
         container.set(("command",), command, source)
         sources = container.sources_at(("command",))
-        sources.contributed(Source(_COMMAND))
+        sources.contributed(ValueSource(_COMMAND))
         for index in range(len(ENTRYPOINT)):
-            sources.replaced(index, Source((*_COMMAND, index)))
+            sources.replaced(index, ValueSource((*_COMMAND, index)))
 
 
 def _model(runtime_name: str) -> str:
@@ -73,40 +73,40 @@ VARIABLES = ("PET_NNODES", "PET_NPROC_PER_NODE", "PET_NODE_RANK", "PET_MASTER_AD
 _SOURCE = from_plugin("torch")
 
 
-def apply(draft: JobSetDraft, settings: Json) -> None:
-    gpus = common.gpus_per_node(draft)
+def apply(builder: JobSetBuilder, settings: Json) -> None:
+    gpus = common.gpus_per_node(builder)
     # None stands for "auto", with which torchrun starts one process for each GPU.
-    processes = common.whole_number(draft.trainer.get("numProcPerNode"))
+    processes = common.whole_number(builder.trainer.get("numProcPerNode"))
     if processes is None and gpus == 0:
-        processes = max(common.cpus_per_node(draft), 1)
+        processes = max(common.cpus_per_node(builder), 1)
     layout = common.variables(
         {
-            "PET_NNODES": draft.num_nodes,
+            "PET_NNODES": builder.num_nodes,
             "PET_NPROC_PER_NODE": "auto" if processes is None else processes,
             "PET_NODE_RANK": common.POD_INDEX,
         }
     )
-    master = common.variables({"PET_MASTER_ADDR": common.first_node(draft), "PET_MASTER_PORT": common.PORT})
+    master = common.variables({"PET_MASTER_ADDR": common.first_node(builder), "PET_MASTER_PORT": common.PORT})
 
-    if (container := draft.container_to_configure) is not None:
+    if (container := builder.container_to_configure) is not None:
         # The TrainJob's variables are set again later. Setting them now puts them ahead of the plugin's.
-        container.copy_env(draft.trainer, ("spec", "trainer"))
-        if draft.trainer.get("command") == ENTRYPOINT:
+        container.copy_env(builder.trainer, ("spec", "trainer"))
+        if builder.trainer.get("command") == ENTRYPOINT:
             container.add(("env",), layout, _SOURCE)
-            complete_command(draft, processes, gpus, _SOURCE)
+            complete_command(builder, processes, gpus, _SOURCE)
         else:
             container.add(("env",), layout + master, _SOURCE)
         common.open_port(container, _SOURCE)
-    for target in dict.fromkeys(_injection_targets(draft, settings)):
+    for target in dict.fromkeys(_injection_targets(builder, settings)):
         target.add(("env",), layout + master, _SOURCE)
 
 
-def _injection_targets(draft: JobSetDraft, settings: Json) -> Iterator[Draft]:
+def _injection_targets(builder: JobSetBuilder, settings: Json) -> Iterator[Builder]:
     """The other containers that envInjection names. A rule reports those that do not exist."""
     targets: Any = lookup(settings, ("envInjection", "targets"))
     for target in targets if type(targets) is list else ():
         job_name = lookup(target, ("jobName",))
-        if type(job_name) is not str or (job := draft.jobs_by_name.get(job_name)) is None:
+        if type(job_name) is not str or (job := builder.jobs_by_name.get(job_name)) is None:
             continue
         for name in common.words(target.get("containerNames")):
             if container := job.containers.get(name) or job.init_containers.get(name):

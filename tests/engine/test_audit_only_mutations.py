@@ -40,7 +40,7 @@ def excepting(**more):
 
 
 @pytest.mark.parametrize("action", ["Warn", "Audit"])
-def test_each_withheld_mutation_says_what_it_would_change(action):
+def test_each_audit_only_mutation_says_what_it_would_change(action):
     verdict = review(jobset(), rules(set_to(action), [MINE]))
     assert verdict.object == jobset()
     assert [(f.action, f.rule, f.message) for f in verdict.findings] == [
@@ -49,7 +49,7 @@ def test_each_withheld_mutation_says_what_it_would_change(action):
     ]
 
 
-def test_a_withheld_mutation_that_would_change_nothing_says_nothing():
+def test_an_audit_only_mutation_that_would_change_nothing_says_nothing():
     done = jobset({TEAM: "mine", VARIABLES: [{"name": "A", "value": "own"}]})
     assert review(done, rules(set_to("Warn"), [MINE])).findings == []
 
@@ -63,7 +63,7 @@ def test_other_policies_still_mutate_and_an_override_applies_in_its_namespace():
     assert (at(pilot.object, TEAM), pilot.findings) == ("ml", [])
 
 
-def test_a_withheld_mutation_that_fails_does_not_deny():
+def test_an_audit_only_mutation_that_fails_does_not_deny():
     failing = policy(mutations=[{"name": "bad", "jsonPatch": "object.spec.patches"}])
     assert summary(review(jobset(), rules(None, [failing]))) == ["Deny mine/bad"]
     assert summary(review(jobset(), rules(set_to("Warn"), [failing]))) == ["Warn mine/bad"]
@@ -78,7 +78,7 @@ def test_a_trainjob_is_told_of_its_pods_and_an_update_of_nothing():
     assert review(stopped, rule_set, old=verdict.object, context=[runtime()]).findings == []
 
 
-def test_a_withheld_spot_patch_is_reported_and_its_lack_is_not_denied():
+def test_an_audit_only_spot_patch_is_reported_and_its_lack_is_not_denied():
     verdict = review(jobset({MODE: "constrain"}), rules(GKE | set_to("Warn", "preemption")))
     assert verdict.object == jobset({MODE: "constrain"})
     assert summary(verdict) == ["Warn preemption/patch", "Warn preemption/placement"]
@@ -126,10 +126,10 @@ def test_an_exception_holds_for_any_of_its_users_and_groups(who, holds):
 def test_an_exception_skips_mutations_only_if_it_says_so(more, team, has_variable):
     verdict = review(jobset(), rules(excepting(**more), [MINE]))
     assert (at(verdict.object, TEAM), at(verdict.object, VARIABLES) is not None) == (team, has_variable)
-    assert bool(verdict.waivers) == (not has_variable)
+    assert bool(verdict.exceptions) == (not has_variable)
 
 
-def test_a_skipped_mutation_is_not_reported_as_withheld():
+def test_a_skipped_mutation_is_not_reported_as_audit_only():
     verdict = review(jobset(), rules(set_to("Warn") | excepting(skipMutations=True, rule="env"), [MINE]))
     assert (verdict.object, summary(verdict)) == (jobset(), ["Warn mine/label"])
 
