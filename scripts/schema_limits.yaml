@@ -1,5 +1,5 @@
 # What the CRDs of JobSet 0.12 and Trainer 2.3 say beyond the names and types in the Python models.
-# tests/apiserver/test_upstream.py compares the result with those CRDs.
+# tests/crds/test_upstream.py compares the result with those CRDs.
 
 # Whole definitions.
 replace:

@@ -20,7 +20,7 @@ from webhook.manifests.document import InputErrors
 from webhook.paths import with_value
 from webhook.preflight.environment import Environment
 from webhook.preflight.queue import objects
-from webhook.preflight.queue.finder import FINDER, assess, find_obstacles
+from webhook.preflight.queue.finder import FINDER, assess_queue, find_obstacles
 from webhook.preflight.settings import read_settings
 from webhook.scheduling.modes import Preemption
 
@@ -49,7 +49,7 @@ def said(job, *context, settings=None, old=None):
 
 
 def assessed(job, cluster):
-    return assess(workload_of(job), Environment(Reads(cluster, 0), "ml", Preemption(), ""))
+    return assess_queue(workload_of(job), Environment(Reads(cluster, 0), "ml", Preemption(), ""))
 
 
 def cluster_of(*context):

@@ -41,7 +41,7 @@ def configured_rules(policy: Policy, settings: Json, cannot_start: str) -> tuple
 
 
 def strongest_allowed(policy: Policy, settings: Json) -> str:
-    """The cap on a policy's findings. Pods cannot be denied for lacking a spot patch that Config has made audit-only."""
+    """The cap on a policy's findings. Pods cannot be denied for lacking a spot patch that is audit-only."""
     cap: str = settings.get("action", DENY)
     if policy.applies_preemption_mode and settings.get("mutations", APPLY) != APPLY:
         return weaker(cap, settings["mutations"])
