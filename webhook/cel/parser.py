@@ -2,6 +2,7 @@
 
 import functools
 import hashlib
+import importlib.resources
 import importlib.util
 import math
 import re
@@ -75,10 +76,12 @@ def _explain(error: lark.UnexpectedInput, source: str) -> CompileError:
 
 
 def read_grammar() -> str:
-    # Importing celpy takes a quarter of a second, and only its grammar file is needed.
-    package = importlib.util.find_spec("celpy")
-    assert package is not None and package.origin is not None
-    files = Path(package.origin).with_name("cel.lark"), Path(__file__).with_name("kubernetes.lark")
+    # Given a package's name, importlib.resources would import it, and celpy takes a quarter of a second to import.
+    # A module that has been created but not run leads to the same files.
+    spec = importlib.util.find_spec("celpy")
+    assert spec is not None, "cel-python is a declared dependency"
+    celpy = importlib.util.module_from_spec(spec)
+    files = importlib.resources.files(celpy) / "cel.lark", importlib.resources.files("webhook.cel") / "kubernetes.lark"
     return "\n".join(file.read_text(encoding="utf-8") for file in files)
 
 

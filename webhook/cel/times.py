@@ -1,6 +1,7 @@
 """Timestamps and durations, in whole nanoseconds, with Go's syntax for both."""
 
 import datetime
+import math
 import re
 
 from webhook.cel.errors import EvalError
@@ -20,7 +21,8 @@ _UNITS = {
     "h": 3600 * SECOND,
 }
 _DURATION_PART = r"(?=\.?[0-9])([0-9]{0,30})(?:\.([0-9]{0,30}))?(ns|us|µs|μs|ms|s|m|h)"
-_RFC3339 = r"(\d{4})-(\d\d)-(\d\d)T(\d\d?):(\d\d):(\d\d)(?:[.,](\d+))?(?:Z|([+-])([01]\d|2[0-3]):([0-5]\d))"
+# Go allows an offset of 24 hours, and one of 60 minutes.
+_RFC3339 = r"(\d{4})-(\d\d)-(\d\d)T(\d\d?):(\d\d):(\d\d)(?:[.,](\d+))?(?:Z|([+-])([01]\d|2[0-4]):([0-5]\d|60))"
 
 
 def _fraction(nanos: int) -> str:
@@ -47,6 +49,11 @@ class Duration(Opaque):
             for whole, fraction, unit in re.findall(_DURATION_PART, body)
         )
         return cls(-nanos if text[0] == "-" else nanos)
+
+    def in_units(self, unit: int) -> float:
+        """As Go's Hours, Minutes and Seconds give it. Their rounding shows in what Kubernetes computes from them."""
+        whole, rest = divmod(abs(self.nanos), unit)
+        return math.copysign(whole + rest / unit, self.nanos)
 
     def identity(self) -> int:
         return self.nanos

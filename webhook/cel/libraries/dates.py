@@ -22,7 +22,7 @@ _CALENDAR: dict[str, Callable[[datetime.datetime], int]] = {
     "getSeconds": lambda clock: clock.second,
     "getMilliseconds": lambda clock: clock.microsecond // 1000,
 }
-_SPANS = {"getHours": 3600 * SECOND, "getMinutes": 60 * SECOND, "getSeconds": SECOND, "getMilliseconds": 10**6}
+_SPANS = {"getHours": 3600 * SECOND, "getMinutes": 60 * SECOND, "getSeconds": SECOND}
 
 LITERAL_CHECKS.update(timestamp=(0, Timestamp.parse), duration=(0, Duration.parse))
 
@@ -35,11 +35,11 @@ def timestamp(value: str | int | Timestamp) -> Timestamp:
 
 
 @function("duration", cost=60)
-def duration(meter: Meter, value: str | int | Duration) -> Duration:
+def duration(meter: Meter, value: str | Duration) -> Duration:
     if isinstance(value, str):
         meter.charge(4 * len(value))
         return Duration.parse(value)
-    return Duration(value) if isinstance(value, int) else value
+    return value
 
 
 def _clock(meter: Meter, instant: Timestamp, zone: str) -> datetime.datetime:
@@ -66,7 +66,13 @@ def _register_calendar_part(name: str, read: Callable[[datetime.datetime], int])
 def _register_span(name: str, unit: int) -> None:
     @method(name)
     def span(length: Duration) -> int:
-        return truncated_quotient(length.nanos, unit)
+        return int(length.in_units(unit))
+
+
+@method("getMilliseconds")
+def milliseconds(length: Duration) -> int:
+    """Go counts these in integers, and the larger units in doubles."""
+    return truncated_quotient(length.nanos, 10**6)
 
 
 for _name, _read in _CALENDAR.items():

@@ -11,6 +11,8 @@ from webhook.cel.values import MAX_INT, MAX_UINT, MIN_INT, Type, UInt, checked_i
 
 _BOOLS = dict.fromkeys(("1", "t", "T", "true", "True", "TRUE"), True)
 _BOOLS |= dict.fromkeys(("0", "f", "F", "false", "False", "FALSE"), False)
+# Go allows an underscore between digits and after 0x, and float.fromhex allows none.
+_HEX_SEPARATOR = "(?<=[0-9a-fx])_(?=[0-9a-f])"
 
 
 def _cannot_convert(text: str, target: str) -> EvalError:
@@ -69,8 +71,10 @@ def to_double(value: int | UInt | float | str) -> float:
         return float(value)
     text = value.lower()
     try:
-        if text.isascii() and text == text.strip():
-            number = float.fromhex(text) if "x" in text and "p" in text else float(text)
+        # Python's float() also takes spaces, other scripts' digits and a NaN with a sign.
+        if text.isascii() and text == text.strip() and text not in ("+nan", "-nan"):
+            is_hexadecimal = "x" in text and "p" in text
+            number = float.fromhex(re.sub(_HEX_SEPARATOR, "", text)) if is_hexadecimal else float(text)
             if not math.isinf(number) or "inf" in text:
                 return number
     except (ValueError, OverflowError):
@@ -88,12 +92,22 @@ def double_text(number: float) -> str:
     return f"{number:.{len(digits) - 1}e}"
 
 
+def _duration_text(length: Duration) -> str:
+    """Kubernetes prints the seconds as a double, so 1.14s comes out as 1.1400000000000001s."""
+    if abs(length.nanos) < SECOND:
+        # No digit is lost here, and repr would write an exponent.
+        return str(length)
+    return repr(length.in_units(SECOND)).removesuffix(".0") + "s"
+
+
 @function("string")
 def to_string(value: str | bool | int | UInt | float | bytes | Timestamp | Duration) -> str:
     if isinstance(value, bool):
         return "true" if value else "false"
     if isinstance(value, float):
         return double_text(value)
+    if isinstance(value, Duration):
+        return _duration_text(value)
     if not isinstance(value, bytes):
         return str(value)
     try:
