@@ -112,7 +112,11 @@ def hashable(value: Any) -> Hashable:
 
 
 def item_name(item: Any) -> str | None:
-    """What identifies a list item. Runtime patches go by their manager, and Ray's groups by their groupName."""
+    """What identifies a list item. Runtime patches go by their manager, and Ray's groups by their groupName.
+
+    This is not the key by which Kubernetes merges the list (`kube/list_keys.py`). It needs no knowledge of which list
+    the item is in, and stored paths are made with it.
+    """
     if type(item) is not dict:
         return None
     name = item["name"] if "name" in item else item.get("manager", item.get("groupName"))

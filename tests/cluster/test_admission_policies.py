@@ -10,6 +10,7 @@ from sandbox.processes import wait_for
 from sandbox.server import Server
 from tests.cluster.admission_policies import JOBSET_POLICIES, JOBSETS, JUDGED_BY, PARAMS, POD_POLICIES, POD_TEMPLATES
 from tests.cluster.harness import clean, denied
+from tests.kube.go_samples import SAMPLES, template_with
 from tests.manifests import admission_policy, at, edit, jobset
 from tests.reviewing import workload_of
 from webhook.engine.expand import first_pod
@@ -104,6 +105,13 @@ def test_a_projected_pod_has_the_api_servers_defaults(bare_cluster, template):
     account = {"serviceAccountName": "default", "serviceAccount": "default"}
     assert json_patch(ours["spec"], real["spec"] | account) == []
     assert ours["status"] == real["status"]
+
+
+@pytest.mark.parametrize(("changes", "path", "expected"), SAMPLES.values(), ids=SAMPLES)
+def test_the_samples_of_gos_round_trip_are_the_api_servers(bare_cluster, changes, path, expected):
+    answer = bare_cluster.call("POST", "/api/v1/namespaces/default/pods?dryRun=All", as_pod(template_with(changes)))
+    assert answer.status == 201, answer.body
+    assert at(answer.json(), path) == expected
 
 
 def test_a_policy_in_a_folder_takes_its_params_from_the_cluster(gate, ns):

@@ -4,7 +4,7 @@ import pytest
 
 from sandbox import crds
 from tests.manifests import RUNTIME_POD, policy, runtime, trainjob
-from webhook.kube.equality import ATOMIC_FIELDS
+from webhook.kube.list_keys import ATOMIC_FIELDS
 from webhook.manifests.reading import read_all
 
 ITEM = "{'name': 'b', 'value': '2'}"

@@ -176,11 +176,25 @@ def test_patched_containers(value):
         ({"limits": {"cpu": 1}}, 0),
         ({"requests": {"amd.com/gpu": "2"}, "limits": {"amd.com/gpu": 4}}, 2),
         ({"requests": {"amd.com/gpu": 0}, "limits": {"amd.com/gpu": 4}}, 4),
+        # Trainer takes `Quantity.Value()`, which rounds up.
+        ({"limits": {"example.com/gpu": "500m"}}, 1),
     ],
 )
 def test_gpus_per_node(value, resources, gpus):
     template = runtime({f"{RUNTIME_POD}.containers[0].resources.limits": {"nvidia.com/gpu": 8}})
     assert value("workload.gpusPerNode", trainjob({"spec.trainer.resourcesPerNode": resources}), None, template) == gpus
+
+
+def test_gpus_per_node_are_those_of_the_job_that_trains(value):
+    limits = "template.spec.template.spec.containers[0].resources.limits"
+    (trains,) = runtime()["spec"]["template"]["spec"]["replicatedJobs"]
+    jobs = [
+        edit(replicated_job("helper", "node"), {limits: {"nvidia.com/gpu": 1}}),
+        edit(trains, {limits: {"nvidia.com/gpu": 8}}),
+    ]
+    template = runtime({"spec.template.spec.replicatedJobs": jobs})
+    assert value("workload.gpusPerNode", trainjob(), None, template) == 8
+    assert value("workload.gpusPerNode", template) == 8
 
 
 def test_torchtune(value):

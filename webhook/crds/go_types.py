@@ -2,28 +2,18 @@
 
 A webhook built on controller-runtime answers with the difference between the JSON that it got and the JSON of its
 struct, without the removals. The API server checks the schema afterwards, so it never sees a value such as `cpu: 0.5`.
-Only the rewrites that turn a refused value into an accepted one are made here.
+Only the rewrites that turn a refused value into an accepted one are made here. They follow the schema, where
+`kube.go_json.round_trip` follows the names of fields and drops what is empty.
 """
 
 from typing import Any
 
 from webhook.crds.structure import is_quantity, matches
+from webhook.kube.go_json import WRITTEN_WHEN_MISSING
 from webhook.kube.quantities import as_quantity
 from webhook.paths import Json
 
 _ZERO_VALUES = {"string": "", "integer": 0}
-
-# Go writes a zero value for nearly every required field that is missing. These are the ones with which a pod can still
-# be created, by the name of the field that holds them. Any other, such as a variable without a name, is still reported
-# as missing: the cluster would store the object and never start it.
-_USABLE_WHEN_ZERO: dict[str, Json] = {
-    "replicatedJobs": {"name": ""},
-    "httpHeaders": {"value": ""},
-    "sysctls": {"value": ""},
-    "sleep": {"seconds": 0},
-    "iscsi": {"lun": 0},
-    "preferredDuringSchedulingIgnoredDuringExecution": {"preference": {}},
-}
 
 
 def reencoded(value: Any, schema: Json, field_name: str = "") -> Any:
@@ -47,7 +37,7 @@ def _reencoded_map(fields: Json, schema: Json, field_name: str) -> Json:
         item_schema = properties.get(key, schema.get("additionalProperties"))
         if type(item_schema) is dict:
             result[key] = reencoded(item, item_schema, key)
-    for key, zero in _USABLE_WHEN_ZERO.get(field_name, {}).items():
+    for key, zero in WRITTEN_WHEN_MISSING.get(field_name, {}).items():
         if key in schema.get("required", ()) and "minLength" not in properties[key]:
             result.setdefault(key, zero)
     return result

@@ -1,34 +1,23 @@
-"""When two values mean the same to Kubernetes: `1Gi` is `1024Mi`, and an empty field is an absent one."""
+"""When two values mean the same to Kubernetes: `1Gi` is `1024Mi`, and an empty field is an absent one.
+
+The hashes in the annotation `traingate.dev/applied` are made from `leaves`, so what that gives must never change.
+"""
 
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
+from webhook.kube.go_json import OMITTED_WHEN_ZERO, QUANTITY_FIELDS, RESOURCE_LISTS, STRING_MAPS
 from webhook.kube.quantities import as_quantity
 from webhook.paths import Named, Path, item_names
-
-# Maps in which a key with an empty value is not the same as no key.
-STRING_MAPS = frozenset({"labels", "annotations", "nodeSelector", "matchLabels", "options", "volumeAttributes"})
-RESOURCE_LISTS = frozenset({"limits", "requests", "overhead"})
-QUANTITY_FIELDS = frozenset({"sizeLimit", "divisor"})
-# Fields that Go drops when they are false or 0. A typed client such as Trainer therefore never sends them back.
-DROPPED_WHEN_ZERO = frozenset(
-    {"hostNetwork", "hostPID", "hostIPC", "stdin", "stdinOnce", "tty", "readOnly", "hostPort", "initialDelaySeconds"}
-    | {"timeoutSeconds", "periodSeconds", "successThreshold", "failureThreshold", "maxRestarts", "jobIndex", "podIndex"}
-)
-# A server-side apply replaces each of these whole: the maps, and the lists although their items have names.
-ATOMIC_FIELDS = frozenset(
-    {"nodeSelector", "requiredDuringSchedulingIgnoredDuringExecution", "selector", "labelSelector", "dataSource"}
-    | {"configMap", "secretRef", "nodePublishSecretRef"}
-    | {"secretKeyRef", "configMapKeyRef", "fieldRef", "resourceFieldRef", "fileKeyRef"}
-    | {"rules", "sysctls", "options", "httpHeaders"}
-)
-
 
 # An empty map in one of these fields switches something on, or selects everything.
 MEANINGFUL_WHEN_EMPTY = frozenset(
     {"torch", "mpi", "jax", "xgboost", "flux", "coscheduling", "volcano", "namespaceSelector", "labelSelector"}
 )
-_FALSE_BY_DEFAULT = DROPPED_WHEN_ZERO | {"suspend"}
+# Stored hashes depend on these two tables. A field that `go_json` gains must be left out here, as these are.
+_ZERO_IS_HASHED = {"replicas", "partition", "sslEnabled", "chapAuthDiscovery", "chapAuthSession"}
+_FALSE_BY_DEFAULT = (OMITTED_WHEN_ZERO - _ZERO_IS_HASHED) | {"suspend"}
+_STRING_MAPS = STRING_MAPS - {"userAnnotations"}
 
 
 def canonical(value: Any, path: Path) -> Any:
@@ -37,7 +26,7 @@ def canonical(value: Any, path: Path) -> Any:
     if holder in RESOURCE_LISTS or field in QUANTITY_FIELDS:
         amount = as_quantity(value)
         return value if amount is None else f"{amount.nanos}n"
-    if holder in STRING_MAPS or not isinstance(field, str):
+    if holder in _STRING_MAPS or not isinstance(field, str):
         return value
     if value == "" or (value == 0 and field in _FALSE_BY_DEFAULT):
         return None

@@ -1,18 +1,23 @@
-"""The defaults that the API server gives a Pod and a pod template before a validating policy sees them."""
+"""A pod's containers, and the defaults that the API server gives a Pod or a pod template before a policy sees it.
 
-import re
-from typing import Any
+These defaults are in Kubernetes' Go code, and in no schema. `kinds/defaults.py` says where the other sorts are.
+"""
 
-from webhook.kube.equality import DROPPED_WHEN_ZERO, QUANTITY_FIELDS, RESOURCE_LISTS, STRING_MAPS
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+from webhook.kube.go_json import NULL_WHEN_MISSING, RESOURCE_LISTS, STRING_MAPS, round_trip
+from webhook.kube.images import parse_image
 from webhook.kube.quantities import Quantity, as_quantity
-from webhook.paths import Json, lookup
+from webhook.kube.resources import MILLI, with_container_requests
+from webhook.paths import Json, Path, lookup
 
 CONTAINER_LISTS = ("containers", "initContainers", "ephemeralContainers")
 VOLUMES_WITH_SECRET_REF = ("cephfs", "cinder", "flexVolume", "iscsi", "rbd", "scaleIO", "storageos")
 
 _FILE_MODE = {"defaultMode": 0o644}
 _PROBE = {"timeoutSeconds": 1, "periodSeconds": 10, "successThreshold": 1, "failureThreshold": 3}
-_CONTAINER = {"terminationMessagePath": "/dev/termination-log", "terminationMessagePolicy": "File", "resources": {}}
+_CONTAINER = {"terminationMessagePath": "/dev/termination-log", "terminationMessagePolicy": "File"}
 # Each key is the name of the field that holds the map, or that holds the list of such maps.
 _DEFAULTS: dict[str, Json] = {
     "pod": {
@@ -33,10 +38,8 @@ _DEFAULTS: dict[str, Json] = {
     "httpGet": {"path": "/", "scheme": "HTTP"},
     "grpc": {"service": ""},
     "fieldRef": {"apiVersion": "v1"},
-    "resourceFieldRef": {"divisor": "0"},
     "hostPath": {"type": ""},
     "serviceAccountToken": {"expirationSeconds": 3600},
-    "volumeClaimTemplate": {"metadata": {}},
     "volumeClaimTemplate.spec": {"volumeMode": "Filesystem"},
     "azureDisk": {"cachingMode": "ReadWrite", "kind": "Shared", "fsType": "ext4", "readOnly": False},
     "iscsi": {"iscsiInterface": "default"},
@@ -45,18 +48,31 @@ _DEFAULTS: dict[str, Json] = {
 }
 _NODE_TROUBLES = ("node.kubernetes.io/not-ready", "node.kubernetes.io/unreachable")
 _DEFAULTED_ONLY_IN_A_POD = ("enableServiceLinks", "preemptionPolicy", "priority")
-_MILLI = 10**6
+
+
+class Container(NamedTuple):
+    path: Path
+    fields: Json
+
+    @property
+    def title(self) -> str:
+        return f'container "{self.fields.get("name", "")}"'
+
+
+def containers_of(pod_spec: Json) -> Iterator[Container]:
+    """Init containers too. A pod cannot be created with ephemeral ones."""
+    for field in ("containers", "initContainers"):
+        for index, container in enumerate(pod_spec.get(field) or ()):
+            yield Container(("spec", field, index), container)
 
 
 def with_pod_defaults(pod: Json) -> Json:
     # The spec is a fresh copy, so it can be filled in place.
-    spec = _with_shared_defaults(pod["spec"])
+    spec = with_container_requests(_with_shared_defaults(pod["spec"]))
     spec["serviceAccountName"] = spec["serviceAccount"] = spec.get("serviceAccountName", "default")
-    for container in spec.get("containers", []) + spec.get("initContainers", []):
-        if limits := container["resources"].get("limits"):
-            container["resources"] |= {"requests": limits | container["resources"].get("requests", {})}
-        if spec.get("hostNetwork"):
-            for port in container.get("ports", ()):
+    if spec.get("hostNetwork"):
+        for container in containers_of(spec):
+            for port in container.fields.get("ports", ()):
                 port.setdefault("hostPort", port.get("containerPort"))
     own = spec.get("tolerations", [])
     spec["tolerations"] = own + [
@@ -74,7 +90,7 @@ def with_template_defaults(written: Json) -> Json:
 
 
 def _with_shared_defaults(written: Json) -> Json:
-    spec: Json = _normalised(written, "pod", "")
+    spec: Json = _with_field_defaults(round_trip(written, "pod"), "pod", "")
     for field in CONTAINER_LISTS:
         for container in spec.get(field, ()):
             container.setdefault("imagePullPolicy", _pull_policy(container.get("image", "")))
@@ -86,39 +102,30 @@ def _with_shared_defaults(written: Json) -> Json:
     return spec
 
 
-def _normalised(value: Any, field: str, holder: str) -> Any:
-    """A copy as Go would write it back: zero values dropped, quantities in canonical form, and defaults filled in."""
+def _with_field_defaults(value: Any, field: str, holder: str) -> Any:
+    """A copy of the value of `field`, which is a field of the map in `holder`."""
     if type(value) is list:
-        return [_normalised(item, field, holder) for item in value]
+        return [_with_field_defaults(item, field, holder) for item in value]
     if type(value) is not dict:
-        return _canonical(value) if field in QUANTITY_FIELDS else value
+        return value
     if field in RESOURCE_LISTS:
-        return {name: _canonical(amount) for name, amount in value.items()}
+        return {name: _in_thousandths(amount) for name, amount in value.items()}
     if field in STRING_MAPS:
         return dict(value)
-    kept = {key: _normalised(item, key, field) for key, item in value.items() if not _is_dropped(key, item, field)}
     defaults = _DEFAULTS.get(field) or _DEFAULTS.get(f"{holder}.{field}") or {}
-    return {key: dict(item) if type(item) is dict else item for key, item in defaults.items()} | kept
+    filled = NULL_WHEN_MISSING.get(field, {}) | defaults | value
+    return {key: _with_field_defaults(item, key, field) for key, item in filled.items()}
 
 
-def _is_dropped(key: str, value: Any, holder: str) -> bool:
-    if value is None or value in ("", []):
-        return key not in ("storageClassName", "runtimeClassName") or value is None
-    if value == {}:
-        return key in STRING_MAPS or key in RESOURCE_LISTS
-    return value == 0 and key in DROPPED_WHEN_ZERO and holder not in ("csi", "azureDisk")
-
-
-def _canonical(value: Any) -> Any:
+def _in_thousandths(value: Any) -> Any:
     amount = as_quantity(value)
-    return value if amount is None else str(Quantity(-(-amount.nanos // _MILLI) * _MILLI, False, amount.notation))
+    if amount is None or amount.nanos % MILLI == 0:
+        return value
+    return str(Quantity(-(-amount.nanos // MILLI) * MILLI, False, amount.notation))
 
 
 def _pull_policy(image: str) -> str:
-    name, _, digest = image.partition("@")
-    tag = re.search(r":([^/:]*)$", name)
-    is_latest = tag[1] == "latest" if tag else bool(name) and not digest
-    return "Always" if is_latest else "IfNotPresent"
+    return "Always" if image and parse_image(image).is_latest else "IfNotPresent"
 
 
 def _quality_of_service(spec: Json) -> str:

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Mapping
 from typing import Literal
 
 from webhook.kube.quantities import Quantity, as_quantity
-from webhook.paths import Json, lookup
+from webhook.paths import Json, Path, lookup, map_at
 
 Amounts = dict[str, int]
 Bound = Literal["requests", "limits"]
@@ -12,6 +12,8 @@ Bound = Literal["requests", "limits"]
 UNIT = 10**9
 MILLI = 10**6
 _MEBI = 2**20 * UNIT
+# Ephemeral containers cannot ask for resources.
+_CONTAINER_LISTS = ("containers", "initContainers")
 
 
 def amounts_of(resource_list: Json | None) -> Amounts:
@@ -25,6 +27,12 @@ def amounts_of(resource_list: Json | None) -> Amounts:
 def stored_amounts(resource_list: Json | None) -> Amounts:
     """The API server rounds each amount up to thousandths as it reads an object."""
     return {name: -(-amount // MILLI) * MILLI for name, amount in amounts_of(resource_list).items()}
+
+
+def rounded_up(resource: str, amount: int) -> int:
+    """The scheduler and Kueue count CPU in thousandths, and all else in whole units."""
+    step = MILLI if resource == "cpu" else UNIT
+    return -(-amount // step) * step
 
 
 def describe_amount(resource: str, amount: int) -> str:
@@ -81,3 +89,52 @@ def pod_total(pod_spec: Json, bound: Bound) -> Amounts:
 def pod_requests(pod_spec: Json) -> Amounts:
     """What the scheduler and a quota count for a pod that has had its defaults."""
     return added([pod_total(pod_spec, "requests"), amounts_of(pod_spec.get("overhead"))])
+
+
+def with_limits_as_requests(holder: Json) -> Json:
+    """A container, or a pod spec, in which each limit without a request is the request too."""
+    resources = holder.get("resources") or {}
+    if not resources.get("limits"):
+        return holder
+    requests = {name: amount for name, amount in (resources.get("requests") or {}).items() if amount is not None}
+    return holder | {"resources": resources | {"requests": resources["limits"] | requests}}
+
+
+def with_container_requests(pod_spec: Json) -> Json:
+    """Each container requests its limits, as it does in a Pod but not in a template."""
+    fields = [field for field in _CONTAINER_LISTS if pod_spec.get(field)]
+    return pod_spec | {field: [with_limits_as_requests(container) for container in pod_spec[field]] for field in fields}
+
+
+def with_pod_level_requests(pod_spec: Json) -> Json:
+    """The API server's default for a pod that has limits of its own, once its containers have their requests.
+
+    A missing request for CPU or memory is the containers' total if they ask at all. Any other is the pod's limit.
+    """
+    limits, requests = map_at(pod_spec, "resources", "limits"), map_at(pod_spec, "resources", "requests")
+    if not limits:
+        return pod_spec
+    totals = containers_total(pod_spec, "requests")
+    defaults = {name: limit for name, limit in limits.items() if is_pod_level_resource(name)}
+    defaults |= {name: f"{totals[name]}n" for name in ("cpu", "memory") if name in totals}
+    return pod_spec | {"resources": {"limits": limits, "requests": defaults | requests}}
+
+
+def field_asking_most(pod_spec: Json, bound: Bound, resource: str) -> Path | None:
+    """The field of the pod spec that does most to make its total, the pod's own or a container's, if one asks."""
+    holders: list[Path] = [()]
+    holders += [(field, index) for field in _CONTAINER_LISTS for index in range(len(pod_spec.get(field) or ()))]
+    amounts: dict[Path, int] = {}
+    for holder in holders:
+        # A limit stands in for a request that is missing.
+        for source in (bound, "limits"):
+            if resource in (own := amounts_of(lookup(pod_spec, (*holder, "resources", source)))):
+                amounts[(*holder, "resources", source, resource)] = own[resource]
+                break
+    return max(amounts, key=amounts.__getitem__, default=None)
+
+
+def field_of_total(pod_spec: Json, bound: Bound, resource: str) -> Path:
+    """The same as a path in the pod's template. If nothing asks, it is where the first container would."""
+    field = field_asking_most(pod_spec, bound, resource) or ("containers", 0, "resources", bound, resource)
+    return ("spec", *field)

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from webhook.cel import BudgetExceeded, EvalError
 from webhook.kinds.patterns import find
-from webhook.kube.refusals import containers_of
+from webhook.kube.pods import containers_of
 from webhook.kube.shape import ANY_FIELD, Shape, fits
 from webhook.paths import Json, Path, list_at, lookup, text_at
 from webhook.trainjob.model import TrainJob

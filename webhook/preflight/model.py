@@ -2,6 +2,7 @@
 
 import enum
 from collections.abc import Callable, Iterable, Mapping
+from types import MappingProxyType
 from typing import NamedTuple
 
 from webhook.cluster.interface import Resource
@@ -34,7 +35,7 @@ class Finder(NamedTuple):
     # It gets a workload that runs and, if that has a template, whose template is known.
     find: Callable[[Workload, Environment], Iterable[Obstacle]]
     # The fields that it reads of each kind. A live cluster shows it nothing else.
-    reads: Fields = {}
+    reads: Fields = MappingProxyType({})
     # The kinds whose values it puts into the pods before it quotes those.
     applies_to_pods: tuple[Resource, ...] = ()
 

@@ -14,7 +14,7 @@ from webhook.cluster.inventory import (
     SERVICE_ACCOUNTS,
     Fields,
 )
-from webhook.kube.refusals import containers_of
+from webhook.kube.pods import containers_of
 from webhook.paths import Json, Path, list_at, lookup, map_at, text_at
 from webhook.preflight.classes import BUILT_IN_PRIORITIES
 from webhook.preflight.environment import Environment

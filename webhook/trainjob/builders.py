@@ -3,15 +3,35 @@
 from collections.abc import Iterable
 from typing import Any
 
+from webhook.kube.go_json import round_trip
 from webhook.paths import Json, Named, Path, lookup, with_value
 from webhook.trainjob.constants import JOB_SPEC, POD_SPEC
-from webhook.trainjob.go_types import copied_variable
 from webhook.trainjob.sources import ValueSource, ValueSources, item_key
 
 STEP_LABEL = "trainer.kubeflow.org/trainjob-ancestor-step"
 TRAINER_STEP = "trainer"
 # The name of the container that trains, and by convention of the job that holds it.
 NODE = "node"
+
+
+def step_of(job: Json) -> str | None:
+    """What a replicated job is for, such as training or fetching the dataset."""
+    step: str | None = lookup(job, ("template", "metadata", "labels", STEP_LABEL))
+    return step
+
+
+def _copied_variable(variable: Json) -> Json:
+    """A variable of `trainer.env` or of an initializer. Trainer copies it field by field, and misses some."""
+    name, source = variable.get("name") or "", variable.get("valueFrom")
+    if source is None:
+        return {"name": name, "value": variable.get("value") or ""}
+    source = round_trip(source, "valueFrom")
+    copied: Json = {kind: source[kind] for kind in ("configMapKeyRef", "secretKeyRef") if kind in source}
+    if type(source.get("fieldRef")) is dict:
+        copied["fieldRef"] = {"fieldPath": source["fieldRef"].get("fieldPath", "")}
+    if type(source.get("resourceFieldRef")) is dict:
+        copied["resourceFieldRef"] = {"containerName": ""} | source["resourceFieldRef"]
+    return {"name": name, "valueFrom": copied}
 
 
 class Builder:
@@ -54,14 +74,14 @@ class Builder:
     def copy_env(self, holder: Json, path: Path) -> None:
         """Gives a container the `env` of `holder`, which stands at `path` in the TrainJob."""
         if env := holder.get("env"):
-            copies = [(copied_variable(entry), ValueSource((*path, "env", index))) for index, entry in enumerate(env)]
+            copies = [(_copied_variable(entry), ValueSource((*path, "env", index))) for index, entry in enumerate(env)]
             self.upsert(("env",), copies)
 
 
 class JobBuilder(Builder):
     def __init__(self, job: Json, sources: ValueSources) -> None:
         super().__init__(job, ("spec", "replicatedJobs", Named(job.get("name") or "")), sources)
-        self.step: str | None = lookup(job, ("template", "metadata", "labels", STEP_LABEL))
+        self.step = step_of(job)
         pod = lookup(job, POD_SPEC) or {}
         self._lists = {
             field: [self._builder(field, container) for container in pod.get(field) or ()]

@@ -7,10 +7,10 @@ from collections.abc import Collection, Iterator
 from typing import Any, NamedTuple
 
 from webhook.deadline import Deadline
+from webhook.kube.go_json import MAX_DEPTH, is_omitted
 from webhook.kube.sizes import Copies
 from webhook.paths import Json, Named, Path, lookup, with_value, with_values
 from webhook.trainjob.constants import POD_SPEC, POD_TEMPLATE, jobs_of
-from webhook.trainjob.go_types import MAX_DEPTH, is_omitted
 from webhook.trainjob.sources import ValueSource, ValueSources, item_key
 
 PATCH_TEMPLATE: Path = ("trainingRuntimeSpec", "template")

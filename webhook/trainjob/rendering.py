@@ -10,13 +10,13 @@ from typing import Any
 from webhook.cluster.interface import JOBSETS, TRAINJOBS
 from webhook.deadline import NO_DEADLINE, Deadline
 from webhook.kube import sizes
+from webhook.kube.go_json import round_trip
 from webhook.kube.shape import without_keys
 from webhook.paths import Json, Named, Path, Step, format_path, lookup, with_value
 from webhook.text import private, public
 from webhook.trainjob import plugins
 from webhook.trainjob.builders import NODE, STEP_LABEL, TRAINER_STEP, Builder, JobBuilder, JobSetBuilder
 from webhook.trainjob.constants import JOB_SPEC, POD_SPEC, RESERVED, PatchManager, jobs_of
-from webhook.trainjob.go_types import round_trip
 from webhook.trainjob.merging import PatchTarget, apply_patches, copied_overrides
 from webhook.trainjob.runtime_patches import has_patch, with_overrides_emptied
 from webhook.trainjob.runtimes import RUNTIME_REF, runtime_reference

@@ -8,9 +8,11 @@ import enum
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
+from webhook.kube.list_keys import merge_key
 from webhook.paths import Json, Named, Path, Step, lookup
 
-_KEY_FIELDS = {"volumeMounts": "mountPath", "ports": "containerPort"}
+# Two items of these lists may well have the same merge key.
+_LISTS_BY_INDEX = ("hostAliases", "topologySpreadConstraints")
 
 
 class SetBy(enum.Enum):
@@ -44,7 +46,9 @@ def from_plugin(name: str) -> ValueSource:
 
 def item_key(field: Step, item: Any) -> Named | None:
     """The step of a keyed path that leads to `item` in the list `field`. None if only its index tells it apart."""
-    key = item.get(_KEY_FIELDS.get(str(field), "name")) if type(item) is dict else None
+    if type(item) is not dict or field in _LISTS_BY_INDEX:
+        return None
+    key = item.get(merge_key(str(field)))
     return Named(str(key)) if type(key) in (str, int) else None
 
 

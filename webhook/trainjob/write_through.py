@@ -1,4 +1,4 @@
-"""FairQueuing an edit of a TrainJob's JobSet into an edit of the TrainJob.
+"""Turning an edit of a TrainJob's JobSet into an edit of the TrainJob.
 
 Kueue charges quota and picks a flavor by the TrainJob, and Trainer renders the JobSet from it again at every write. So
 only what the TrainJob itself says is sure to hold.
@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 from webhook.kube.equality import differing_paths
+from webhook.kube.list_keys import merge_key
 from webhook.paths import Json, Path, item_name, lookup, with_value, with_values
 from webhook.trainjob.constants import JOB_SPEC, POD_SPEC, POD_TEMPLATE, PatchManager, jobs_of
 from webhook.trainjob.rendering import Renderings
@@ -22,9 +23,9 @@ _PATCHABLE: tuple[Path, ...] = (
     *((*POD_SPEC, field) for field in ("serviceAccountName", "securityContext", "nodeSelector", "affinity")),
     (*POD_SPEC, "tolerations"),
 )
-# Lists that a patch adds to, each with the key by which it finds an item.
-_POD_LISTS = {"volumes": "name", "imagePullSecrets": "name", "schedulingGates": "name"}
-_CONTAINER_LISTS = {"env": "name", "volumeMounts": "mountPath"}
+# The lists of a pod and of a container that a patch adds to.
+_POD_LISTS = ("volumes", "imagePullSecrets", "schedulingGates")
+_CONTAINER_LISTS = ("env", "volumeMounts")
 # Trainer refuses a patch of these containers' variables, as the TrainJob has fields of its own for them.
 _OWN_FIELDS: dict[str, Path] = {
     "node": ("spec", "trainer"),
@@ -140,9 +141,9 @@ def _brings_only_what_is_wanted(
 
 def _job_patch(job: _Pair) -> Json | None:
     values = [(path, _changed(lookup(job.rendered, path), lookup(job.wanted, path))) for path in _PATCHABLE]
-    for field, key in _POD_LISTS.items():
+    for field in _POD_LISTS:
         path = (*POD_SPEC, field)
-        values.append((path, _changed_items(lookup(job.rendered, path), lookup(job.wanted, path), key)))
+        values.append((path, _changed_items(lookup(job.rendered, path), lookup(job.wanted, path), merge_key(field))))
     for field in ("containers", "initContainers"):
         patches = [_container_patch(container) for container in _containers(job, field)]
         values.append(((*POD_SPEC, field), list(filter(None, patches)) or None))
@@ -154,9 +155,9 @@ def _container_patch(container: _Pair) -> Json | None:
     patch = {
         "securityContext": _changed(container.rendered.get("securityContext"), container.wanted.get("securityContext"))
     }
-    for field, key in _CONTAINER_LISTS.items():
+    for field in _CONTAINER_LISTS:
         if field != "env" or container.name not in _OWN_FIELDS:
-            patch[field] = _changed_items(container.rendered.get(field), container.wanted.get(field), key)
+            patch[field] = _changed_items(container.rendered.get(field), container.wanted.get(field), merge_key(field))
     patch = {field: value for field, value in patch.items() if value is not None}
     return {"name": container.name} | patch if patch else None
 

@@ -2,27 +2,14 @@
 
 from collections.abc import Iterator
 
+from webhook.kube.images import parse_image
 from webhook.paths import Json, lookup
 from webhook.view.fields import Field, View, record
 
-_DEFAULT_REGISTRY = "docker.io"
 
-
-def _parts(reference: str) -> Json:
-    named, _, digest = reference.partition("@")
-    registry, slash, repository = named.partition("/")
-    # The first part is a host only if no repository could be named so.
-    is_host = "." in registry or ":" in registry or registry == "localhost" or registry != registry.lower()
-    if not slash or not is_host:
-        registry, repository = _DEFAULT_REGISTRY, named
-    registry = registry.lower()
-    if registry == f"index.{_DEFAULT_REGISTRY}":
-        registry = _DEFAULT_REGISTRY
-    if registry == _DEFAULT_REGISTRY and "/" not in repository:
-        repository = f"library/{repository}"
-    repository, _, tag = repository.partition(":")
-    version = (f":{tag}" if tag else "") + (f"@{digest}" if digest else "")
-    return {"registry": registry, "repository": repository, "tag": tag, "digest": digest, "version": version}
+def _parts(text: str) -> Json:
+    image = parse_image(text)
+    return image._asdict() | {"version": image.version}
 
 
 def _places(view: View) -> Iterator[tuple[Json, object, str, str]]:

@@ -1,24 +1,24 @@
 """The fields of the view that are about TrainJobs and their runtimes."""
 
-from typing import Any
-
-from webhook.cel import EvalError
+from webhook.cel.values import MAX_INT
 from webhook.cluster.interface import CLUSTER_RUNTIMES, TRAINJOBS, ReadFailed, Unknown
 from webhook.kinds.patterns import find, parse_pattern
 from webhook.kube.quantities import as_quantity
-from webhook.paths import Json, Path, lookup
+from webhook.paths import Json, Path, lookup, map_at
+from webhook.trainjob.builders import step_of
+from webhook.trainjob.merging import PATCH_TEMPLATE
 from webhook.trainjob.model import TrainJob
+from webhook.trainjob.plugins import torch
+from webhook.trainjob.plugins.common import gpus_in, is_gpu, node_resources
 from webhook.view.fields import Field, Located, View, record, require_types, required
 from webhook.view.pods import POD
 
 _TRAINER: Path = ("spec", "trainer")
 _PATCHES = parse_pattern("spec.runtimePatches[*]")
-_PATCH_TEMPLATE: Path = ("trainingRuntimeSpec", "template")
 _PATCHED_JOBS = parse_pattern("spec.runtimePatches[*].trainingRuntimeSpec.template.spec.replicatedJobs[*]")
 _PATCHED_CONTAINERS = {
     field: parse_pattern(f"template.spec.template.spec.{field}[*]") for field in ("containers", "initContainers")
 }
-_STEP_LABEL: Path = ("template", "metadata", "labels", "trainer.kubeflow.org/trainjob-ancestor-step")
 
 
 def _trainjob(view: View) -> Json:
@@ -58,7 +58,7 @@ def _step_jobs(view: View) -> list[Json]:
     return [
         {"name": job["name"], "step": step, "spec": job["spec"], "pod": pod, "path": job["path"]}
         for job, pod in zip(view["jobs"], view["pods"], strict=False)
-        if (step := lookup(job["spec"], _STEP_LABEL))
+        if (step := step_of(job["spec"]))
     ]
 
 
@@ -73,7 +73,7 @@ def _initializers(view: View) -> list[Located]:
 
 def _patches(view: View) -> list[Located]:
     return [
-        Located(path, name=patch.get("manager") or "", template=lookup(patch, _PATCH_TEMPLATE) or {})
+        Located(path, name=patch.get("manager") or "", template=lookup(patch, PATCH_TEMPLATE) or {})
         for path, patch in find(_trainjob(view), _PATCHES)
     ]
 
@@ -135,56 +135,23 @@ def _env_injection_targets(view: View) -> list[Json]:
     return targets
 
 
-def _node_resources(view: View) -> Json:
-    """Trainer reads the TrainJob's resources alone if it has any."""
-    resources: Json | None = _trainer(view).get("resourcesPerNode")
-    if resources is not None:
-        return resources
-    node: Json = next((container["spec"] for container in view["containers"] if container["name"] == "node"), {})
-    return node.get("resources") or {}
-
-
-def _gpus_per_node(view: View) -> float:
-    """As Trainer counts them: any resource with "gpu" in its name, and requests before limits."""
-    resources = _node_resources(view)
-    for field in ("requests", "limits"):
-        for name, amount in (resources.get(field) or {}).items():
-            if "gpu" in name.lower() and (gpus := _as_number(amount)):
-                return gpus
-    return 0
-
-
-def _as_number(amount: Any) -> float:
-    if (quantity := as_quantity(amount)) is None:
-        raise EvalError("an amount of GPUs is not a quantity")
-    # CEL's integers have 64 bits.
-    nanos = max(0, min(quantity.nanos, 2**62 * 10**9))
-    whole, fraction = divmod(nanos, 10**9)
-    return nanos / 10**9 if fraction else whole
-
-
-def _torchtune_model(runtime_name: str) -> str:
-    """The runtime torchtune-llama3.2-1b stands for the model llama3_2/1B."""
-    match runtime_name.split("-"):
-        case [_, family, size]:
-            return f"{family.replace('.', '_')}/{size.upper()}"
-        case _:
-            return ""
+def _gpus_per_node(view: View) -> int:
+    resources = node_resources(_trainer(view), (job["spec"] for job in view["jobs"]))
+    for bound in ("requests", "limits"):
+        if any(is_gpu(name) and as_quantity(amount) is None for name, amount in map_at(resources, bound).items()):
+            raise EvalError("an amount of GPUs is not a quantity")
+    return max(0, min(gpus_in(resources), MAX_INT))
 
 
 def _torchtune(view: View) -> Json | None:
     """What Trainer reads from a TrainJob to choose a recipe for `tune run`."""
-    if _trainer(view).get("command") != ["tune", "run"]:
+    if _trainer(view).get("command") != torch.ENTRYPOINT:
         return None
-    args = view["trainerArgs"]
-
-    def is_true(setting: str) -> bool:
-        return any(setting in arg["name"] and arg["value"].strip().lower() == "true" for arg in args)
-
+    args = [arg["text"] for arg in view["trainerArgs"]]
     return {
-        "model": _torchtune_model(lookup(_trainjob(view), ("spec", "runtimeRef", "name")) or ""),
-        "usesLora": any("model.lora_attn_modules" in arg["text"] for arg in args),
-        "usesQlora": is_true("model.quantize_base") and not is_true("model.use_dora"),
+        "model": torch.torchtune_model(lookup(_trainjob(view), ("spec", "runtimeRef", "name")) or ""),
+        "usesLora": torch.uses_lora(args),
+        "usesQlora": torch.uses_qlora(args),
     }
 
 

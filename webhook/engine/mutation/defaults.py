@@ -1,18 +1,15 @@
-"""FairQueuing a mutation's `defaults` into the operations that add what the object lacks. What is set already stays."""
+"""Turning a mutation's `defaults` into the operations that add what the object lacks. What is set already stays.
+
+These are a policy's defaults, which are written to the object. `kinds/defaults.py` has those that the cluster gives.
+"""
 
 from collections.abc import Hashable, Iterator
 from typing import Any
 
 from webhook.cel import EvalError, Struct
 from webhook.cel.values import type_name
-from webhook.kube.list_keys import (
-    KEY_DEFAULTS,
-    LIST_KEYS,
-    LISTS_OF_MERGED_ITEMS,
-    RESOURCE_FIELDS,
-    WHOLE_MAPS,
-    is_whole_item,
-)
+from webhook.kube.list_keys import KEY_DEFAULTS, LIST_KEYS
+from webhook.kube.pods import CONTAINER_LISTS
 from webhook.kube.resources import amounts_of
 from webhook.paths import Json, Path, format_pointer, hashable, lookup, pointer_parts
 from webhook.trainjob.model import TrainJob
@@ -20,6 +17,15 @@ from webhook.workload.json_patch import Patch, deep_copy
 from webhook.workload.model import Workload, lazy
 
 _TEMPLATE_FIELDS = ("metadata", "spec")
+# An item of these lists is filled in field by field. Any other item is one choice: a variable with `valueFrom` must not
+# get a `value`, nor a volume a second source.
+_LISTS_OF_MERGED_ITEMS = frozenset({*CONTAINER_LISTS, "replicatedJobs", "runtimePatches"})
+# Each of these maps is one choice too. A second handler would break a probe, and a further label narrows a selector.
+_WHOLE_MAPS = frozenset(
+    {"livenessProbe", "readinessProbe", "startupProbe", "postStart", "preStop", "seccompProfile", "appArmorProfile"}
+    | {"selector", "labelSelector", "requiredDuringSchedulingIgnoredDuringExecution", "secretRef", "coordinator"}
+)
+_RESOURCE_FIELDS = ("resources", "resourcesPerNode")
 
 
 class Defaulter:
@@ -73,7 +79,7 @@ class Defaulter:
         if self._workload.kind.path_in_pod_template(path) == ():
             spec = outside | _as_map(defaults.get("spec") or {})
             return {"metadata": defaults.get("metadata"), "spec": spec or None}
-        if len(path) > 1 and path[-2] in LISTS_OF_MERGED_ITEMS and "spec" in defaults:
+        if len(path) > 1 and path[-2] in _LISTS_OF_MERGED_ITEMS and "spec" in defaults:
             return {key: value for key, value in defaults.items() if key != "spec"} | _as_map(defaults["spec"])
         return defaults
 
@@ -90,7 +96,7 @@ def _add(path: Path, value: Any) -> Json:
 
 def _fill(present: Json, defaults: Json, path: Path) -> Iterator[Json]:
     """The operations that fill the map at `path`. They are also made on `present`, which is a copy."""
-    if path and path[-1] in RESOURCE_FIELDS:
+    if path and path[-1] in _RESOURCE_FIELDS:
         defaults = _compatible_resources(present, defaults)
     for field, default in defaults.items():
         place, value = (*path, field), present.get(field)
@@ -100,7 +106,7 @@ def _fill(present: Json, defaults: Json, path: Path) -> Iterator[Json]:
             if value is None or type(value) is list:
                 present[field] = value or []
                 yield from _fill_list(present[field], default, place)
-        elif type(default) is dict and default and field not in WHOLE_MAPS:
+        elif type(default) is dict and default and field not in _WHOLE_MAPS:
             if value is None or type(value) is dict:
                 present[field] = value or {}
                 yield from _fill(present[field], default, place)
@@ -120,14 +126,24 @@ def _fill_list(items: list[Any], defaults: list[Any], path: Path) -> Iterator[Js
     for default in defaults:
         if missing := [key for key in LIST_KEYS[field] if default.get(key) is None and key not in KEY_DEFAULTS]:
             raise EvalError(f"each item of {field} in the defaults needs {missing[0]}")
-        if _key_of(default, field) not in indexes and not is_whole_item(default, path):
+        if _key_of(default, field) not in indexes and not _is_whole_item(default, path):
             continue
         index = indexes.setdefault(_key_of(default, field), len(items))
         if index == len(items):
             items.append(deep_copy(default))
             yield _add((*path, "-"), default)
-        elif field in LISTS_OF_MERGED_ITEMS:
+        elif field in _LISTS_OF_MERGED_ITEMS:
             yield from _fill(items[index], default, (*path, index))
+
+
+def _is_whole_item(default: Json, path: Path) -> bool:
+    """Whether it can be added to the list at `path`. A container without an image only fills in one of its name."""
+    if "runtimePatches" in path:
+        return True
+    if path[-1] == "replicatedJobs":
+        containers = lookup(default, ("template", "spec", "template", "spec", "containers"))
+        return type(containers) is list and bool(containers) and all(lookup(each, ("image",)) for each in containers)
+    return path[-1] not in CONTAINER_LISTS or bool(default.get("image"))
 
 
 def _key_of(item: Json, field: str) -> Hashable:

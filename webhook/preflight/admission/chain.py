@@ -6,8 +6,8 @@ from typing import NamedTuple
 
 from webhook.kube.pods import with_pod_defaults
 from webhook.kube.refusals import Refusal
-from webhook.kube.resources import Amounts, containers_total, is_pod_level_resource
-from webhook.paths import Json, map_at, text_at
+from webhook.kube.resources import Amounts, with_pod_level_requests
+from webhook.paths import Json, text_at
 from webhook.preflight import classes
 from webhook.preflight.admission import pod_security, quotas
 from webhook.preflight.admission.range_checks import range_refusals
@@ -85,14 +85,7 @@ def _before_ranges(spec: Json, setting: PluginInputs) -> Json:
     pod_spec: Json = with_pod_defaults({"spec": spec})["spec"]
     if overhead := classes.overhead_of(classes.runtime_class_of(spec, setting.runtime_classes)):
         pod_spec = pod_spec | {"overhead": overhead}
-    limits, requests = map_at(pod_spec, "resources", "limits"), map_at(pod_spec, "resources", "requests")
-    if not limits:
-        return pod_spec
-    # With a limit of its own, a pod's missing request is its containers' total if they ask at all, else that limit.
-    totals = containers_total(pod_spec, "requests")
-    defaults = {name: limit for name, limit in limits.items() if is_pod_level_resource(name)}
-    defaults |= {name: f"{totals[name]}n" for name in ("cpu", "memory") if name in totals}
-    return pod_spec | {"resources": {"limits": limits, "requests": defaults | requests}}
+    return with_pod_level_requests(pod_spec)
 
 
 def _orders(ranges: Sequence[Range]) -> list[list[Range]]:

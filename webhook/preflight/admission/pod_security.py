@@ -4,7 +4,8 @@ import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from webhook.kube.refusals import Container, Refusal, containers_of
+from webhook.kube.pods import Container, containers_of
+from webhook.kube.refusals import Refusal
 from webhook.paths import Json, list_at, lookup, map_at, text_at
 
 _LEVEL_LABEL = "pod-security.kubernetes.io/enforce"

@@ -3,13 +3,15 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from webhook.kube.refusals import Refusal, containers_of, field_of_total
+from webhook.kube.pods import containers_of
+from webhook.kube.refusals import Refusal
 from webhook.kube.resources import (
     UNIT,
     Amounts,
     Bound,
     amounts_of,
     describe_amount,
+    field_of_total,
     is_extended_resource,
     is_pod_level_resource,
     pod_requests,

@@ -3,7 +3,8 @@
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from webhook.kube.refusals import Container, Refusal, containers_of, field_of_total
+from webhook.kube.pods import Container, containers_of
+from webhook.kube.refusals import Refusal
 from webhook.kube.resources import (
     MILLI,
     UNIT,
@@ -11,6 +12,7 @@ from webhook.kube.resources import (
     Bound,
     containers_total,
     describe_amount,
+    field_of_total,
     is_extended_resource,
     stored_amounts,
 )

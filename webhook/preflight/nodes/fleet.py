@@ -12,6 +12,7 @@ from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Seq
 from typing import Any, NamedTuple, TypeVar
 
 from webhook.kube.quantities import as_quantity
+from webhook.kube.resources import rounded_up
 from webhook.paths import Json, lookup
 from webhook.preflight.settings import BASIC_RESOURCES, Shape
 
@@ -233,12 +234,6 @@ def _amount(resource: str, written: str | None) -> int:
 
 def is_in_bytes(resource: str) -> bool:
     return resource in ("memory", "ephemeral-storage") or resource.startswith("hugepages-")
-
-
-def rounded_up(resource: str, amount: int) -> int:
-    """The scheduler counts CPU in thousandths, and all else in whole units."""
-    step = 10**6 if resource == "cpu" else 10**9
-    return -(-amount // step) * step
 
 
 def _lasting(taints: Sequence[Any]) -> Iterator[Taint]:

@@ -4,10 +4,9 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from webhook.kube import resources
-from webhook.kube.resources import UNIT, Amounts, is_extended_resource
+from webhook.kube.resources import UNIT, Amounts, is_extended_resource, rounded_up
 from webhook.paths import Json, lookup
 from webhook.preflight.limit_ranges import Range, with_range_defaults
-from webhook.preflight.nodes.fleet import rounded_up
 from webhook.scheduling import terms
 
 ANY_TOLERATION: Json = {"operator": "Exists"}
@@ -58,13 +57,7 @@ class Demand(NamedTuple):
 
 def requests_of(spec: Json, ranges: Sequence[Range], overhead: Json | None) -> Amounts:
     """The API server first copies limits to missing requests, and only then fills in a LimitRange's defaults."""
-    lists = [field for field in ("containers", "initContainers") if spec.get(field)]
-    spec = spec | {field: [_with_requests(container) for container in spec[field]] for field in lists}
-    if limits := lookup(spec, ("resources", "limits")):
-        # A pod's missing request for CPU or memory is its containers' total, if they have one.
-        in_containers = resources.containers_total(spec, "requests")
-        from_containers = {name: f"{in_containers[name]}n" for name in ("cpu", "memory") if name in in_containers}
-        spec |= {"resources": {"requests": limits | from_containers | (spec["resources"].get("requests") or {})}}
+    spec = resources.with_pod_level_requests(resources.with_container_requests(spec))
     spec = with_range_defaults(spec, _smallest_defaults(ranges)) | {"overhead": overhead or spec.get("overhead")}
     total = resources.pod_requests(spec)
     return {name: rounded_up(name, amount) for name, amount in total.items() if amount > 0} | {"pods": UNIT}
@@ -79,11 +72,6 @@ def _smallest_defaults(ranges: Sequence[Range]) -> list[Range]:
             smallest[name] = min(amount, smallest.get(name, amount))
     requests = {name: f"{amount}n" for name, amount in smallest.items()}
     return [giver._replace(default_requests=requests) for giver in givers[:1]]
-
-
-def _with_requests(container: Json) -> Json:
-    own = container.get("resources") or {}
-    return container | {"resources": own | {"requests": (own.get("limits") or {}) | (own.get("requests") or {})}}
 
 
 def device_tolerations(requests: Amounts) -> list[Json]:

@@ -5,8 +5,8 @@ import itertools
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
-from webhook.kube.resources import UNIT, Amounts, amounts_of, describe_amount, is_extended_resource
-from webhook.paths import Json, Path, lookup
+from webhook.kube.resources import UNIT, Amounts, describe_amount, field_asking_most, is_extended_resource
+from webhook.paths import Json, Path
 from webhook.preflight.nodes import selection
 from webhook.preflight.nodes.fit import Fit, fits_of
 from webhook.preflight.nodes.fleet import MANY, Fleet, NodeSet, is_in_bytes, positions
@@ -153,26 +153,14 @@ def too_large(fleet: Fleet, fit: Fit, nodes: NodeSet) -> Reason:
         if enough != nodes:
             narrowing.append(amount_of(resource, requests[resource]))
         nodes = enough
-    asked, path = f"asks for {amount_of(resource, requests[resource])}", _field_of_request(fit.demand.spec, resource)
+    asked = f"asks for {amount_of(resource, requests[resource])}"
+    path = field_asking_most(fit.demand.spec, "requests", resource)
     among = f"with {listed(narrowing, ' and ')} that it can use" if narrowing else "that it can use"
     if most := fleet.largest(resource, nodes):
         return Reason(public(f"{asked}; the largest node {among} has {figure(resource, most)}"), path)
     if resource in fleet.resources:
         return Reason(public(f"{asked}; no node {among} has any"), path)
     return Reason(public(f"{asked}; no node has any") + _nearest(fleet, "resources", resource, fleet.resources), path)
-
-
-def _field_of_request(spec: Json, resource: str) -> Path | None:
-    """That of the container that asks for most, or the pod's own."""
-    holders: list[Path] = [()]
-    holders += [(field, i) for field in ("containers", "initContainers") for i in range(len(spec.get(field) or ()))]
-    amounts: dict[Path, int] = {}
-    for holder in holders:
-        for bound in ("requests", "limits"):
-            if resource in (own := amounts_of(lookup(spec, (*holder, "resources", bound)))):
-                amounts[(*holder, "resources", bound, resource)] = own[resource]
-                break
-    return max(amounts, key=amounts.__getitem__, default=None)
 
 
 def why_too_many(fleet: Fleet, room: Capacity) -> Reason:

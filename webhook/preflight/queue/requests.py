@@ -5,7 +5,15 @@ from typing import NamedTuple
 
 from webhook.cluster.interface import Inventory
 from webhook.kube import shape
-from webhook.kube.resources import UNIT, Amounts, amounts_of, describe_amount, pod_requests
+from webhook.kube.resources import (
+    Amounts,
+    amounts_of,
+    describe_amount,
+    pod_requests,
+    rounded_up,
+    with_container_requests,
+    with_limits_as_requests,
+)
 from webhook.paths import Json, Path
 from webhook.preflight.classes import overhead_of, runtime_class_of
 from webhook.preflight.limit_ranges import Range, limit_ranges_in, ranges_of, with_range_defaults
@@ -15,7 +23,6 @@ from webhook.text import public
 PODS = "pods"
 
 _CONTAINER_LISTS = ("initContainers", "containers")
-_MILLI = UNIT // 1000
 _POD_SPEC: shape.Shape = {"resources": {"limits": {}, "requests": {}}, "overhead": {}, "runtimeClassName": str}
 _MAX_ORDERS = 8
 
@@ -27,12 +34,7 @@ class Breach(NamedTuple):
 
 
 def rounded(amounts: Amounts) -> Amounts:
-    """Kueue counts CPU in whole millicores and all else in whole units, and it rounds up."""
-    result = {}
-    for name, amount in amounts.items():
-        step = _MILLI if name == "cpu" else UNIT
-        result[name] = -(-amount // step) * step
-    return result
+    return {name: rounded_up(name, amount) for name, amount in amounts.items()}
 
 
 def can_count(pod_spec: Json) -> bool:
@@ -47,28 +49,19 @@ def range_orders(inventory: Inventory, namespace: str) -> list[list[Range]]:
     return [list(ranges_of(sound[start:] + sound[:start])) for start in starts]
 
 
-def _with_limits_as_requests(holder: Json) -> Json:
-    resources = holder.get("resources") or {}
-    if not resources.get("limits"):
-        return holder
-    return holder | {"resources": resources | {"requests": resources["limits"] | (resources.get("requests") or {})}}
-
-
 def with_kueues_defaults(pod_spec: Json, ranges: Sequence[Range], runtime_classes: Mapping[str, Json]) -> Json:
     """Kueue applies LimitRanges before it copies limits to missing requests. The API server does it the other way."""
     overhead = overhead_of(runtime_class_of(pod_spec, runtime_classes))
     if overhead and not pod_spec.get("overhead"):
         pod_spec = pod_spec | {"overhead": overhead}
-    pod_spec = _with_limits_as_requests(with_range_defaults(pod_spec, ranges))
-    containers = {field: list(map(_with_limits_as_requests, pod_spec.get(field) or ())) for field in _CONTAINER_LISTS}
-    return pod_spec | containers
+    return with_container_requests(with_limits_as_requests(with_range_defaults(pod_spec, ranges)))
 
 
 def breaches(pod_spec: Json, ranges: Sequence[Range]) -> Iterator[Breach]:
     """Why Kueue would set aside a pod spec that has had its defaults. It checks no maxLimitRequestRatio."""
     container_ranges = [limit_range for limit_range in ranges if limit_range.type == "Container"]
     for field in _CONTAINER_LISTS:
-        for index, container in enumerate(pod_spec[field]):
+        for index, container in enumerate(pod_spec.get(field) or ()):
             for problem in _resource_problems(container.get("resources") or {}, container_ranges):
                 yield Breach((field, index, "resources"), public(f'container "{container.get("name")}" ') + problem)
     for problem in _resource_problems(pod_spec.get("resources") or {}, ()):

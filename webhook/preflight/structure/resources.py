@@ -14,6 +14,7 @@ from webhook.kube.resources import (
     describe_amount,
     is_extended_resource,
     is_pod_level_resource,
+    with_container_requests,
 )
 from webhook.paths import Json, lookup
 from webhook.preflight.structure.names import DNS_LABEL, DNS_SUBDOMAIN, QUALIFIED_NAME
@@ -237,19 +238,9 @@ def pod_resources_cover_containers(pod_spec: Json) -> Faults:
                 yield Fault(("containers", index, "resources", "limits", name), message)
 
 
-def _requesting_its_limits(container: Json) -> Json:
-    resources = container.get("resources") or {}
-    requests = {name: amount for name, amount in (resources.get("requests") or {}).items() if amount is not None}
-    return container | {"resources": {"requests": (resources.get("limits") or {}) | requests}}
-
-
 def pod_resources_cover_defaults(pod_spec: Json) -> Faults:
     """In a Pod, unlike a template, a container requests its limits and the pod requests its containers' total."""
-    defaulted = {
-        field: [_requesting_its_limits(container) for container in pod_spec.get(field) or ()]
-        for field in ("containers", "initContainers")
-    }
-    total = containers_total(defaulted, "requests")
+    total = containers_total(with_container_requests(pod_spec), "requests")
     limits, requests = _amounts(pod_spec["resources"].get("limits")), _amounts(pod_spec["resources"].get("requests"))
     verb = "request, counting a limit where there is no request,"
     yield from below(("resources", "requests"), _below_total(requests, total, verb))

@@ -1,10 +1,12 @@
 """What several plugins share: the address of the first node, and what a node's resources come to."""
 
+from collections.abc import Iterable
 from typing import Any
 
 from webhook.kube.quantities import as_quantity
-from webhook.paths import Json, Named
-from webhook.trainjob.builders import NODE, TRAINER_STEP, Builder, JobSetBuilder
+from webhook.paths import Json, Named, lookup
+from webhook.trainjob.builders import NODE, TRAINER_STEP, Builder, JobSetBuilder, step_of
+from webhook.trainjob.constants import POD_SPEC
 from webhook.trainjob.sources import ValueSource
 
 PORT = 29500
@@ -45,31 +47,48 @@ def words(value: Any) -> list[str]:
     return [word for word in value if type(word) is str] if type(value) is list else []
 
 
+def node_resources(trainer: Json, jobs: Iterable[Json]) -> Json:
+    """What Trainer takes a node to have, from a TrainJob's `spec.trainer` and the replicated jobs.
+
+    It reads the TrainJob's resources alone if it has any, although the container gets the runtime's as well.
+    """
+    resources: Json | None = trainer.get("resourcesPerNode")
+    if resources is not None:
+        return resources
+    for job in jobs:
+        if job.get("name") == NODE or step_of(job) == TRAINER_STEP:
+            for container in lookup(job, (*POD_SPEC, "containers")) or ():
+                if container.get("name") == NODE:
+                    return container.get("resources") or {}
+    return {}
+
+
 def gpus_per_node(builder: JobSetBuilder) -> int:
-    """Any resource with "gpu" in its name counts. Requests come before limits."""
-    resources = _node_resources(builder)
-    for field in ("requests", "limits"):
-        amounts = (amount for name, amount in (resources.get(field) or {}).items() if "gpu" in name.lower())
-        if gpus := _rounded_up(next(amounts, 0)):
-            return gpus
-    return 0
+    return gpus_in(_resources_of(builder))
 
 
 def cpus_per_node(builder: JobSetBuilder) -> int:
-    resources = _node_resources(builder)
+    resources = _resources_of(builder)
     requested, limit = (_rounded_up((resources.get(field) or {}).get("cpu")) for field in ("requests", "limits"))
     return requested or limit
 
 
-def _node_resources(builder: JobSetBuilder) -> Json:
-    """Plugins read the TrainJob's resources alone if it has any, although the container gets the runtime's as well."""
-    resources: Json | None = builder.trainer.get("resourcesPerNode")
-    if resources is not None:
-        return resources
-    for job in builder.jobs:
-        if (job.name == NODE or job.step == TRAINER_STEP) and NODE in job.containers:
-            return job.containers[NODE].original.get("resources") or {}
-    return {}
+def _resources_of(builder: JobSetBuilder) -> Json:
+    return node_resources(builder.trainer, (job.original for job in builder.jobs))
+
+
+def is_gpu(resource: str) -> bool:
+    """This is Trainer's test. `workload.gpus` has a stricter one, which leaves out such names as gpu-mem."""
+    return "gpu" in resource.lower()
+
+
+def gpus_in(resources: Json) -> int:
+    """Requests come before limits."""
+    for field in ("requests", "limits"):
+        amounts = (amount for name, amount in (resources.get(field) or {}).items() if is_gpu(name))
+        if gpus := _rounded_up(next(amounts, 0)):
+            return gpus
+    return 0
 
 
 def _rounded_up(amount: Any) -> int:

@@ -26,7 +26,7 @@ def complete_command(builder: JobSetBuilder, processes: int | None, gpus: int, s
     if builder.num_nodes > 1 or (gpus if processes is None else processes) > 1:
         command.append(f"--rdzv_endpoint={common.first_node(builder)}:{common.PORT}")
     recipe = _recipe(builder.num_nodes, processes == 1 or gpus == 1, common.words(builder.trainer.get("args")))
-    model = _model(lookup(builder.spec, ("runtimeRef", "name")) or "")
+    model = torchtune_model(lookup(builder.spec, ("runtimeRef", "name")) or "")
     command += [recipe.name, "--config", model + recipe.config_suffix]
     for container in builder.trainer_containers:
         own = common.words(container.original.get("command"))
@@ -40,7 +40,7 @@ def complete_command(builder: JobSetBuilder, processes: int | None, gpus: int, s
             sources.replaced(index, ValueSource((*_COMMAND, index)))
 
 
-def _model(runtime_name: str) -> str:
+def torchtune_model(runtime_name: str) -> str:
     """The runtime torchtune-llama3.2-1b stands for the model llama3_2/1B."""
     parts = runtime_name.split("-")
     if len(parts) != 3:
@@ -52,15 +52,23 @@ def _model(runtime_name: str) -> str:
 def _recipe(nodes: int, has_one_device: bool, args: list[str]) -> _Recipe:
     if nodes != 1:
         return _Recipe("full_finetune_distributed", "_full_multinode" if nodes > 1 else "_full")
-    if _is_true(args, "model.quantize_base") and not _is_true(args, "model.use_dora"):
+    if uses_qlora(args):
         family, method = "lora", "qlora"
-    elif any("model.lora_attn_modules" in arg for arg in args):
+    elif uses_lora(args):
         family, method = "lora", "lora"
     else:
         family, method = "full", "full"
     if has_one_device:
         return _Recipe(f"{family}_finetune_single_device", f"_{method}_single_device")
     return _Recipe(f"{family}_finetune_distributed", f"_{method}")
+
+
+def uses_lora(args: list[str]) -> bool:
+    return any("model.lora_attn_modules" in arg for arg in args)
+
+
+def uses_qlora(args: list[str]) -> bool:
+    return _is_true(args, "model.quantize_base") and not _is_true(args, "model.use_dora")
 
 
 def _is_true(args: list[str], setting: str) -> bool:
