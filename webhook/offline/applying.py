@@ -7,7 +7,7 @@ from typing import Any
 
 import orjson
 
-from webhook.kube.equality import ATOMIC_FIELDS
+from webhook.kube.list_keys import ATOMIC_FIELDS
 from webhook.paths import Json, by_index, differing_subtrees, lookup, with_value
 from webhook.workload import applied
 from webhook.workload.model import LAST_APPLIED
