@@ -10,7 +10,7 @@ from tests.slips import TEMPLATES, jobset_with, walk
 from webhook.engine.verdict import Outcome
 from webhook.offline.simulator import Simulator, user_info
 from webhook.paths import lookup, with_value
-from webhook.preflight.structure.jobs import job_faults
+from webhook.preflight.structure.jobs import job_errors
 from webhook.preflight.structure.rules import WrongType
 
 JUNK = [None, True, 7, 1.5, "", "7", "text", "\ud800", [], [None], [7], [[]], [{}], {}, {"name": []}, {"a": None}]
@@ -24,7 +24,7 @@ def with_junk(template, path, junk):
 
 
 def faults_of(template):
-    return job_faults(template, "llm-workers-0", {}, makes_pods=True, checked={})
+    return job_errors(template, "llm-workers-0", {}, makes_pods=True, checked={})
 
 
 @pytest.mark.parametrize("name", TEMPLATES)

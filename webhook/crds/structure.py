@@ -14,7 +14,7 @@ from webhook.cel import Meter
 from webhook.cel.libraries import formats
 from webhook.cel.libraries.regex import compile_pattern
 from webhook.crds.catalog import RULES
-from webhook.crds.problems import Cause, Problem
+from webhook.kube.errors import Cause, FieldError
 from webhook.paths import Json, Path
 from webhook.text import nearest
 
@@ -178,12 +178,12 @@ class Inspection:
     """The problems of one object, and the parts of it that have CEL rules."""
 
     def __init__(self, value: Json, schema: Json) -> None:
-        self.problems: list[Problem] = []
+        self.problems: list[FieldError] = []
         self.parts_with_rules: list[PartWithRules] = []
         self._visit(value, schema, ())
 
     def _report(self, cause: Cause, path: Path, message: str) -> None:
-        self.problems.append(Problem(cause, path, message))
+        self.problems.append(FieldError(path, message, cause))
 
     def _visit(self, value: Any, schema: Json, path: Path) -> None:
         checks = schema.get(_CHECKS_KEY) or _remember_checks(schema)

@@ -9,8 +9,8 @@ from webhook.cel.syntax import RESERVED
 from webhook.cel.times import Duration, Timestamp
 from webhook.cel.values import NOTHING, Maybe
 from webhook.crds.catalog import RULES, Schema, compiled_rule
-from webhook.crds.problems import Cause, Problem
 from webhook.crds.structure import Inspection, PartWithRules
+from webhook.kube.errors import Cause, FieldError
 from webhook.kube.names import dns1123_label, dns1123_subdomain, label_value, qualified_name
 from webhook.paths import Json, Path, format_path, lookup, parse_path
 
@@ -42,7 +42,7 @@ _WRAPPER: Json = {"type": "object", "properties": {"fields": METADATA}}
 _MAX_ANNOTATION_BYTES = 256 * 1024
 
 
-def metadata_problems(metadata: object) -> list[Problem]:
+def metadata_problems(metadata: object) -> list[FieldError]:
     inspection = Inspection({"fields": metadata}, _WRAPPER)
     problems = [problem._replace(path=("metadata", *problem.path[1:])) for problem in inspection.problems]
     if isinstance(metadata, dict) and all(problem.cause is not Cause.WRONG_TYPE for problem in problems):
@@ -50,11 +50,11 @@ def metadata_problems(metadata: object) -> list[Problem]:
     return problems
 
 
-def _syntax_problems(metadata: Json) -> Iterator[Problem]:
+def _syntax_problems(metadata: Json) -> Iterator[FieldError]:
     if metadata.get("name"):
         yield from _first_of(dns1123_subdomain(metadata["name"]), "a name", ("name",))
     else:
-        yield Problem(Cause.MISSING_FIELD, ("metadata", "name"), "name or generateName is required; add one")
+        yield FieldError(("metadata", "name"), "name or generateName is required; add one", Cause.MISSING_FIELD)
     if metadata.get("namespace"):
         yield from _first_of(dns1123_label(metadata["namespace"]), "a namespace", ("namespace",))
     for key, value in metadata.get("labels", {}).items():
@@ -65,20 +65,20 @@ def _syntax_problems(metadata: Json) -> Iterator[Problem]:
         yield from _first_of(qualified_name(key.lower()), "the key's", ("annotations", key))
     if sum(len(f"{key}{value or ''}".encode()) for key, value in annotations.items()) > _MAX_ANNOTATION_BYTES:
         message = "annotations may hold 256 KiB in all; move data elsewhere"
-        yield Problem(Cause.INVALID_METADATA, ("metadata", "annotations"), message)
+        yield FieldError(("metadata", "annotations"), message, Cause.INVALID_METADATA)
 
 
-def _first_of(complaints: list[str], subject: str, path: Path) -> Iterator[Problem]:
+def _first_of(complaints: list[str], subject: str, path: Path) -> Iterator[FieldError]:
     """A format's complaints, such as "must be at most 63 characters", lack the subject of their sentence."""
     if complaints:
-        yield Problem(Cause.INVALID_METADATA, ("metadata", *path), f"{subject} {complaints[0]}")
+        yield FieldError(("metadata", *path), f"{subject} {complaints[0]}", Cause.INVALID_METADATA)
 
 
 _ESCAPES = {"__": "__underscores__", ".": "__dot__", "-": "__dash__", "/": "__slash__"}
 
 
 class Validation(NamedTuple):
-    problems: list[Problem]
+    problems: list[FieldError]
     # What could not be checked, in words.
     unchecked: list[str]
 
@@ -98,11 +98,12 @@ def validate(value: Json, old: Json | None, schema: Schema) -> Validation:
             if (program := compiled_rule(rule["rule"])) is None:
                 unchecked.append(f"the CRD's rule for {format_path(part.path) or 'the object'} could not be compiled")
             elif message := _rule_failure(rule, program, part, old_part, schema):
-                problems.append(Problem(Cause.CEL_RULE, (*part.path, *parse_path(rule.get("fieldPath", ""))), message))
+                path = (*part.path, *parse_path(rule.get("fieldPath", "")))
+                problems.append(FieldError(path, message, Cause.CEL_RULE))
     return Validation(problems, unchecked)
 
 
-def _is_ratcheted(problem: Problem, value: Json, old: Json, root: Json) -> bool:
+def _is_ratcheted(problem: FieldError, value: Json, old: Json, root: Json) -> bool:
     """An update may keep an invalid value that it does not change."""
     if not problem.cause.is_ratcheted:
         return False

@@ -23,7 +23,8 @@ from webhook.engine.report import Report, finding_of
 from webhook.engine.request import Facts
 from webhook.engine.verdict import ABOUT_THE_OBJECT, INCONCLUSIVE, Finding, Outcome
 from webhook.engine.writes import Mutations
-from webhook.kube.shape import Malformed, without_keys
+from webhook.kube.errors import CannotJudge
+from webhook.kube.shape import without_keys
 from webhook.kube.sizes import TooLarge
 from webhook.paths import (
     Difference,
@@ -108,7 +109,7 @@ def with_causes(
 
     try:
         return [with_cause(index, finding) for index, finding in enumerate(findings)]
-    except (_Inconclusive, BudgetExceeded, OutOfTime, TooLarge, Malformed):
+    except (_Inconclusive, BudgetExceeded, OutOfTime, CannotJudge):
         return findings
 
 

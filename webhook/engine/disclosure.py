@@ -10,6 +10,7 @@ from webhook.cel import Program
 from webhook.engine.request import Facts, Request
 from webhook.engine.verdict import INCONCLUSIVE, Finding, Outcome, Verdict
 from webhook.kube import shape
+from webhook.kube.errors import CannotJudge
 from webhook.paths import format_path, lookup
 from webhook.policy.model import Policy
 from webhook.text import Message, private, public, public_form
@@ -75,7 +76,7 @@ def can_quote_only_the_request(names: list[str], facts: Facts) -> bool:
     return bool(policies) and all(sees_only_the_request(policy, facts) for policy in policies)
 
 
-def about_field(finding: Finding, error: shape.Malformed, request: Request) -> Finding:
+def about_field(finding: Finding, error: CannotJudge, request: Request) -> Finding:
     """The finding for a field of the wrong type or size, which may be in a runtime or a stored TrainJob."""
     is_sent = any(lookup(manifest, error.path) is not None for manifest in (request.object, request.old))
     shown = error.path if is_sent else shape.without_keys(error.path)

@@ -116,7 +116,7 @@ def review(request: Request, rules: RuleSet, cluster: Cluster) -> Verdict:
 
 
 def facts_as_validated(request: Request, rules: RuleSet, cluster: Cluster) -> Facts:
-    """What policies would be shown of a request, for commands that look without judging. Raises Malformed."""
+    """What policies would be shown of a request, for commands that look without judging. Raises CannotJudge."""
     facts, report = read_facts(request, rules, cluster)
     limits.check_sizes(facts)
     facts = classified(facts, rules, report)

@@ -7,16 +7,13 @@ much smaller than a schema, so that no change to a CRD elsewhere can cause a wro
 from collections.abc import Iterable
 from typing import Any, TypeAlias
 
+from webhook.kube.errors import CannotJudge
 from webhook.kube.pods import VOLUMES_WITH_SECRET_REF
-from webhook.paths import Json, Path, format_path
+from webhook.paths import Json, Path
 
 
-class Malformed(Exception):
-    """A field has the wrong type. This is not an EvalError, because no rule may absorb it."""
-
-    def __init__(self, problem: str, path: Path = ()) -> None:
-        super().__init__(problem)
-        self.path = path
+class Malformed(CannotJudge):
+    """A field has the wrong type."""
 
 
 # A dict lists the fields that matter, a list holds the shape of its items, and a type stands for itself.
@@ -87,10 +84,6 @@ def check_pod(spec: Json) -> None:
 def check_metadata(manifest: Json) -> None:
     """For objects of any kind."""
     check(manifest, {"metadata": OBJECT_METADATA})
-
-
-def describe(error: Malformed) -> str:
-    return f"{format_path(error.path) or 'the object'} {error}"
 
 
 def without_keys(path: Path) -> Path:

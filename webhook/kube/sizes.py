@@ -5,8 +5,8 @@ from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple
 
 from webhook.deadline import NO_DEADLINE, Deadline
+from webhook.kube.errors import CannotJudge
 from webhook.kube.pods import CONTAINER_LISTS
-from webhook.kube.shape import Malformed
 from webhook.paths import Json, Path, Step, format_path, item_name
 from webhook.text import private, public
 
@@ -47,8 +47,8 @@ _SMALLER = "make it smaller, for example by moving data to a ConfigMap or splitt
 _MAX_PLACE_DEPTH = 40
 
 
-class TooLarge(Malformed):
-    """Like a wrong type, this keeps all rules from running, and no rule may absorb it."""
+class TooLarge(CannotJudge):
+    """The object, or something that it becomes, is over a limit."""
 
 
 class _Count(NamedTuple):

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator, Mapping
 from typing import NamedTuple
 
-from webhook.kube.refusals import Refusal
+from webhook.kube.errors import FieldError
 from webhook.kube.resources import describe_amount, stored_amounts
 from webhook.paths import Json, map_at, text_at
 from webhook.text import private, public
@@ -40,7 +40,7 @@ def default_priority(priority_classes: Iterable[Json]) -> Priority:
     return min(defaults, key=lambda priority: priority.value, default=Priority("", 0))
 
 
-def priority_refusals(pod_spec: Json, priority: Priority) -> Iterator[Refusal]:
+def priority_errors(pod_spec: Json, priority: Priority) -> Iterator[FieldError]:
     source = (
         f'PriorityClass "{priority.class_name}" gives' if priority.class_name else "a pod with no PriorityClass gets"
     )
@@ -48,7 +48,7 @@ def priority_refusals(pod_spec: Json, priority: Priority) -> Iterator[Refusal]:
         if pod_spec.get(field) not in (None, value):
             given = private(f"{source} {value}", "its PriorityClass, or the default, gives another")
             remedy = public("; remove it, and set priorityClassName alone")
-            yield Refusal(("spec", field), public(f"{field} is {pod_spec[field]}, but ") + given + remedy)
+            yield FieldError(("spec", field), public(f"{field} is {pod_spec[field]}, but ") + given + remedy)
 
 
 def runtime_class_of(pod_spec: Json, runtime_classes: Mapping[str, Json] | None) -> Json | None:
@@ -61,16 +61,16 @@ def overhead_of(runtime_class: Json | None) -> Json:
     return map_at(runtime_class, "overhead", "podFixed")
 
 
-def runtime_class_refusals(pod_spec: Json, runtime_class: Json) -> Iterator[Refusal]:
+def runtime_class_errors(pod_spec: Json, runtime_class: Json) -> Iterator[FieldError]:
     title = f'RuntimeClass "{text_at(runtime_class, "metadata", "name")}"'
     own, fixed = stored_amounts(pod_spec.get("overhead")), stored_amounts(overhead_of(runtime_class))
     if own and own != fixed:
         amounts = ", ".join(f"{resource}: {describe_amount(resource, amount)}" for resource, amount in fixed.items())
         rule = public(f"overhead must be that of the RuntimeClass, and {title} has ")
-        yield Refusal(("spec", "overhead"), rule + private(amounts or "none", "another") + public("; remove it"))
+        yield FieldError(("spec", "overhead"), rule + private(amounts or "none", "another") + public("; remove it"))
     selector = pod_spec.get("nodeSelector") or {}
     for key, value in map_at(runtime_class, "scheduling", "nodeSelector").items():
         if selector.get(key) not in (None, value):
             start = public(f"the pod selects {key}={selector[key]}, but {title} selects ")
             message = start + private(f"{key}={value}", "another value") + public("; remove the key")
-            yield Refusal(("spec", "nodeSelector", key), message)
+            yield FieldError(("spec", "nodeSelector", key), message)

@@ -7,7 +7,7 @@ without these, and a message is told as far as it comes out the same.
 
 from collections.abc import Sequence
 
-from webhook.kube.shape import Malformed
+from webhook.kube.errors import CannotJudge
 from webhook.preflight.environment import Environment
 from webhook.preflight.finders import FINDERS
 from webhook.preflight.model import Obstacle
@@ -37,7 +37,7 @@ def _said_without_the_cluster(
         try:
             obstacles = list(FINDERS[finder].find(alone, without_hidden))
         # The wording must have no say in the verdict.
-        except Malformed:
+        except CannotJudge:
             return set()
     return {start for obstacle in obstacles for start in _starts(public_form(obstacle.message))}
 

@@ -7,12 +7,15 @@ from typing import NamedTuple
 
 from webhook.cluster.interface import Resource
 from webhook.cluster.inventory import Fields
+from webhook.kube.errors import FieldError
 from webhook.paths import Path
 from webhook.preflight.environment import Environment
 from webhook.workload.model import Workload
 
 
 class Obstacle(NamedTuple):
+    """An item of `workload.obstacles`: a FieldError of the whole workload, with what policies need to judge it by."""
+
     # Its value is the field of the view under which the obstacle is listed.
     cause: enum.StrEnum
     # What is asked for, what there is, and what to do. Unless it is a `text.Message`, a caller who is not authenticated
@@ -25,6 +28,11 @@ class Obstacle(NamedTuple):
     # Whether someone must edit something before the job can start. An object that is merely missing may still come, a
     # queue on hold may be released, and an autoscaler may add nodes.
     is_certain: bool = False
+
+    @classmethod
+    def of(cls, cause: enum.StrEnum, error: FieldError, pod_set: str = "") -> "Obstacle":
+        """For an error whose path leads into the workload's document. It is certain if every release refuses it."""
+        return cls(cause, error.message, error.path, pod_set, is_certain=not error.is_recent)
 
 
 class Finder(NamedTuple):

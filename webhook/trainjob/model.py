@@ -81,7 +81,7 @@ class TrainJob(Workload):
         try:
             _ = runtime.checked
         except shape.Malformed as error:
-            problem = private(f"whose {shape.describe(error)}", "with a field of the wrong type")
+            problem = private(f"whose {error.describe()}", "with a field of the wrong type")
             raise shape.Malformed(public(f"names a {kind.name} ") + problem, RUNTIME_REF) from None
         return self.with_runtime(runtime)
 

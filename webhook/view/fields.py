@@ -63,7 +63,7 @@ def require_types(value: Json, expected: shape.Shape) -> None:
     try:
         shape.check(value, expected)
     except shape.Malformed as error:
-        raise EvalError(shape.describe(error)) from None
+        raise EvalError(error.describe()) from None
 
 
 def required(value: Json, field: str) -> Any:

@@ -1,5 +1,6 @@
 """The fields of the view that are about TrainJobs and their runtimes."""
 
+from webhook.cel import EvalError
 from webhook.cel.values import MAX_INT
 from webhook.cluster.interface import CLUSTER_RUNTIMES, TRAINJOBS, ReadFailed, Unknown
 from webhook.kinds.patterns import find, parse_pattern

@@ -161,4 +161,4 @@ def check_patched(manifest: Json, kind: Kind) -> None:
     try:
         kind.check(manifest)
     except shape.Malformed as error:
-        raise EvalError(f"after the patch, {shape.describe(error)}") from None
+        raise EvalError(f"after the patch, {error.describe()}") from None

@@ -4,13 +4,13 @@ import enum
 from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
+from webhook.kube.errors import FieldError
 from webhook.kube.pods import with_pod_defaults
-from webhook.kube.refusals import Refusal
 from webhook.kube.resources import Amounts, with_pod_level_requests
 from webhook.paths import Json, text_at
 from webhook.preflight import classes
 from webhook.preflight.admission import pod_security, quotas
-from webhook.preflight.admission.range_checks import range_refusals
+from webhook.preflight.admission.range_checks import range_errors
 from webhook.preflight.limit_ranges import Range, with_range_defaults
 from webhook.text import Message, public
 
@@ -35,7 +35,7 @@ class PluginInputs(NamedTuple):
 
 
 class Admission(NamedTuple):
-    refusals: list[tuple[Plugin, Refusal]]
+    errors: list[tuple[Plugin, FieldError]]
     # What one pod takes of each quota that applies to it, by the quota's name.
     usage: dict[str, Amounts]
     # The same without the defaults of LimitRanges, which are figures of the namespace.
@@ -45,14 +45,14 @@ class Admission(NamedTuple):
 def admit(template: Json, setting: PluginInputs) -> Admission:
     """Unlike the API server, this does not stop at the first plugin that refuses."""
     spec = template.get("spec") or {}
-    refusals = list(_refusals_as_written(template, setting))
+    errors = list(_errors_as_written(template, setting))
     if not setting.ranges and not setting.quotas:
-        return Admission(refusals, {}, {})
+        return Admission(errors, {}, {})
     pod_spec = _before_ranges(spec, setting)
     outcomes = [_charge(spec, pod_spec, ranges, setting) for ranges in _orders(setting.ranges or ())]
     # A controller tries again until its pod is let in, so the luckiest order is the one that counts.
-    best = min(outcomes, key=lambda outcome: len(outcome.refusals))
-    return Admission(refusals + best.refusals, best.usage, best.own_usage)
+    best = min(outcomes, key=lambda outcome: len(outcome.errors))
+    return Admission(errors + best.errors, best.usage, best.own_usage)
 
 
 def _priority(spec: Json, setting: PluginInputs) -> classes.Priority | None:
@@ -64,20 +64,20 @@ def _priority(spec: Json, setting: PluginInputs) -> classes.Priority | None:
     return classes.BUILT_IN_PRIORITIES.get(name)
 
 
-def _refusals_as_written(template: Json, setting: PluginInputs) -> Iterator[tuple[Plugin, Refusal]]:
+def _errors_as_written(template: Json, setting: PluginInputs) -> Iterator[tuple[Plugin, FieldError]]:
     spec = template.get("spec") or {}
     if setting.standard is not None:
         subject = "the namespace's Pod Security level"
         level = Message(f'{subject} "{setting.standard}"', subject, is_partial=False)
-        for path, message in pod_security.violations(template, setting.standard):
-            yield Plugin.POD_SECURITY, Refusal(path, level + public(f" {message}"))
+        for error in pod_security.violations(template, setting.standard):
+            yield Plugin.POD_SECURITY, FieldError(error.path, level + public(f" {error.message}"))
     if (priority := _priority(spec, setting)) is not None:
-        for refusal in classes.priority_refusals(spec, priority):
-            yield Plugin.PRIORITY, refusal
-    # An overhead with no class at all is refused in every cluster, and so is among the faults of the pod itself.
+        for error in classes.priority_errors(spec, priority):
+            yield Plugin.PRIORITY, error
+    # An overhead with no class at all is refused in every cluster, and so is among the errors of the pod itself.
     if runtime_class := classes.runtime_class_of(spec, setting.runtime_classes):
-        for refusal in classes.runtime_class_refusals(spec, runtime_class):
-            yield Plugin.RUNTIME_CLASS, refusal
+        for error in classes.runtime_class_errors(spec, runtime_class):
+            yield Plugin.RUNTIME_CLASS, error
 
 
 def _before_ranges(spec: Json, setting: PluginInputs) -> Json:
@@ -103,7 +103,7 @@ def _orders(ranges: Sequence[Range]) -> list[list[Range]]:
 
 def _charge(written: Json, before_ranges: Json, ranges: Sequence[Range], setting: PluginInputs) -> Admission:
     pod_spec = with_range_defaults(before_ranges, ranges)
-    refusals = [(Plugin.LIMIT_RANGER, refusal) for refusal in range_refusals(written, pod_spec, ranges)]
+    errors = [(Plugin.LIMIT_RANGER, error) for error in range_errors(written, pod_spec, ranges)]
     usage: dict[str, Amounts] = {}
     own_usage: dict[str, Amounts] = {}
     traits = _traits(pod_spec, setting)
@@ -116,8 +116,8 @@ def _charge(written: Json, before_ranges: Json, ranges: Sequence[Range], setting
         # A range that cannot be seen may give the values that are missing. It cannot make a pod smaller.
         if setting.ranges is not None:
             found += quotas.missing_values(pod_spec, quota)
-        refusals += [(Plugin.RESOURCE_QUOTA, refusal) for refusal in found]
-    return Admission(refusals, usage, own_usage)
+        errors += [(Plugin.RESOURCE_QUOTA, error) for error in found]
+    return Admission(errors, usage, own_usage)
 
 
 def _traits(pod_spec: Json, setting: PluginInputs) -> quotas.Traits:

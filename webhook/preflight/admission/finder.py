@@ -81,8 +81,8 @@ def find_obstacles(workload: Workload, environment: Environment) -> list[Obstacl
     for pod_set in workload.each_pod_set():
         if pod_set.pod_count > 0:
             admissions[pod_set.path] = admit(pod_set.template, setting)
-            for plugin, (path, message) in admissions[pod_set.path].refusals:
-                obstacles.append(Obstacle(_CAUSES[plugin], message, (*pod_set.path, *path), pod_set.name, True))
+            for plugin, error in admissions[pod_set.path].errors:
+                obstacles.append(Obstacle.of(_CAUSES[plugin], error.below(pod_set.path), pod_set.name))
     for stage in stages(workload) if setting.quotas else ():
         for quota in setting.quotas:
             obstacles += _totals_over(quota, stage, admissions, workload)

@@ -4,8 +4,8 @@ import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from webhook.kube.errors import FieldError
 from webhook.kube.pods import Container, containers_of
-from webhook.kube.refusals import Refusal
 from webhook.paths import Json, list_at, lookup, map_at, text_at
 
 _LEVEL_LABEL = "pod-security.kubernetes.io/enforce"
@@ -85,7 +85,7 @@ def enforced_standard(namespace: Json | None) -> Standard | None:
     return Standard(level != "baseline", min(int(pinned[1]), _LATEST) if pinned else _LATEST)
 
 
-def violations(template: Json, standard: Standard) -> Iterator[Refusal]:
+def violations(template: Json, standard: Standard) -> Iterator[FieldError]:
     """Each message goes on from the name of the standard, as in "forbids hostPID; remove it".
 
     No default that the API server gives a pod changes the answer, so the template is read as it was written. The
@@ -111,27 +111,27 @@ def violations(template: Json, standard: Standard) -> Iterator[Refusal]:
         yield from _unless_set(spec, containers, "seccompProfile", "seccompProfile: {type: RuntimeDefault}")
 
 
-def _pod_violations(spec: Json, standard: Standard) -> Iterator[Refusal]:
+def _pod_violations(spec: Json, standard: Standard) -> Iterator[FieldError]:
     for field in ("hostNetwork", "hostPID", "hostIPC"):
         if spec.get(field) is True:
-            yield Refusal(("spec", field), f"forbids {field}; remove it")
+            yield FieldError(("spec", field), f"forbids {field}; remove it")
     for index, volume in enumerate(spec.get("volumes") or ()):
         for source, settings in volume.items():
             is_forbidden = source not in _RESTRICTED_VOLUMES if standard.is_restricted else source == "hostPath"
             if is_forbidden and type(settings) is dict:
                 message = f"forbids {source} volumes; use a PersistentVolumeClaim or an emptyDir"
-                yield Refusal(("spec", "volumes", index, source), message)
+                yield FieldError(("spec", "volumes", index, source), message)
     for index, sysctl in enumerate(list_at(spec, _CONTEXT, "sysctls")):
         name = text_at(sysctl, "name")
         if not _is_allowed(name, _SYSCTLS, standard):
-            yield Refusal(("spec", _CONTEXT, "sysctls", index, "name"), f"forbids the sysctl {name}; remove it")
+            yield FieldError(("spec", _CONTEXT, "sysctls", index, "name"), f"forbids the sysctl {name}; remove it")
 
 
 def _is_allowed(value: str, allowed_since: dict[str, int], standard: Standard) -> bool:
     return value in allowed_since and allowed_since[value] <= standard.version
 
 
-def _annotation_violations(annotations: Json, containers: list[Container], standard: Standard) -> Iterator[Refusal]:
+def _annotation_violations(annotations: Json, containers: list[Container], standard: Standard) -> Iterator[FieldError]:
     """Profiles were chosen by annotation before there were fields for them."""
     seccomp_keys = set()
     if standard.version < 19:
@@ -142,10 +142,10 @@ def _annotation_violations(annotations: Json, containers: list[Container], stand
         if profile == "runtime/default" or profile.startswith("localhost/"):
             continue
         if (key.startswith(_APPARMOR_ANNOTATION) and profile) or (key in seccomp_keys and profile != "docker/default"):
-            yield Refusal(("metadata", "annotations", key), f'forbids the profile "{profile}"; use runtime/default')
+            yield FieldError(("metadata", "annotations", key), f'forbids the profile "{profile}"; use runtime/default')
 
 
-def _profile_violations(holder: Container, standard: Standard, is_exempt_as_windows: bool) -> Iterator[Refusal]:
+def _profile_violations(holder: Container, standard: Standard, is_exempt_as_windows: bool) -> Iterator[FieldError]:
     """These hold for the pod's security context and for each container's."""
     context, path = map_at(holder.fields, _CONTEXT), (*holder.path, _CONTEXT)
     if not context:
@@ -158,63 +158,65 @@ def _profile_violations(holder: Container, standard: Standard, is_exempt_as_wind
         profile_type = text_at(context, field, "type")
         if context.get(field) is not None and profile_type not in ("RuntimeDefault", "Localhost"):
             message = f'forbids the {field} type "{profile_type}"; use RuntimeDefault or Localhost'
-            yield Refusal((*path, field, "type"), message)
+            yield FieldError((*path, field, "type"), message)
     for field in ("user", "role"):
         if text_at(context, "seLinuxOptions", field):
-            yield Refusal((*path, "seLinuxOptions", field), f"forbids an SELinux {field}; remove it")
+            yield FieldError((*path, "seLinuxOptions", field), f"forbids an SELinux {field}; remove it")
     selinux_type = text_at(context, "seLinuxOptions", "type")
     if not _is_allowed(selinux_type, _SELINUX_TYPES, standard):
-        yield Refusal((*path, "seLinuxOptions", "type"), f"forbids the SELinux type {selinux_type}; use container_t")
+        yield FieldError((*path, "seLinuxOptions", "type"), f"forbids the SELinux type {selinux_type}; use container_t")
     if lookup(context, ("windowsOptions", "hostProcess")) is True:
-        yield Refusal((*path, "windowsOptions", "hostProcess"), "forbids hostProcess; remove it")
+        yield FieldError((*path, "windowsOptions", "hostProcess"), "forbids hostProcess; remove it")
 
 
-def _root_violations(holder: Container, standard: Standard) -> Iterator[Refusal]:
+def _root_violations(holder: Container, standard: Standard) -> Iterator[FieldError]:
     context, path = map_at(holder.fields, _CONTEXT), (*holder.path, _CONTEXT)
     if context.get("runAsNonRoot") is False:
-        yield Refusal((*path, "runAsNonRoot"), "forbids runAsNonRoot: false; set it to true")
+        yield FieldError((*path, "runAsNonRoot"), "forbids runAsNonRoot: false; set it to true")
     if standard.version >= 23 and context.get("runAsUser") == 0:
-        yield Refusal((*path, "runAsUser"), "forbids runAsUser: 0; choose another user")
+        yield FieldError((*path, "runAsUser"), "forbids runAsUser: 0; choose another user")
 
 
-def _host_violations(container: Container, standard: Standard, has_own_users: bool) -> Iterator[Refusal]:
+def _host_violations(container: Container, standard: Standard, has_own_users: bool) -> Iterator[FieldError]:
     for index, port in enumerate(container.fields.get("ports") or ()):
         if port.get("hostPort"):
-            yield Refusal((*container.path, "ports", index, "hostPort"), "forbids host ports; remove hostPort")
+            yield FieldError((*container.path, "ports", index, "hostPort"), "forbids host ports; remove hostPort")
     if standard.version >= 34:
         for handler in _HANDLERS:
             for action in ("httpGet", "tcpSocket"):
                 if text_at(container.fields, *handler, action, "host"):
                     message = "forbids a host in probes and lifecycle hooks; remove it"
-                    yield Refusal((*container.path, *handler, action, "host"), message)
+                    yield FieldError((*container.path, *handler, action, "host"), message)
     proc_mount = lookup(container.fields, (_CONTEXT, "procMount"))
     if proc_mount not in (None, "Default") and (standard.is_restricted or not has_own_users):
-        yield Refusal((*container.path, _CONTEXT, "procMount"), f"forbids procMount: {proc_mount}; remove it")
+        yield FieldError((*container.path, _CONTEXT, "procMount"), f"forbids procMount: {proc_mount}; remove it")
 
 
-def _privilege_violations(container: Container, standard: Standard, is_exempt_as_windows: bool) -> Iterator[Refusal]:
+def _privilege_violations(container: Container, standard: Standard, is_exempt_as_windows: bool) -> Iterator[FieldError]:
     context, path = map_at(container.fields, _CONTEXT), (*container.path, _CONTEXT)
     if context.get("privileged") is True:
-        yield Refusal((*path, "privileged"), "forbids privileged containers; remove privileged")
+        yield FieldError((*path, "privileged"), "forbids privileged containers; remove privileged")
     if standard.is_restricted and is_exempt_as_windows:
         return
     if standard.restricts_since(8) and context.get("allowPrivilegeEscalation") is not False:
-        yield Refusal(
+        yield FieldError(
             (*path, "allowPrivilegeEscalation"), f"needs allowPrivilegeEscalation: false in {container.title}"
         )
     allowed: tuple[str, ...] = _BASELINE_CAPABILITIES
     if standard.restricts_since(22):
         allowed = ("NET_BIND_SERVICE",)
         if "ALL" not in list_at(context, "capabilities", "drop"):
-            yield Refusal((*path, "capabilities", "drop"), f"needs capabilities: {{drop: [ALL]}} in {container.title}")
+            yield FieldError(
+                (*path, "capabilities", "drop"), f"needs capabilities: {{drop: [ALL]}} in {container.title}"
+            )
     for index, capability in enumerate(list_at(context, "capabilities", "add")):
         if capability not in allowed:
-            yield Refusal((*path, "capabilities", "add", index), f"forbids the capability {capability}; remove it")
+            yield FieldError((*path, "capabilities", "add", index), f"forbids the capability {capability}; remove it")
 
 
-def _unless_set(spec: Json, containers: list[Container], field: str, setting: str) -> Iterator[Refusal]:
+def _unless_set(spec: Json, containers: list[Container], field: str, setting: str) -> Iterator[FieldError]:
     """The pod or else every container must set the field. One line in the pod mends all, so that is what is named."""
     if lookup(spec, (_CONTEXT, field)) is not None:
         return
     if any(lookup(container.fields, (_CONTEXT, field)) is None for container in containers):
-        yield Refusal(("spec", _CONTEXT, field), f"needs {setting} in the pod or in every container")
+        yield FieldError(("spec", _CONTEXT, field), f"needs {setting} in the pod or in every container")

@@ -3,8 +3,8 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from webhook.kube.errors import FieldError
 from webhook.kube.pods import containers_of
-from webhook.kube.refusals import Refusal
 from webhook.kube.resources import (
     UNIT,
     Amounts,
@@ -143,17 +143,17 @@ def need_in_words(key: str, amount: int, own_amount: int) -> str:
     return public(words) if amount == own_amount else private(words, f"{key}, with the namespace's defaults")
 
 
-def excesses(written: Json, used: Amounts, own_usage: Amounts, quota: ResourceQuota) -> Iterator[Refusal]:
+def excesses(written: Json, used: Amounts, own_usage: Amounts, quota: ResourceQuota) -> Iterator[FieldError]:
     """Where one pod alone needs more than the quota has."""
     for key, amount in used.items():
         if amount > quota.hard[key]:
             needs = public("one pod needs ") + need_in_words(key, amount, own_usage.get(key, 0))
             most = private(describe_amount(key, quota.hard[key]), "less")
             allows = quota.title + public(" allows the whole namespace ") + most
-            yield Refusal(field_of_charge(written, key), needs + public(", but ") + allows)
+            yield FieldError(field_of_charge(written, key), needs + public(", but ") + allows)
 
 
-def missing_values(pod_spec: Json, quota: ResourceQuota) -> Iterator[Refusal]:
+def missing_values(pod_spec: Json, quota: ResourceQuota) -> Iterator[FieldError]:
     """The requests and limits that the quota makes compulsory, and that a container lacks after its defaults."""
     own = map_at(pod_spec, "resources", "requests") | map_at(pod_spec, "resources", "limits")
     if any(map(is_pod_level_resource, own)):
@@ -167,4 +167,4 @@ def missing_values(pod_spec: Json, quota: ResourceQuota) -> Iterator[Refusal]:
         ]
         if missing:
             must = public(f"{container.title} must set {', '.join(missing)}, because ")
-            yield Refusal((*container.path, "resources"), must + quota.title + public(" counts that"))
+            yield FieldError((*container.path, "resources"), must + quota.title + public(" counts that"))

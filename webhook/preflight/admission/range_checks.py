@@ -3,8 +3,8 @@
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
+from webhook.kube.errors import FieldError
 from webhook.kube.pods import Container, containers_of
-from webhook.kube.refusals import Refusal
 from webhook.kube.resources import (
     MILLI,
     UNIT,
@@ -63,13 +63,13 @@ class _Subject(NamedTuple):
         is_own = self.is_written(bound, resource) or self.is_written("limits", resource)
         return public(words) if is_own else private(words)
 
-    def breaks(self, bound: Bound, resource: str, rule: str, remedy: str = "") -> Refusal:
-        return Refusal(
+    def breaks(self, bound: Bound, resource: str, rule: str, remedy: str = "") -> FieldError:
+        return FieldError(
             self.field(bound, resource), self.has(bound, resource) + public(", but ") + rule + public(remedy)
         )
 
 
-def range_refusals(written: Json, admitted: Json, ranges: Sequence[Range]) -> Iterator[Refusal]:
+def range_errors(written: Json, admitted: Json, ranges: Sequence[Range]) -> Iterator[FieldError]:
     """`written` is the pod spec in the template, and `admitted` the same with all defaults, those of `ranges` too."""
     pairs = zip(containers_of(written), containers_of(admitted), strict=True)
     containers = [_container_subject(own, filled.fields) for own, filled in pairs]
@@ -100,7 +100,7 @@ def _pod_subject(written: Json, admitted: Json) -> _Subject:
     return _Subject("the pod", ("spec", "resources"), {}, total("requests"), total("limits"), written)
 
 
-def _beyond_bounds(subject: _Subject, limit_range: Range) -> Iterator[Refusal]:
+def _beyond_bounds(subject: _Subject, limit_range: Range) -> Iterator[FieldError]:
     """There is one refusal for each bound that is broken, although both the request and the limit may break it."""
     name, each = f'LimitRange "{limit_range.name}"', f"for each {limit_range.type.lower()}"
     for resource, least in stored_amounts(limit_range.minimum).items():
@@ -124,7 +124,7 @@ def _beyond_bounds(subject: _Subject, limit_range: Range) -> Iterator[Refusal]:
         yield from _beyond_ratio(subject, resource, ratio, name)
 
 
-def _beyond_ratio(subject: _Subject, resource: str, ratio: int, range_name: str) -> Iterator[Refusal]:
+def _beyond_ratio(subject: _Subject, resource: str, ratio: int, range_name: str) -> Iterator[FieldError]:
     needs = f"{range_name} needs a limit of at most {ratio / UNIT:g} times the request"
     rule = private(needs, "a LimitRange needs a limit that is closer to the request")
     for bound in _BOUNDS:
@@ -135,7 +135,7 @@ def _beyond_ratio(subject: _Subject, resource: str, ratio: int, range_name: str)
     # The API server divides in floating point, which decides the cases at the very edge.
     if float(limit // MILLI) / float(request // MILLI) * 1000 > ratio // MILLI:
         has = subject.has("limits", resource) + public(" and a request") + subject.figure("requests", resource, request)
-        yield Refusal(subject.field("limits", resource), has + public(", but ") + rule)
+        yield FieldError(subject.field("limits", resource), has + public(", but ") + rule)
 
 
 def _default_of(bound: Bound, resource: str, ranges: Sequence[Range]) -> str:
@@ -149,7 +149,7 @@ def _default_of(bound: Bound, resource: str, ranges: Sequence[Range]) -> str:
     return ""
 
 
-def _invalid_defaults(container: _Subject, ranges: Sequence[Range]) -> Iterator[Refusal]:
+def _invalid_defaults(container: _Subject, ranges: Sequence[Range]) -> Iterator[FieldError]:
     """What is invalid without any default is a fault of the template, and none of the namespace's."""
     for resource, request in container.requests.items():
         if container.is_written("limits", resource):
@@ -160,11 +160,11 @@ def _invalid_defaults(container: _Subject, ranges: Sequence[Range]) -> Iterator[
         if limit is None:
             if must_be_equal and not container.is_written("requests", resource):
                 gets = public(f"{container.title} gets ") + _default_of("requests", resource, ranges)
-                yield Refusal(path, gets + public(f" for {resource}, and needs an equal limit; set one"))
+                yield FieldError(path, gets + public(f" for {resource}, and needs an equal limit; set one"))
         elif request > limit or (must_be_equal and request != limit):
             relation = "exceeds" if request > limit else "must equal"
             problem = public(f", which {relation} ") + _default_of("limits", resource, ranges)
-            yield Refusal(path, container.has("requests", resource) + problem + public("; set a limit"))
+            yield FieldError(path, container.has("requests", resource) + problem + public("; set a limit"))
     resources = container.requests | container.limits
     if "cpu" not in resources and "memory" not in resources:
         for resource in resources:
@@ -172,12 +172,12 @@ def _invalid_defaults(container: _Subject, ranges: Sequence[Range]) -> Iterator[
             if resource.startswith("hugepages-") and is_default:
                 gets = public(f"{container.title} gets ") + _default_of("requests", resource, ranges)
                 message = gets + public(f" for {resource}, and so must request cpu or memory")
-                yield Refusal((*container.path, "requests", "memory"), message)
+                yield FieldError((*container.path, "requests", "memory"), message)
 
 
 def _defaults_beyond_the_pod(
     written: Json, admitted: Json, containers: list[_Subject], ranges: Sequence[Range]
-) -> Iterator[Refusal]:
+) -> Iterator[FieldError]:
     """The pod's own resources must cover its containers', and are worked out before the containers get defaults."""
     pod_limits = stored_amounts(lookup(admitted, ("resources", "limits")))
     # Init containers, which come last, may have limits above the pod's.
@@ -187,7 +187,7 @@ def _defaults_beyond_the_pod(
                 default, most = _default_of("limits", resource, ranges), describe_amount(resource, pod_limits[resource])
                 above = public(f", above the pod's {resource} limit of {most}; set a limit")
                 message = public(f"{container.title} gets ") + default + above
-                yield Refusal((*container.path, "limits", resource), message)
+                yield FieldError((*container.path, "limits", resource), message)
     totals = containers_total(admitted, "requests")
     for resource, request in stored_amounts(lookup(admitted, ("resources", "requests"))).items():
         default = _default_of("requests", resource, ranges)
@@ -196,4 +196,4 @@ def _defaults_beyond_the_pod(
             total, most = describe_amount(resource, totals[resource]), describe_amount(resource, request)
             asked = public("with ") + default + public(", the containers request ") + private(f"{total} of", "more")
             message = asked + public(f" {resource}, but the pod only {most}; raise the pod's request")
-            yield Refusal(("spec", "resources", "requests", resource), message)
+            yield FieldError(("spec", "resources", "requests", resource), message)

@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from webhook.cluster.inventory import CONFIG_MAPS, DEVICE_CLASSES, LIMIT_RANGES, NODES, RUNTIME_CLASSES, Fields
 from webhook.kube import shape
+from webhook.kube.errors import FieldError
 from webhook.kube.resources import is_extended_resource
 from webhook.kube.shape import fits
 from webhook.paths import Json, Path, lookup, text_at
@@ -21,7 +22,7 @@ from webhook.preflight.nodes.fit import Fit, fits_of, nearest_miss, selector_und
 from webhook.preflight.nodes.fleet import Fleet, LiveNodes, union
 from webhook.preflight.nodes.gangs import Member, room_for, shortage_of
 from webhook.preflight.nodes.pods import ANY_TOLERATION, Demand, Placement
-from webhook.preflight.nodes.wording import PodSetFit, Reason, describe_fit
+from webhook.preflight.nodes.wording import PodSetFit, describe_fit
 from webhook.preflight.queue.assessment import PodSetAssessment
 from webhook.preflight.queue.finder import assess_queue
 from webhook.preflight.queue.routing import check_controllers, named_queue, runs_elsewhere
@@ -322,15 +323,17 @@ class _NodeSearch:
         return _AUTOSCALERS_STATUS in config_maps or _has_karpenter(fleet) or self._demands.is_provisioned
 
     def _obstacle(
-        self, cause: NodeCause, pod_set: PodSet, reason: Reason, flavors: tuple[str, ...], is_certain: bool
+        self, cause: NodeCause, pod_set: PodSet, reason: FieldError, flavors: tuple[str, ...], is_certain: bool
     ) -> Obstacle:
         subject = f'{self._noun} "{pod_set.name}"'
         if cause is NodeCause.POD:
             subject = f"a pod of {subject}"
         if flavors:
             subject += f", at best with flavor {wording.listed(flavors, ' and ')},"
-        path = pod_set.item_path if reason.path is None else (*pod_set.spec_path, *reason.path)
-        return Obstacle(cause, _hedged(public(f"{subject} ") + reason.text, is_certain), path, pod_set.name, is_certain)
+        path = (*pod_set.spec_path, *reason.path) if reason.path else pod_set.item_path
+        return Obstacle(
+            cause, _hedged(public(f"{subject} ") + reason.message, is_certain), path, pod_set.name, is_certain
+        )
 
 
 def _has_karpenter(fleet: Fleet) -> bool:

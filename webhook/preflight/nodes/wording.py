@@ -1,10 +1,14 @@
-"""Why pods do not fit, in words, and the groups of nodes that `traingate explain` shows."""
+"""Why pods do not fit, in words, and the groups of nodes that `traingate explain` shows.
+
+The path of each error leads into the pod spec. It is empty if the error is about the pod set as a whole.
+"""
 
 import bisect
 import itertools
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
+from webhook.kube.errors import FieldError
 from webhook.kube.resources import UNIT, Amounts, describe_amount, field_asking_most, is_extended_resource
 from webhook.paths import Json, Path
 from webhook.preflight.nodes import selection
@@ -19,12 +23,6 @@ _MEBI = 2**20 * UNIT
 _MAX_LISTED = 3
 # How many names on each side of a mistyped one, in sorted order, are compared with it.
 _NEIGHBOURS = 8
-
-
-class Reason(NamedTuple):
-    text: str
-    # None if it is about the pod set as a whole.
-    path: Path | None = None
 
 
 def figure(resource: str, amount: int) -> str:
@@ -65,7 +63,7 @@ def _nearest(fleet: Fleet, topic: object, name: str, known: Iterable[str]) -> Me
     return names.hint(name, f"; did you mean '{close}'?" if close else "")
 
 
-def contradiction(spec: Json, selector: Mapping[str, str]) -> Reason:
+def contradiction(spec: Json, selector: Mapping[str, str]) -> FieldError:
     """For a pod none of whose terms any node can meet."""
     required = terms.required_terms(spec) or []
     clash = selection.clash_in(required[0], selector, spec.get("nodeName"))
@@ -73,18 +71,18 @@ def contradiction(spec: Json, selector: Mapping[str, str]) -> Reason:
     if clash:
         problem = f"needs {listed([_requirement(expression) for expression in clash], ' and ')}, which no node can have"
     if len(required) == 1:
-        return Reason(public(f"has a required node affinity that {problem}"), (*terms.TERMS, 0))
+        return FieldError((*terms.TERMS, 0), public(f"has a required node affinity that {problem}"))
     text = f"has a required node affinity with no term that can be met; the first {problem}"
-    return Reason(public(text), terms.TERMS)
+    return FieldError(terms.TERMS, public(text))
 
 
-def why_no_node(fleet: Fleet, fit: Fit) -> Reason:
+def why_no_node(fleet: Fleet, fit: Fit) -> FieldError:
     """For a pod that fits on no node. The text follows the words "a pod"."""
     spec = fit.demand.spec
     if not fit.named:
         hint = _nearest(fleet, "names", spec["nodeName"], (node.name for node in fleet.nodes if node.shape is None))
         missing = public(f"names node '{shorten(spec['nodeName'], 80)}', which does not exist")
-        return Reason(missing + hint, ("nodeName",))
+        return FieldError(("nodeName",), missing + hint)
     if not fit.terms:
         return contradiction(spec, fit.selector)
     if not fit.selected:
@@ -96,33 +94,33 @@ def why_no_node(fleet: Fleet, fit: Fit) -> Reason:
         names = ", ".join(taints[:_MAX_LISTED]) + (" and more" if len(taints) > _MAX_LISTED else "")
         which = "that could hold it" if roomy else "that it selects"
         lacks = public(f"lacks a toleration for every node {which}")
-        return Reason(lacks + private(f"; their taints are {names}"), ("tolerations",))
+        return FieldError(("tolerations",), lacks + private(f"; their taints are {names}"))
     return too_large(fleet, fit, fit.tolerated)
 
 
-def _unselected(fleet: Fleet, fit: Fit) -> Reason:
+def _unselected(fleet: Fleet, fit: Fit) -> FieldError:
     """Names the first requirement that leaves no node. Of several terms, the first stands for all."""
     own = fit.demand.spec.get("nodeSelector") or {}
-    steps: list[tuple[Json, NodeSet, Path | None]] = []
+    steps: list[tuple[Json, NodeSet, Path]] = []
     for expression in selection.label_requirements(fit.selector):
-        path: Path | None = ("nodeSelector", expression["key"]) if expression["key"] in own else None
+        path: Path = ("nodeSelector", expression["key"]) if expression["key"] in own else ()
         steps.append((expression, selection.meeting(fleet, expression), path))
     steps += [(expression, nodes, terms.TERMS) for expression, nodes in selection.steps_of(fleet, fit.terms[0])]
     others = ", nor does any meet its other terms" if len(fit.terms) > 1 else ""
     for expression, nodes, path in steps:
         if not nodes:
             missing = public(f"needs a node with {_requirement(expression)}, and there is none{others}")
-            return Reason(missing + _label_hint(fleet, expression), path)
+            return FieldError(path, missing + _label_hint(fleet, expression))
     remaining = fit.named
     narrowing = [f"the name {fit.demand.spec['nodeName']}"] if fit.demand.spec.get("nodeName") else []
     for expression, nodes, path in steps:
         if not remaining & nodes:
             both = f"{listed(narrowing)} and {_requirement(expression)}"
-            return Reason(public(f"needs a node with {both}, and none has these together{others}"), path)
+            return FieldError(path, public(f"needs a node with {both}, and none has these together{others}"))
         if remaining & ~nodes:
             narrowing.append(_requirement(expression))
         remaining &= nodes
-    return Reason(public("selects no node"))
+    return FieldError((), public("selects no node"))
 
 
 def _label_hint(fleet: Fleet, expression: Json) -> str:
@@ -143,7 +141,7 @@ def scarcest_first(requests: Mapping[str, int]) -> list[str]:
     return sorted(requests, key=lambda resource: (not is_extended_resource(resource), resource == "pods", resource))
 
 
-def too_large(fleet: Fleet, fit: Fit, nodes: NodeSet) -> Reason:
+def too_large(fleet: Fleet, fit: Fit, nodes: NodeSet) -> FieldError:
     """For nodes of which none holds the pod. The figure given would fit together with the requests named before it."""
     requests, narrowing = fit.demand.requests, []
     for resource in scarcest_first(requests):
@@ -154,34 +152,36 @@ def too_large(fleet: Fleet, fit: Fit, nodes: NodeSet) -> Reason:
             narrowing.append(amount_of(resource, requests[resource]))
         nodes = enough
     asked = f"asks for {amount_of(resource, requests[resource])}"
-    path = field_asking_most(fit.demand.spec, "requests", resource)
+    path = field_asking_most(fit.demand.spec, "requests", resource) or ()
     among = f"with {listed(narrowing, ' and ')} that it can use" if narrowing else "that it can use"
     if most := fleet.largest(resource, nodes):
-        return Reason(public(f"{asked}; the largest node {among} has {figure(resource, most)}"), path)
+        return FieldError(path, public(f"{asked}; the largest node {among} has {figure(resource, most)}"))
     if resource in fleet.resources:
-        return Reason(public(f"{asked}; no node {among} has any"), path)
-    return Reason(public(f"{asked}; no node has any") + _nearest(fleet, "resources", resource, fleet.resources), path)
+        return FieldError(path, public(f"{asked}; no node {among} has any"))
+    return FieldError(
+        path, public(f"{asked}; no node has any") + _nearest(fleet, "resources", resource, fleet.resources)
+    )
 
 
-def why_too_many(fleet: Fleet, room: Capacity) -> Reason:
+def why_too_many(fleet: Fleet, room: Capacity) -> FieldError:
     """The text follows the pod set's name."""
     demand, key = room.fit.demand, shorten(room.subject, 80)
     start = f"needs {plural(demand.pod_count, 'pod')} at once"
     nodes = fleet.count(room.fit.fitting, room.fit.fitting)
     held = f"the {plural(nodes, 'node')} that it can use can hold at most {room.pods}"
     if room.limit is Limit.HOST_PORT:
-        return Reason(public(f"{start}, each on its own node because of host port {key}; {held}"))
+        return FieldError((), public(f"{start}, each on its own node because of host port {key}; {held}"))
     if room.limit is Limit.ANTI_AFFINITY:
         text = f"{start}, and its anti-affinity allows one for each {key}; at most {room.pods} fit"
-        return Reason(public(text), ANTI_AFFINITY)
+        return FieldError(ANTI_AFFINITY, public(text))
     if room.limit is Limit.EXCLUSIVE_TOPOLOGY:
-        return Reason(_why_too_few_domains(fleet, room))
+        return FieldError((), _why_too_few_domains(fleet, room))
     roomiest = room.by_capacity[max(room.by_capacity)]
     position = roomiest.bit_length() - 1
     resource = min(scarcest_first(demand.requests), key=lambda r: fleet.amount(position, r) // demand.requests[r])
     if resource == "pods":
-        return Reason(public(f"{start}; {held}, by the kubelet's limit on pods"))
-    return Reason(public(f"{start}, each with {amount_of(resource, demand.requests[resource])}; {held}"))
+        return FieldError((), public(f"{start}; {held}, by the kubelet's limit on pods"))
+    return FieldError((), public(f"{start}, each with {amount_of(resource, demand.requests[resource])}; {held}"))
 
 
 def _why_too_few_domains(fleet: Fleet, room: Capacity) -> str:

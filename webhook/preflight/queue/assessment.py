@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from webhook.cluster.interface import FLAVORS, Inventory
 from webhook.cluster.inventory import RUNTIME_CLASSES, TOPOLOGIES
+from webhook.kube.errors import FieldError
 from webhook.kube.resources import UNIT, Amounts, pod_requests
 from webhook.paths import Json
 from webhook.preflight.limit_ranges import Range
@@ -66,7 +67,7 @@ class PodSetAssessment(NamedTuple):
     # What one pod is charged, and what all are. Amounts are in billionths of a unit.
     pod_requests: Amounts
     requests: Amounts
-    breaches: tuple[requests.Breach, ...]
+    resource_errors: tuple[FieldError, ...]
     topology: TopologyRequest | None
     # The remaining fields are empty if there is no ClusterQueue to look at.
     groups: tuple[GroupAssessment, ...] = ()
@@ -103,8 +104,8 @@ def count_requests(
     charged = requests.rounded(settings.charged(pod_requests(spec)))
     each = {name: max(amount, 0) for name, amount in charged.items()}
     total = {name: amount * pod_set.pod_count for name, amount in each.items()}
-    breaches, topology = tuple(requests.breaches(spec, ranges)), topology_request(pod_set.template)
-    return PodSetAssessment(pod_set.name, pod_set.pod_count, each, total, breaches, topology)
+    resource_errors, topology = tuple(requests.resource_errors(spec, ranges)), topology_request(pod_set.template)
+    return PodSetAssessment(pod_set.name, pod_set.pod_count, each, total, resource_errors, topology)
 
 
 class _Candidate(NamedTuple):

@@ -192,7 +192,7 @@ class _QueuedJob:
         if self._queue is None or self._trees is None:
             return
         yield state.inactivity(self._queue, self._trees, self._inventory)
-        yield state.namespace_refusal(self._queue, self._environment.namespace, self._inventory)
+        yield state.namespace_error(self._queue, self._environment.namespace, self._inventory)
         if other_manager(self._workload) == state.MULTIKUEUE_CONTROLLER and not may_dispatch(self._controllers):
             lacks = f"ClusterQueue '{self.queue_name}' has no MultiKueue check to send it to another cluster"
             yield state.Stoppage(public(f"managedBy leaves the job to MultiKueue, but {lacks}"), is_certain=True)
@@ -217,9 +217,9 @@ class _QueuedJob:
     def _pod_set_obstacles(self, ranges: Sequence[Range]) -> Iterator[Obstacle]:
         assessed, noun = self.assess_pod_sets(ranges), self._workload.kind.pod_set_noun
         for pod_set, assessment in zip(self._workload.pod_sets, assessed, strict=True):
-            for breach in assessment.breaches:
-                message = public(f'Kueue would not admit {noun} "{pod_set.name}": ') + breach.message
-                yield Obstacle(QueueCause.WORKLOAD, message, (*pod_set.spec_path, *breach.path), pod_set.name, True)
+            for error in assessment.resource_errors:
+                message = public(f'Kueue would not admit {noun} "{pod_set.name}": ') + error.message
+                yield Obstacle(QueueCause.WORKLOAD, message, (*pod_set.spec_path, *error.path), pod_set.name, True)
         by_name = {pod_set.name: pod_set for pod_set in self._workload.pod_sets}
         for shortfall in self._shortfalls(assessed):
             first = by_name[shortfall.pod_sets[0]]

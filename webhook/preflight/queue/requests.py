@@ -1,10 +1,10 @@
 """What Kueue takes a pod to request, and the bounds that it holds those requests to."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from typing import NamedTuple
 
 from webhook.cluster.interface import Inventory
 from webhook.kube import shape
+from webhook.kube.errors import FieldError
 from webhook.kube.resources import (
     Amounts,
     amounts_of,
@@ -14,7 +14,7 @@ from webhook.kube.resources import (
     with_container_requests,
     with_limits_as_requests,
 )
-from webhook.paths import Json, Path
+from webhook.paths import Json
 from webhook.preflight.classes import overhead_of, runtime_class_of
 from webhook.preflight.limit_ranges import Range, limit_ranges_in, ranges_of, with_range_defaults
 from webhook.text import public
@@ -25,12 +25,6 @@ PODS = "pods"
 _CONTAINER_LISTS = ("initContainers", "containers")
 _POD_SPEC: shape.Shape = {"resources": {"limits": {}, "requests": {}}, "overhead": {}, "runtimeClassName": str}
 _MAX_ORDERS = 8
-
-
-class Breach(NamedTuple):
-    # The field of the pod spec.
-    path: Path
-    message: str
 
 
 def rounded(amounts: Amounts) -> Amounts:
@@ -57,19 +51,19 @@ def with_kueues_defaults(pod_spec: Json, ranges: Sequence[Range], runtime_classe
     return with_container_requests(with_limits_as_requests(with_range_defaults(pod_spec, ranges)))
 
 
-def breaches(pod_spec: Json, ranges: Sequence[Range]) -> Iterator[Breach]:
+def resource_errors(pod_spec: Json, ranges: Sequence[Range]) -> Iterator[FieldError]:
     """Why Kueue would set aside a pod spec that has had its defaults. It checks no maxLimitRequestRatio."""
     container_ranges = [limit_range for limit_range in ranges if limit_range.type == "Container"]
     for field in _CONTAINER_LISTS:
         for index, container in enumerate(pod_spec.get(field) or ()):
             for problem in _resource_problems(container.get("resources") or {}, container_ranges):
-                yield Breach((field, index, "resources"), public(f'container "{container.get("name")}" ') + problem)
+                yield FieldError((field, index, "resources"), public(f'container "{container.get("name")}" ') + problem)
     for problem in _resource_problems(pod_spec.get("resources") or {}, ()):
-        yield Breach(("resources",), public("the pod ") + problem)
+        yield FieldError(("resources",), public("the pod ") + problem)
     for limit_range in ranges:
         if limit_range.type == "Pod":
             for problem in _out_of_range("requests", rounded(pod_requests(pod_spec)), limit_range):
-                yield Breach((), public("the pod ") + problem)
+                yield FieldError((), public("the pod ") + problem)
 
 
 def _resource_problems(resources: Json, ranges: Sequence[Range]) -> Iterator[str]:

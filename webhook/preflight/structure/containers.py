@@ -1,5 +1,6 @@
 """Containers, init containers and sidecars, with their probes, hooks and mounts."""
 
+from webhook.kube.errors import FieldError
 from webhook.paths import Json, lookup
 from webhook.preflight.structure import environment, network, resources, security
 from webhook.preflight.structure.names import DNS_LABEL, PATH_WITHOUT_CLIMBING, RELATIVE_PATH, matching
@@ -10,8 +11,7 @@ from webhook.preflight.structure.rules import (
     POSITIVE,
     TEXT,
     TEXTS,
-    Fault,
-    Faults,
+    FieldErrors,
     Relation,
     Rule,
     Value,
@@ -63,16 +63,16 @@ PROBES_AND_HOOKS: dict[str, Rule] = {
 }
 
 
-def only_a_sidecar_has_probes(init_container: Json) -> Faults:
+def only_a_sidecar_has_probes(init_container: Json) -> FieldErrors:
     if init_container.get("restartPolicy") == "Always":
         return
     for field in PROBES_AND_HOOKS:
         if init_container.get(field) is not None:
             message = f"an init container can have a {field} only as a sidecar; remove it, or set restartPolicy: Always"
-            yield Fault((field,), message)
+            yield FieldError((field,), message)
 
 
-def sleeps_fit_grace_period(pod_spec: Json) -> Faults:
+def sleeps_fit_grace_period(pod_spec: Json) -> FieldErrors:
     for path, container in containers_of(pod_spec):
         if not container.get("lifecycle"):
             continue
@@ -85,21 +85,21 @@ def sleeps_fit_grace_period(pod_spec: Json) -> Faults:
                 message = (
                     f"a hook may sleep for at most terminationGracePeriodSeconds, {grace}; lower it, or raise that"
                 )
-                yield Fault((*path, "lifecycle", hook, "sleep", "seconds"), message)
+                yield FieldError((*path, "lifecycle", hook, "sleep", "seconds"), message)
 
 
-def _has_one_sub_path(mount: Json) -> Faults:
+def _has_one_sub_path(mount: Json) -> FieldErrors:
     if mount.get("subPath") and mount["subPathExpr"]:
         yield exclusive(("subPath", "subPathExpr"))
 
 
-def _can_be_recursively_read_only(mount: Json) -> Faults:
+def _can_be_recursively_read_only(mount: Json) -> FieldErrors:
     if mount["recursiveReadOnly"] not in ("Enabled", "IfPossible"):
         return
     if not mount.get("readOnly"):
-        yield Fault(("recursiveReadOnly",), "this needs readOnly: true; set that, or remove this")
+        yield FieldError(("recursiveReadOnly",), "this needs readOnly: true; set that, or remove this")
     if mount.get("mountPropagation") not in (None, "None"):
-        yield Fault(("recursiveReadOnly",), "this excludes any mountPropagation but None; remove one of them")
+        yield FieldError(("recursiveReadOnly",), "this excludes any mountPropagation but None; remove one of them")
 
 
 _MOUNT = struct(
@@ -121,16 +121,16 @@ DEVICES = each(
 )
 
 
-def propagation_is_allowed(container: Json) -> Faults:
+def propagation_is_allowed(container: Json) -> FieldErrors:
     for index, mount in enumerate(container["volumeMounts"]):
         if mount.get("mountPropagation") == "Bidirectional" and not lookup(
             container, ("securityContext", "privileged")
         ):
             message = "only a privileged container may use Bidirectional; use HostToContainer"
-            yield Fault(("volumeMounts", index, "mountPropagation"), message)
+            yield FieldError(("volumeMounts", index, "mountPropagation"), message)
 
 
-def devices_are_apart(container: Json) -> Faults:
+def devices_are_apart(container: Json) -> FieldErrors:
     mounts = container.get("volumeMounts") or ()
     used = names_of(mounts)
     paths = {mount.get("mountPath") for mount in mounts}
@@ -138,13 +138,15 @@ def devices_are_apart(container: Json) -> Faults:
         name, path = device.get("name"), device.get("devicePath")
         if name and name in used:
             message = f"the container already uses volume {quoted(name)} as a mount or a device; keep one use"
-            yield Fault(("volumeDevices", index, "name"), message)
+            yield FieldError(("volumeDevices", index, "name"), message)
         if path and path in paths:
-            yield Fault(("volumeDevices", index, "devicePath"), f"{quoted(path)} is a mountPath too; use another path")
+            yield FieldError(
+                ("volumeDevices", index, "devicePath"), f"{quoted(path)} is a mountPath too; use another path"
+            )
         used.add(name)
 
 
-def volumes_exist(pod_spec: Json) -> Faults:
+def volumes_exist(pod_spec: Json) -> FieldErrors:
     volumes = {volume["name"]: volume for volume in pod_spec.get("volumes") or () if volume.get("name")}
     for path, container in containers_of(pod_spec):
         for field in ("volumeMounts", "volumeDevices"):
@@ -152,10 +154,10 @@ def volumes_exist(pod_spec: Json) -> Faults:
                 name = use.get("name")
                 if name and name not in volumes:
                     message = unknown_name("volume", name, volumes, "add it to volumes")
-                    yield Fault((*path, field, index, "name"), message)
+                    yield FieldError((*path, field, index, "name"), message)
                 elif name and field == "volumeDevices" and not _is_claim(volumes[name]):
                     message = "only a persistentVolumeClaim or ephemeral volume can be a device; mount this one"
-                    yield Fault((*path, field, index, "name"), message)
+                    yield FieldError((*path, field, index, "name"), message)
 
 
 def _is_claim(volume: Json) -> bool:
@@ -190,20 +192,20 @@ CONTAINERS = _containers()
 INIT_CONTAINERS = _containers(only_a_sidecar_has_probes)
 
 
-def init_containers_have_own_names(pod_spec: Json) -> Faults:
+def init_containers_have_own_names(pod_spec: Json) -> FieldErrors:
     taken = names_of(pod_spec.get("containers"))
     for index, container in enumerate(pod_spec["initContainers"]):
         if container.get("name") in taken:
             message = f"a container is named {quoted(container['name'])} too; rename one of them"
-            yield Fault(("initContainers", index, "name"), message)
+            yield FieldError(("initContainers", index, "name"), message)
 
 
-def has_no_ephemeral_containers(pod_spec: Json) -> Faults:
+def has_no_ephemeral_containers(pod_spec: Json) -> FieldErrors:
     if pod_spec["ephemeralContainers"]:
-        yield Fault(("ephemeralContainers",), "these can only be added to a running pod; remove them")
+        yield FieldError(("ephemeralContainers",), "these can only be added to a running pod; remove them")
 
 
-def images_are_trimmed(pod_spec: Json) -> Faults:
+def images_are_trimmed(pod_spec: Json) -> FieldErrors:
     for path, container in containers_of(pod_spec):
         if (image := container.get("image")) and image != image.strip():
-            yield Fault((*path, "image"), f"{quoted(image)} has white space around it; remove that")
+            yield FieldError((*path, "image"), f"{quoted(image)} has white space around it; remove that")

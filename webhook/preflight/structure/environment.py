@@ -4,11 +4,12 @@ import re
 from collections.abc import Callable, Sequence
 from typing import Any
 
+from webhook.kube.errors import FieldError
 from webhook.kube.names import dns1123_subdomain
 from webhook.kube.quantities import as_quantity
 from webhook.paths import Json
 from webhook.preflight.structure.names import ANNOTATION_KEY, DNS_SUBDOMAIN, QUALIFIED_NAME
-from webhook.preflight.structure.rules import TEXT, Fault, Faults, Value, choice, each, exclusive, quoted, struct
+from webhook.preflight.structure.rules import TEXT, FieldErrors, Value, choice, each, exclusive, quoted, struct
 from webhook.text import suggestion
 
 _KEYS_OF_MAPS = {"metadata.labels": QUALIFIED_NAME, "metadata.annotations": ANNOTATION_KEY}
@@ -22,16 +23,16 @@ _CPU_DIVISORS = ("1m", "1")
 _BYTE_DIVISORS = ("1", "1k", "1M", "1G", "1T", "1P", "1E", "1Ki", "1Mi", "1Gi", "1Ti", "1Pi", "1Ei")
 
 
-def _field_reference(*fields: str) -> Callable[[Any], Sequence[Fault]]:
-    def names_a_field(reference: Json) -> Faults:
+def _field_reference(*fields: str) -> Callable[[Any], Sequence[FieldError]]:
+    def names_a_field(reference: Json) -> FieldErrors:
         # The API server still takes the first name that spec.nodeName had.
         path = "spec.nodeName" if reference["fieldPath"] == "spec.host" else reference["fieldPath"]
         holder, bracket, key = path.removesuffix("']").partition("['")
         if bracket and path.endswith("']") and holder in _KEYS_OF_MAPS:
-            yield from (fault._replace(path=("fieldPath",)) for fault in _KEYS_OF_MAPS[holder](key))
+            yield from (error._replace(path=("fieldPath",)) for error in _KEYS_OF_MAPS[holder](key))
         elif path and path not in fields:
             known = (*fields, *(f"{holder}['KEY']" for holder in _KEYS_OF_MAPS))
-            yield Fault(("fieldPath",), f"{quoted(path)} cannot be read here{suggestion(path, known)}")
+            yield FieldError(("fieldPath",), f"{quoted(path)} cannot be read here{suggestion(path, known)}")
 
     return struct(
         {"apiVersion": choice("v1"), "fieldPath": TEXT}, required=("fieldPath",), if_set={"fieldPath": names_a_field}
@@ -42,15 +43,15 @@ def _is_readable(resource: str) -> bool:
     return resource in _RESOURCES or resource.startswith(_HUGE_PAGES)
 
 
-def _divisor_suits_resource(reference: Json) -> Faults:
+def _divisor_suits_resource(reference: Json) -> FieldErrors:
     resource, divisor = reference.get("resource") or "", as_quantity(reference["divisor"])
     allowed = _CPU_DIVISORS if resource.endswith(".cpu") else _BYTE_DIVISORS
     if divisor is not None and divisor.nanos and _is_readable(resource) and str(divisor) not in allowed:
         message = f"{quoted(reference['divisor'])} cannot divide {quoted(resource)}; use one of: {', '.join(allowed)}"
-        yield Fault(("divisor",), message)
+        yield FieldError(("divisor",), message)
 
 
-def _resource_reference(*required: str) -> Callable[[Any], Sequence[Fault]]:
+def _resource_reference(*required: str) -> Callable[[Any], Sequence[FieldError]]:
     fields = {"containerName": TEXT, "resource": choice(*_RESOURCES)._replace(accepts=_is_readable)}
     return struct(fields, required=required, if_set={"divisor": _divisor_suits_resource})
 
@@ -76,7 +77,7 @@ _SOURCES = {
 }
 
 
-def _has_no_value_too(variable: Json) -> Sequence[Fault]:
+def _has_no_value_too(variable: Json) -> Sequence[FieldError]:
     return [exclusive(("value", "valueFrom"))] if variable.get("value") else ()
 
 

@@ -4,14 +4,15 @@ import enum
 from collections.abc import Iterator
 
 from webhook.kinds.model import JobSource, Provenance
+from webhook.kube.errors import FieldError
 from webhook.kube.names import dns1123_subdomain
 from webhook.paths import Json, Path, lookup, map_at, starts_with, with_value
 from webhook.preflight.environment import Environment
 from webhook.preflight.model import Finder, Obstacle
-from webhook.preflight.structure.jobs import Checked, as_submitted, job_faults
+from webhook.preflight.structure.jobs import Checked, as_submitted, job_errors
 from webhook.preflight.structure.names import LABELS, QUALIFIED_NAME
-from webhook.preflight.structure.pods import bare_pod_faults
-from webhook.preflight.structure.rules import MAX_FAULTS, Fault, WrongType, containers_of, names_of, quoted
+from webhook.preflight.structure.pods import bare_pod_errors
+from webhook.preflight.structure.rules import MAX_ERRORS, WrongType, containers_of, names_of, quoted
 from webhook.preflight.structure.volumes import CLAIM_TEMPLATE
 from webhook.text import public
 from webhook.trainjob.model import TrainJob
@@ -45,7 +46,7 @@ def find_obstacles(workload: Workload, environment: Environment) -> list[Obstacl
     claims = {claim.volume_name: claim for claim in claims_of(workload) if claim.volume_name}
     for claim in workload.deadline.during(claims.values()):
         obstacles += _claim_obstacles(claim)
-        if len(obstacles) > MAX_FAULTS:
+        if len(obstacles) > MAX_ERRORS:
             break
     # Several pod sets may share the annotation, and it is reported once.
     topologies: dict[Path, str] = {}
@@ -58,13 +59,13 @@ def find_obstacles(workload: Workload, environment: Environment) -> list[Obstacl
             obstacles += _job_obstacles(workload, pod_set, jobs, claims, checked)
         if workload.kind.provenance is not Provenance.ALWAYS_ON:
             obstacles += _selector_obstacles(pod_set)
-        if len(obstacles) > MAX_FAULTS and sum(obstacle.is_certain for obstacle in obstacles) > MAX_FAULTS:
+        if len(obstacles) > MAX_ERRORS and sum(obstacle.is_certain for obstacle in obstacles) > MAX_ERRORS:
             break
         if jobs and jobs.exclusive_topology and pod_set.pod_count > 0:
             topologies[jobs.exclusive_topology.path] = jobs.exclusive_topology.value
     for path, key in topologies.items():
-        for fault in QUALIFIED_NAME(key):
-            message = f"this becomes a topologyKey of the pods, and {fault.message}"
+        for error in QUALIFIED_NAME(key):
+            message = f"this becomes a topologyKey of the pods, and {error.message}"
             obstacles.append(Obstacle(StructureCause.POD, message, path, is_certain=True))
     # Nothing here reads the cluster.
     return [each._replace(message=public(each.message)) for each in _outside_stray_patches(obstacles, workload)]
@@ -87,20 +88,16 @@ def _claim_obstacles(claim: Claim) -> list[Obstacle]:
     metadata = {field: lookup(claim.template, ("metadata", field)) for field in ("labels", "annotations")}
     spec = {field: value for field, value in map_at(claim.template, "spec").items() if field not in _CLAIM_SOURCES}
     try:
-        faults = CLAIM_TEMPLATE({"metadata": metadata, "spec": spec})
+        errors = CLAIM_TEMPLATE({"metadata": metadata, "spec": spec})
     except WrongType:
         return []
-    return [
-        Obstacle(StructureCause.POD, fault.message, (*claim.path, *fault.path), is_certain=True) for fault in faults
-    ]
+    return [Obstacle.of(StructureCause.POD, error.below(claim.path)) for error in errors]
 
 
 def _selector_obstacles(pod_set: PodSet) -> Iterator[Obstacle]:
     """For the kinds that are always on, `jobset-structure` says this."""
-    for fault in LABELS(pod_set.spec.get("nodeSelector") or {}):
-        yield Obstacle(
-            StructureCause.POD, fault.message, (*pod_set.spec_path, "nodeSelector", *fault.path), pod_set.name, True
-        )
+    for error in LABELS(pod_set.spec.get("nodeSelector") or {}):
+        yield Obstacle.of(StructureCause.POD, error.below((*pod_set.spec_path, "nodeSelector")), pod_set.name)
 
 
 def _pod_obstacles(workload: Workload, pod_set: PodSet, claims: dict[str, Claim]) -> Iterator[Obstacle]:
@@ -108,13 +105,13 @@ def _pod_obstacles(workload: Workload, pod_set: PodSet, claims: dict[str, Claim]
     if pod_set.pod_count <= 0:
         return
     try:
-        faults = bare_pod_faults(_with_volumes(pod_set.template, _added_volumes(workload, pod_set, claims)))
+        errors = bare_pod_errors(_with_volumes(pod_set.template, _added_volumes(workload, pod_set, claims)))
     except WrongType:
         return
-    for fault in faults:
-        if not _is_in_added_volume(fault.path, pod_set):
-            cause = StructureCause.RECENT if fault.is_recent else StructureCause.POD
-            yield Obstacle(cause, fault.message, (*pod_set.path, *fault.path), pod_set.name, not fault.is_recent)
+    for error in errors:
+        if not _is_in_added_volume(error.path, pod_set):
+            cause = StructureCause.RECENT if error.is_recent else StructureCause.POD
+            yield Obstacle.of(cause, error.below(pod_set.path), pod_set.name)
 
 
 def _job_obstacles(
@@ -128,12 +125,12 @@ def _job_obstacles(
     first_name = workload.kind.pods.owner_name.format(name=workload.name, podSet=pod_set.name)
     job_name = first_name if jobs.replicas == 1 else None
     try:
-        faults = job_faults(job, job_name, labels, makes_pods=pod_set.pod_count > 0, checked=checked)
+        errors = job_errors(job, job_name, labels, makes_pods=pod_set.pod_count > 0, checked=checked)
     except WrongType:
         return
-    for fault in faults:
-        if not (starts_with(fault.path, _POD) and _is_in_added_volume(fault.path[len(_POD) :], pod_set)):
-            yield Obstacle(_cause(fault), fault.message, (*path, *fault.path), pod_set.name, not fault.is_recent)
+    for error in errors:
+        if not (starts_with(error.path, _POD) and _is_in_added_volume(error.path[len(_POD) :], pod_set)):
+            yield Obstacle.of(_cause(error), error.below(path), pod_set.name)
     for name in mounted:
         # The kind's own webhook takes any name of a claim, but a volume's name is stricter in this one way.
         if name in claims and "." in name and not dns1123_subdomain(name):
@@ -183,10 +180,10 @@ def _is_in_added_volume(path: Path, pod_set: PodSet) -> bool:
     return False
 
 
-def _cause(fault: Fault) -> StructureCause:
-    if fault.is_recent:
+def _cause(error: FieldError) -> StructureCause:
+    if error.is_recent:
         return StructureCause.RECENT
-    return StructureCause.POD if starts_with(fault.path, _POD) else StructureCause.JOB
+    return StructureCause.POD if starts_with(error.path, _POD) else StructureCause.JOB
 
 
 FINDER = Finder(_SUMMARIES, find_obstacles)

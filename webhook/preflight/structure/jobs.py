@@ -10,6 +10,7 @@ import re
 from collections.abc import Sequence
 from typing import TypeAlias
 
+from webhook.kube.errors import FieldError
 from webhook.kube.names import dns1123_subdomain
 from webhook.paths import Json, lookup, with_values
 from webhook.preflight.structure import pods
@@ -27,8 +28,7 @@ from webhook.preflight.structure.rules import (
     NOT_NEGATIVE,
     NUMBER,
     TEXT,
-    Fault,
-    Faults,
+    FieldErrors,
     Value,
     are_enough,
     below,
@@ -45,20 +45,22 @@ _MAX_RULES = 20
 _MAX_INDEXES_LENGTH = 64 * 1024
 
 
-def _codes_are_in_order(requirement: Json) -> Faults:
+def _codes_are_in_order(requirement: Json) -> FieldErrors:
     codes = requirement["values"]
     if 0 in codes and requirement.get("operator") == "In":
-        yield Fault(("values", codes.index(0)), "exit code 0 is no failure; remove it")
+        yield FieldError(("values", codes.index(0)), "exit code 0 is no failure; remove it")
     for index, (earlier, code) in enumerate(itertools.pairwise(codes), start=1):
         if code <= earlier:
-            yield Fault(("values", index), f"{code} comes after {earlier}; list each code once, in ascending order")
+            yield FieldError(
+                ("values", index), f"{code} comes after {earlier}; list each code once, in ascending order"
+            )
 
 
-def _has_one_trigger(rule: Json) -> Faults:
+def _has_one_trigger(rule: Json) -> FieldErrors:
     if rule.get("onExitCodes") is not None and rule.get("onPodConditions"):
         yield exclusive(("onExitCodes", "onPodConditions"))
     elif rule.get("onExitCodes") is None and not rule.get("onPodConditions"):
-        yield Fault((), "one of onExitCodes, onPodConditions is required; add one")
+        yield FieldError((), "one of onExitCodes, onPodConditions is required; add one")
 
 
 _EXIT_CODES = struct(
@@ -79,22 +81,22 @@ _FAILURE_RULE = struct(
 FAILURE_POLICY = struct({"rules": each(_FAILURE_RULE, at_most=_MAX_RULES)})
 
 
-def failure_policy_suits_job(job_spec: Json) -> Faults:
+def failure_policy_suits_job(job_spec: Json) -> FieldErrors:
     pod_spec = lookup(job_spec, ("template", "spec")) or {}
     if pod_spec.get("restartPolicy") == "OnFailure":
         message = "a podFailurePolicy needs restartPolicy: Never, and the pods have OnFailure; set it to Never"
-        yield Fault(("template", "spec", "restartPolicy"), message)
+        yield FieldError(("template", "spec", "restartPolicy"), message)
     if job_spec.get("podReplacementPolicy") == "TerminatingOrFailed":
-        yield Fault(("podReplacementPolicy",), "a podFailurePolicy allows only Failed here; use that")
+        yield FieldError(("podReplacementPolicy",), "a podFailurePolicy allows only Failed here; use that")
     containers = container_names(pod_spec)
     for index, rule in enumerate(job_spec["podFailurePolicy"].get("rules") or ()):
         path = ("podFailurePolicy", "rules", index)
         if rule.get("action") == "FailIndex" and job_spec.get("backoffLimitPerIndex") is None:
-            yield Fault((*path, "action"), "FailIndex needs backoffLimitPerIndex; set that, or use FailJob")
+            yield FieldError((*path, "action"), "FailIndex needs backoffLimitPerIndex; set that, or use FailJob")
         name = lookup(rule, ("onExitCodes", "containerName"))
         if name is not None and name not in containers:
             message = unknown_name("container", name, containers, "remove containerName")
-            yield Fault((*path, "onExitCodes", "containerName"), message)
+            yield FieldError((*path, "onExitCodes", "containerName"), message)
 
 
 def _intervals(text: str) -> list[range] | None:
@@ -111,9 +113,9 @@ def _intervals(text: str) -> list[range] | None:
     return intervals
 
 
-def _has_a_criterion(rule: Json) -> Faults:
+def _has_a_criterion(rule: Json) -> FieldErrors:
     if rule.get("succeededIndexes") is None and rule.get("succeededCount") is None:
-        yield Fault((), "succeededIndexes or succeededCount is required; add one")
+        yield FieldError((), "succeededIndexes or succeededCount is required; add one")
 
 
 _INDEXES = Value(
@@ -125,7 +127,7 @@ _SUCCESS_RULE = struct({"succeededIndexes": _INDEXES, "succeededCount": NOT_NEGA
 SUCCESS_POLICY = struct({"rules": each(_SUCCESS_RULE, at_most=_MAX_RULES)}, required=("rules",))
 
 
-def success_policy_can_be_met(policy: Json, completions: int) -> Faults:
+def success_policy_can_be_met(policy: Json, completions: int) -> FieldErrors:
     for index, rule in enumerate(policy.get("rules") or ()):
         path = ("successPolicy", "rules", index)
         text, most = rule.get("succeededIndexes"), completions
@@ -134,9 +136,9 @@ def success_policy_can_be_met(policy: Json, completions: int) -> Faults:
             most = min(most, sum(map(len, intervals)))
         if intervals and intervals[-1].stop > completions:
             message = f"{quoted(text)} goes beyond the Job's {completions} completions; use indexes below {completions}"
-            yield Fault((*path, "succeededIndexes"), message)
+            yield FieldError((*path, "succeededIndexes"), message)
         if (rule.get("succeededCount") or 0) > most:
-            yield Fault((*path, "succeededCount"), f"only {most} of the indexes can succeed; use at most {most}")
+            yield FieldError((*path, "succeededCount"), f"only {most} of the indexes can succeed; use at most {most}")
 
 
 _MAX_INDEXED = 100_000
@@ -149,8 +151,8 @@ _RESTART_POLICY = choice("OnFailure", "Never")
 # In later versions of marshal's format, the bytes depend on which parts of a value are shared.
 _WITHOUT_REFERENCES = 2
 
-# The faults in the fields of one workload's templates. Its replicated jobs often share one, which is checked once.
-Checked: TypeAlias = dict[bytes, Sequence[Fault]]
+# The errors in the fields of one workload's templates. Its replicated jobs often share one, which is checked once.
+Checked: TypeAlias = dict[bytes, Sequence[FieldError]]
 
 
 def _is_controller_name(name: str) -> bool:
@@ -166,22 +168,22 @@ def _completions(job_spec: Json) -> int | None:
     return job_spec.get("completions")
 
 
-def _above(job_spec: Json, field: str, most: int, reason: str) -> Faults:
+def _above(job_spec: Json, field: str, most: int, reason: str) -> FieldErrors:
     if (job_spec.get(field) or 0) > most:
-        yield Fault((field,), f"{job_spec[field]} is too many {reason}; use at most {most}")
+        yield FieldError((field,), f"{job_spec[field]} is too many {reason}; use at most {most}")
 
 
-def _indexed_counts_fit(job_spec: Json) -> Faults:
+def _indexed_counts_fit(job_spec: Json) -> FieldErrors:
     completions = _completions(job_spec)
     if completions is None:
         message = f"an Indexed Job with parallelism needs completions; set it to {job_spec['parallelism']}"
-        yield Fault(("completions",), f"{message}, or use completionMode: NonIndexed")
+        yield FieldError(("completions",), f"{message}, or use completionMode: NonIndexed")
         return
     most, reason = _MAX_INDEXED, "for an Indexed Job"
     if completions > _MAX_INDEXED and job_spec.get("backoffLimitPerIndex") is not None:
         most, reason = _MAX_WITH_MANY_COMPLETIONS, f"with backoffLimitPerIndex and over {_MAX_INDEXED} completions"
         if job_spec.get("maxFailedIndexes") is None:
-            yield Fault(("maxFailedIndexes",), f"this is required {reason}; set it to at most {most}")
+            yield FieldError(("maxFailedIndexes",), f"this is required {reason}; set it to at most {most}")
     yield from _above(job_spec, "parallelism", most, reason)
     if completions < 0:
         return
@@ -192,21 +194,23 @@ def _indexed_counts_fit(job_spec: Json) -> Faults:
         yield from success_policy_can_be_met(job_spec["successPolicy"], completions)
 
 
-def _counts_suit_mode(job_spec: Json) -> Faults:
+def _counts_suit_mode(job_spec: Json) -> FieldErrors:
     if job_spec.get("maxFailedIndexes") is not None and job_spec.get("backoffLimitPerIndex") is None:
-        yield Fault(("maxFailedIndexes",), "this needs backoffLimitPerIndex; set that, or remove this")
+        yield FieldError(("maxFailedIndexes",), "this needs backoffLimitPerIndex; set that, or remove this")
     if job_spec.get("completionMode") == "Indexed":
         yield from _indexed_counts_fit(job_spec)
     elif job_spec.get("completionMode") in (None, "NonIndexed"):
         for field in ("backoffLimitPerIndex", "maxFailedIndexes", "successPolicy"):
             if job_spec.get(field) is not None:
-                yield Fault((field,), f"{field} needs completionMode: Indexed; set that, or remove this")
+                yield FieldError((field,), f"{field} needs completionMode: Indexed; set that, or remove this")
 
 
-def _pods_can_finish(job_spec: Json) -> Faults:
+def _pods_can_finish(job_spec: Json) -> FieldErrors:
     policy = lookup(job_spec, ("template", "spec", "restartPolicy")) or "Always"
     if policy == "Always":
-        yield Fault(("template", "spec", "restartPolicy"), "a Job's pods must be able to end; use OnFailure or Never")
+        yield FieldError(
+            ("template", "spec", "restartPolicy"), "a Job's pods must be able to end; use OnFailure or Never"
+        )
     elif found := _RESTART_POLICY(policy):
         yield from below(("template", "spec", "restartPolicy"), found)
 
@@ -235,26 +239,28 @@ _JOB = struct(
 )
 
 
-def _selects(selector: Json, labels: Labels, complaint: str) -> Faults:
+def _selects(selector: Json, labels: Labels, complaint: str) -> FieldErrors:
     if SELECTOR(selector):
         return
     for requirement in requirements_of(selector):
         if not may_match(requirement, labels):
-            yield Fault(("spec", "selector"), complaint.replace("KEY", quoted(requirement["key"])))
+            yield FieldError(("spec", "selector"), complaint.replace("KEY", quoted(requirement["key"])))
 
 
-def _manual_selector_matches(job_spec: Json, labels: Labels) -> Faults:
+def _manual_selector_matches(job_spec: Json, labels: Labels) -> FieldErrors:
     if job_spec.get("selector") is None:
-        yield Fault(("spec", "selector"), "manualSelector needs a selector; add one, or remove manualSelector")
+        yield FieldError(("spec", "selector"), "manualSelector needs a selector; add one, or remove manualSelector")
         return
     complaint = "the pods' labels do not meet what it asks of KEY; change the selector or the labels"
     yield from _selects(job_spec["selector"], labels, complaint)
 
 
-def _selector_can_be_generated(job_spec: Json, labels: Labels, generated: Labels, name: str | None) -> Faults:
+def _selector_can_be_generated(job_spec: Json, labels: Labels, generated: Labels, name: str | None) -> FieldErrors:
     for key in generated:
         if key in labels and (key in _UID_LABELS or labels[key] != name):
-            yield Fault(("spec", "template", "metadata", "labels", key), "Kubernetes sets this label itself; remove it")
+            yield FieldError(
+                ("spec", "template", "metadata", "labels", key), "Kubernetes sets this label itself; remove it"
+            )
     if not (selector := job_spec.get("selector")):
         return
     complaint = "Kubernetes makes a Job's selector, and it cannot ask this of KEY; remove it, or set manualSelector"
@@ -272,7 +278,9 @@ def as_submitted(job: Json) -> Json:
     return dict(with_values(submitted, [(path, None) for path in (("spec", "selector"), *labels)]))
 
 
-def job_faults(job: Json, name: str | None, added_labels: Labels, makes_pods: bool, checked: Checked) -> list[Fault]:
+def job_errors(
+    job: Json, name: str | None, added_labels: Labels, makes_pods: bool, checked: Checked
+) -> list[FieldError]:
     """All that the Job and its Pods would be refused for, at most once for each field. Raises WrongType.
 
     `name` is None if there are several such Jobs. Their controller puts `added_labels` on each Job and its template.
@@ -280,37 +288,37 @@ def job_faults(job: Json, name: str | None, added_labels: Labels, makes_pods: bo
     # Templates are compared as bytes, because Python takes 1, 1.0 and true to be equal.
     if (key := marshal.dumps(job, _WITHOUT_REFERENCES)) not in checked:
         checked[key] = _JOB(job)
-    faults = list(checked[key])
-    if not are_enough(faults):
-        faults += _faults_across_fields(job, name, added_labels, makes_pods)
-    by_path: dict[object, Fault] = {}
-    for fault in faults:
-        if not _is_overwritten(fault, added_labels):
-            by_path.setdefault(fault.path, fault)
+    errors = list(checked[key])
+    if not are_enough(errors):
+        errors += _errors_across_fields(job, name, added_labels, makes_pods)
+    by_path: dict[object, FieldError] = {}
+    for error in errors:
+        if not _is_overwritten(error, added_labels):
+            by_path.setdefault(error.path, error)
     return list(by_path.values())
 
 
-def _faults_across_fields(job: Json, name: str | None, added_labels: Labels, makes_pods: bool) -> list[Fault]:
-    faults: list[Fault] = []
+def _errors_across_fields(job: Json, name: str | None, added_labels: Labels, makes_pods: bool) -> list[FieldError]:
+    errors: list[FieldError] = []
     job_spec = job.get("spec") or {}
     template = job_spec.get("template") or {}
     written = lookup(template, ("metadata", "labels")) or {}
     labels = {key: value for key, value in written.items() if value is not None} | dict(added_labels)
     if job_spec.get("manualSelector"):
-        faults += _manual_selector_matches(job_spec, labels)
+        errors += _manual_selector_matches(job_spec, labels)
     else:
         generated = dict.fromkeys(_NAME_LABELS, name) | dict.fromkeys(_UID_LABELS)
-        faults += _selector_can_be_generated(job_spec, labels, generated, name)
+        errors += _selector_can_be_generated(job_spec, labels, generated, name)
         labels |= generated
     if job_spec.get("completionMode") == "Indexed":
         labels[_INDEX_LABEL] = None
-    if makes_pods and (found := pods.pod_faults(template, labels)):
-        faults += below(("spec", "template"), found)
-    return faults
+    if makes_pods and (found := pods.pod_errors(template, labels)):
+        errors += below(("spec", "template"), found)
+    return errors
 
 
-def _is_overwritten(fault: Fault, added_labels: Labels) -> bool:
-    match fault.path:
+def _is_overwritten(error: FieldError, added_labels: Labels) -> bool:
+    match error.path:
         case ("metadata", "labels", key) | ("spec", "template", "metadata", "labels", key):
             return key in added_labels
     return False

@@ -3,9 +3,10 @@
 import re
 from collections.abc import Mapping
 
+from webhook.kube.errors import FieldError
 from webhook.kube.names import dns1123_subdomain, label_value, qualified_name
 from webhook.paths import Json
-from webhook.preflight.structure.rules import TEXT, Fault, Faults, Value, choice, each, mapping, struct
+from webhook.preflight.structure.rules import TEXT, FieldErrors, Value, choice, each, mapping, struct
 
 _ENDS = "with a letter or digit at each end"
 
@@ -57,18 +58,18 @@ LABELS = mapping(QUALIFIED_NAME, LABEL_VALUE)
 METADATA_FIELDS = {"labels": LABELS, "annotations": mapping(ANNOTATION_KEY, TEXT)}
 
 
-def annotations_fit(metadata: Json) -> Faults:
+def annotations_fit(metadata: Json) -> FieldErrors:
     text = "".join(key + (value or "") for key, value in metadata["annotations"].items())
     if len(text.encode(errors="replace")) > _MAX_ANNOTATION_BYTES:
-        yield Fault(("annotations",), "annotations may hold 256 KiB in all; move data elsewhere")
+        yield FieldError(("annotations",), "annotations may hold 256 KiB in all; move data elsewhere")
 
 
-def values_suit_operator(requirement: Json) -> Faults:
+def values_suit_operator(requirement: Json) -> FieldErrors:
     operator, values = requirement["operator"], requirement.get("values") or ()
     if operator in ("In", "NotIn") and not values:
-        yield Fault(("values",), f"operator {operator} needs values; add one, or use Exists or DoesNotExist")
+        yield FieldError(("values",), f"operator {operator} needs values; add one, or use Exists or DoesNotExist")
     elif operator in ("Exists", "DoesNotExist") and values:
-        yield Fault(("values",), f"operator {operator} takes no values; remove them, or use In or NotIn")
+        yield FieldError(("values",), f"operator {operator} takes no values; remove them, or use In or NotIn")
 
 
 _REQUIREMENT = struct(

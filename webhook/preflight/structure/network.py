@@ -4,9 +4,10 @@ import re
 from collections.abc import Sequence
 from typing import Any
 
+from webhook.kube.errors import FieldError
 from webhook.paths import Json, lookup
 from webhook.preflight.structure.names import DNS_SUBDOMAIN, matching
-from webhook.preflight.structure.rules import TEXT, Fault, Faults, Value, between, choice, containers_of, each, struct
+from webhook.preflight.structure.rules import TEXT, FieldErrors, Value, between, choice, containers_of, each, struct
 
 _MAX_SEARCH_CHARACTERS = 2048
 _SEARCH_LABEL = r"_?[a-z0-9][-_a-z0-9]*+(?<![-_])"
@@ -31,11 +32,11 @@ PORTS = each(
 )
 
 
-def port_number_or_name(port: Any) -> Sequence[Fault]:
+def port_number_or_name(port: Any) -> Sequence[FieldError]:
     if type(port) is not str:
         return PORT_NUMBER(port)
     if port.isdecimal():
-        return [Fault((), "a port in quotes is taken for a name; remove the quotes")]
+        return [FieldError((), "a port in quotes is taken for a name; remove the quotes")]
     return _PORT_NAME(port) if port else ()
 
 
@@ -50,9 +51,11 @@ def _is_address(text: str) -> bool:
     return "%" not in text
 
 
-def _searches_fit(config: Json) -> Faults:
+def _searches_fit(config: Json) -> FieldErrors:
     if len(" ".join(config["searches"])) > _MAX_SEARCH_CHARACTERS:
-        yield Fault(("searches",), f"the searches may have {_MAX_SEARCH_CHARACTERS} characters in all; remove some")
+        yield FieldError(
+            ("searches",), f"the searches may have {_MAX_SEARCH_CHARACTERS} characters in all; remove some"
+        )
 
 
 _ADDRESS = Value(str, _is_address, "an IP address, such as 10.9.8.7")
@@ -69,22 +72,24 @@ DNS_CONFIG = struct(
 HOST_ALIASES = each(struct({"ip": _ADDRESS, "hostnames": each(DNS_SUBDOMAIN)}, required=("ip",)))
 
 
-def has_a_name_server(pod_spec: Json) -> Faults:
+def has_a_name_server(pod_spec: Json) -> FieldErrors:
     if pod_spec["dnsPolicy"] == "None" and not lookup(pod_spec, ("dnsConfig", "nameservers")):
-        yield Fault(("dnsConfig", "nameservers"), "dnsPolicy None needs a name server; add one, or use another policy")
+        yield FieldError(
+            ("dnsConfig", "nameservers"), "dnsPolicy None needs a name server; add one, or use another policy"
+        )
 
 
-def host_ports_match(pod_spec: Json) -> Faults:
+def host_ports_match(pod_spec: Json) -> FieldErrors:
     if not pod_spec["hostNetwork"]:
         return
     for position, container in enumerate(pod_spec.get("containers") or ()):
         for index, port in enumerate(container.get("ports") or ()):
             if port.get("hostPort") and port["hostPort"] != port.get("containerPort"):
                 message = "with hostNetwork, hostPort must equal containerPort; remove it"
-                yield Fault(("containers", position, "ports", index, "hostPort"), message)
+                yield FieldError(("containers", position, "ports", index, "hostPort"), message)
 
 
-def host_ports_differ(pod_spec: Json, are_all_on_host: bool = False) -> Faults:
+def host_ports_differ(pod_spec: Json, are_all_on_host: bool = False) -> FieldErrors:
     """Containers share the node's ports, while each init container is looked at alone."""
     shared: set[tuple[object, ...]] = set()
     for path, container in containers_of(pod_spec):
@@ -94,5 +99,5 @@ def host_ports_differ(pod_spec: Json, are_all_on_host: bool = False) -> Faults:
             binding = port.get(field), port.get("protocol") or "TCP", port.get("hostIP") or ""
             if port.get(field) and binding in taken:
                 message = f"the pod already takes port {port[field]} of the node; use another port"
-                yield Fault((*path, "ports", index, field), message)
+                yield FieldError((*path, "ports", index, field), message)
             taken.add(binding)

@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Iterator
 
+from webhook.kube.errors import FieldError
 from webhook.paths import Json, Path, lookup
 from webhook.preflight.structure.names import (
     DNS_LABEL,
@@ -19,8 +20,7 @@ from webhook.preflight.structure.rules import (
     POSITIVE,
     TEXT,
     TEXTS,
-    Fault,
-    Faults,
+    FieldErrors,
     below,
     between,
     choice,
@@ -34,24 +34,24 @@ _PREFERRED = "preferredDuringSchedulingIgnoredDuringExecution"
 _WEIGHT = between(1, 100)
 
 
-def _values_suit_node_operator(requirement: Json) -> Faults:
+def _values_suit_node_operator(requirement: Json) -> FieldErrors:
     yield from values_suit_operator(requirement)
     if requirement["operator"] in ("Gt", "Lt") and len(requirement.get("values") or ()) != 1:
-        yield Fault(("values",), f"operator {requirement['operator']} compares with one number; give exactly one")
+        yield FieldError(("values",), f"operator {requirement['operator']} compares with one number; give exactly one")
 
 
-def _values_are_label_values(selector: Json) -> Faults:
+def _values_are_label_values(selector: Json) -> FieldErrors:
     """Before 1.33 such a term is accepted and matches no node, so the pod runs only if another term is sound."""
-    faults_by_term = []
+    errors_by_term = []
     for position, term in enumerate(selector["nodeSelectorTerms"]):
-        faults = []
+        errors = []
         for index, requirement in enumerate(term.get("matchExpressions") or ()):
             if found := _LABEL_VALUES(requirement.get("values") or []):
-                faults += below(("nodeSelectorTerms", position, "matchExpressions", index, "values"), found)
-        faults_by_term.append(faults)
-    has_sound_term = not all(faults_by_term)
-    for faults in faults_by_term:
-        yield from (fault._replace(is_recent=has_sound_term) for fault in faults)
+                errors += below(("nodeSelectorTerms", position, "matchExpressions", index, "values"), found)
+        errors_by_term.append(errors)
+    has_sound_term = not all(errors_by_term)
+    for errors in errors_by_term:
+        yield from (error._replace(is_recent=has_sound_term) for error in errors)
 
 
 _LABEL_VALUES = each(LABEL_VALUE)
@@ -85,18 +85,20 @@ def _in_selector_too(key: str) -> str:
     return f"{quoted(key)} is in the labelSelector too; remove it from one of them"
 
 
-def _label_keys_suit_selector(term: Json) -> Faults:
+def _label_keys_suit_selector(term: Json) -> FieldErrors:
     for field in ("matchLabelKeys", "mismatchLabelKeys"):
         if term.get(field) and term.get("labelSelector") is None:
-            yield Fault((field,), f"{field} adds to a labelSelector; set one, even if it is empty")
+            yield FieldError((field,), f"{field} adds to a labelSelector; set one, even if it is empty")
     if not term.get("matchLabelKeys"):
         return
     selected, mismatched = _selector_keys(term), set(term.get("mismatchLabelKeys") or ())
     for index, key in enumerate(term["matchLabelKeys"]):
         if key in mismatched:
-            yield Fault(("matchLabelKeys", index), f"{quoted(key)} is in mismatchLabelKeys too; remove one of them")
+            yield FieldError(
+                ("matchLabelKeys", index), f"{quoted(key)} is in mismatchLabelKeys too; remove one of them"
+            )
         elif selected[key] > 1:
-            yield Fault(("matchLabelKeys", index), _in_selector_too(key))
+            yield FieldError(("matchLabelKeys", index), _in_selector_too(key))
 
 
 _LABEL_KEYS = each(QUALIFIED_NAME)
@@ -111,9 +113,9 @@ _POD_AFFINITY = struct({_REQUIRED: each(_POD_TERM), _PREFERRED: each(_WEIGHTED_P
 AFFINITY = struct({"nodeAffinity": _NODE_AFFINITY, "podAffinity": _POD_AFFINITY, "podAntiAffinity": _POD_AFFINITY})
 
 
-def _min_domains_can_hold(constraint: Json) -> Faults:
+def _min_domains_can_hold(constraint: Json) -> FieldErrors:
     if constraint.get("whenUnsatisfiable") == "ScheduleAnyway":
-        yield Fault(("minDomains",), "minDomains needs whenUnsatisfiable: DoNotSchedule; set that, or remove this")
+        yield FieldError(("minDomains",), "minDomains needs whenUnsatisfiable: DoNotSchedule; set that, or remove this")
 
 
 _NODE_POLICY = choice("Honor", "Ignore").even_if_empty()
@@ -145,30 +147,32 @@ def _terms_about_pods(pod_spec: Json) -> Iterator[tuple[Path, Json]]:
         yield ("topologySpreadConstraints", index), constraint
 
 
-def label_keys_can_be_merged(pod_spec: Json, labels: Labels) -> Faults:
+def label_keys_can_be_merged(pod_spec: Json, labels: Labels) -> FieldErrors:
     """When a Pod is created, each of matchLabelKeys that it has a label for is added to the selector."""
     for path, term in _terms_about_pods(pod_spec):
         selected, merged = _selector_keys(term), set()
         for index, key in enumerate(term.get("matchLabelKeys") or ()):
             if key in labels and selected[key] == 1:
-                yield Fault((*path, "matchLabelKeys", index), _in_selector_too(key))
+                yield FieldError((*path, "matchLabelKeys", index), _in_selector_too(key))
             elif key in labels and key in merged:
                 # Spread constraints are merged only from 1.34 on.
                 is_recent = "topologySpreadConstraints" in path
-                yield Fault((*path, "matchLabelKeys", index), f"{quoted(key)} is listed twice; keep one", is_recent)
+                yield FieldError(
+                    (*path, "matchLabelKeys", index), f"{quoted(key)} is listed twice; keep one", is_recent=is_recent
+                )
             merged.add(key)
 
 
-def _toleration_is_consistent(toleration: Json) -> Faults:
+def _toleration_is_consistent(toleration: Json) -> FieldErrors:
     operator, value = toleration.get("operator") or "Equal", toleration.get("value") or ""
     if not toleration.get("key") and operator != "Exists":
-        yield Fault(("key",), "a toleration with no key needs operator Exists; set a key, or that operator")
+        yield FieldError(("key",), "a toleration with no key needs operator Exists; set a key, or that operator")
     if operator == "Exists" and value:
-        yield Fault(("value",), "operator Exists takes no value; remove it, or use Equal")
+        yield FieldError(("value",), "operator Exists takes no value; remove it, or use Equal")
     elif operator == "Equal" and (found := LABEL_VALUE(value)):
         yield from below(("value",), found)
     if toleration.get("tolerationSeconds") is not None and toleration.get("effect") != "NoExecute":
-        yield Fault(("tolerationSeconds",), "tolerationSeconds needs effect NoExecute; set that, or remove this")
+        yield FieldError(("tolerationSeconds",), "tolerationSeconds needs effect NoExecute; set that, or remove this")
 
 
 # A feature gate allows Lt and Gt, so they pass but are not suggested.

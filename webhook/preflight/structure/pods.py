@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 import orjson
 
+from webhook.kube.errors import FieldError
 from webhook.paths import Json, lookup
 from webhook.preflight.structure import containers, network, placement, resources, security, volumes
 from webhook.preflight.structure.names import (
@@ -22,13 +23,12 @@ from webhook.preflight.structure.names import (
 )
 from webhook.preflight.structure.rules import (
     FLAG,
-    MAX_FAULTS,
+    MAX_ERRORS,
     MAX_INT32,
     NUMBER,
     TEXT,
     TEXTS,
-    Fault,
-    Faults,
+    FieldErrors,
     Value,
     are_enough,
     below,
@@ -104,7 +104,7 @@ def _spellings(field: Json) -> tuple[str, ...]:
     }.get(field.get("type") or "", ())
 
 
-def annotations_suit_pod(template: Json) -> Faults:
+def annotations_suit_pod(template: Json) -> FieldErrors:
     annotations, pod_spec = template["metadata"].get("annotations") or {}, template.get("spec") or {}
     known = {key: value for key, value in annotations.items() if "kubernetes.io/" in key and value is not None}
     if not known:
@@ -112,18 +112,18 @@ def annotations_suit_pod(template: Json) -> Faults:
     containers = container_names(pod_spec)
     for key, value in known.items():
         if problem := _problem(key, value, pod_spec, containers):
-            yield Fault(("metadata", "annotations", key), problem)
+            yield FieldError(("metadata", "annotations", key), problem)
     for key, field in _profiles(pod_spec, known):
         if field and (spellings := _spellings(field)) and known[key] not in spellings:
             message = f"the securityContext sets another profile, {quoted(spellings[0])}; remove the annotation"
-            yield Fault(("metadata", "annotations", key), message)
+            yield FieldError(("metadata", "annotations", key), message)
 
 
 _EXCLUSIVE_FINALIZERS = {"orphan", "foregroundDeletion"}
 _STANDARD_FINALIZERS = {"kubernetes", *_EXCLUSIVE_FINALIZERS}
 
 
-def _old_account_field_is_valid(pod_spec: Json) -> Faults:
+def _old_account_field_is_valid(pod_spec: Json) -> FieldErrors:
     """It counts only if the field that replaced it is not set."""
     if pod_spec["serviceAccount"] and not pod_spec.get("serviceAccountName"):
         yield from below(("serviceAccount",), DNS_SUBDOMAIN(pod_spec["serviceAccount"]))
@@ -186,17 +186,17 @@ _METADATA = struct({**METADATA_FIELDS, "finalizers": TEXTS}, if_set={"annotation
 TEMPLATE = struct({"metadata": _METADATA, "spec": _SPEC}, required=("spec",), if_set={"metadata": annotations_suit_pod})
 
 
-def _finalizers_are_valid(finalizers: list[str]) -> Faults:
+def _finalizers_are_valid(finalizers: list[str]) -> FieldErrors:
     for index, name in enumerate(finalizers):
         if found := QUALIFIED_NAME(name):
             yield from below((index,), found)
         elif "/" not in name and name not in _STANDARD_FINALIZERS:
-            yield Fault((index,), f"{quoted(name)} needs a domain in front; use one such as example.com/{name}")
+            yield FieldError((index,), f"{quoted(name)} needs a domain in front; use one such as example.com/{name}")
     if _EXCLUSIVE_FINALIZERS.issubset(finalizers):
-        yield Fault((), "orphan and foregroundDeletion exclude each other; keep one")
+        yield FieldError((), "orphan and foregroundDeletion exclude each other; keep one")
 
 
-def _spec_suits_a_pod(pod_spec: Json, labels: Labels) -> Faults:
+def _spec_suits_a_pod(pod_spec: Json, labels: Labels) -> FieldErrors:
     yield from containers.images_are_trimmed(pod_spec)
     if pod_spec.get("hostNetwork"):
         yield from network.host_ports_differ(pod_spec, are_all_on_host=True)
@@ -205,22 +205,22 @@ def _spec_suits_a_pod(pod_spec: Json, labels: Labels) -> Faults:
     if pod_spec.get("affinity") or pod_spec.get("topologySpreadConstraints"):
         yield from placement.label_keys_can_be_merged(pod_spec, labels)
     if pod_spec.get("nodeName") and pod_spec.get("schedulingGates"):
-        yield Fault(("nodeName",), "a pod with schedulingGates cannot have a node yet; remove one of them")
+        yield FieldError(("nodeName",), "a pod with schedulingGates cannot have a node yet; remove one of them")
     if pod_spec.get("overhead") and pod_spec.get("runtimeClassName") is None:
-        yield Fault(("overhead",), "overhead comes from a RuntimeClass, and the pod names none; remove it")
+        yield FieldError(("overhead",), "overhead comes from a RuntimeClass, and the pod names none; remove it")
 
 
-def pod_faults(template: Json, labels: Labels) -> list[Fault]:
+def pod_errors(template: Json, labels: Labels) -> list[FieldError]:
     """What only the Pod is refused for. TEMPLATE has checked the types, and `labels` are all that the Pod gets."""
-    faults = below(("spec",), itertools.islice(_spec_suits_a_pod(template.get("spec") or {}, labels), MAX_FAULTS))
+    errors = below(("spec",), itertools.islice(_spec_suits_a_pod(template.get("spec") or {}, labels), MAX_ERRORS))
     if finalizers := (template.get("metadata") or {}).get("finalizers"):
-        faults += below(("metadata", "finalizers"), itertools.islice(_finalizers_are_valid(finalizers), MAX_FAULTS))
-    return faults
+        errors += below(("metadata", "finalizers"), itertools.islice(_finalizers_are_valid(finalizers), MAX_ERRORS))
+    return errors
 
 
-def bare_pod_faults(template: Json) -> list[Fault]:
+def bare_pod_errors(template: Json) -> list[FieldError]:
     """All that a Pod with no Job around it would be refused for, at most once for each field. Raises WrongType."""
-    faults = list(TEMPLATE(template))
-    if not are_enough(faults):
-        faults += pod_faults(template, (template.get("metadata") or {}).get("labels") or {})
-    return list({fault.path: fault for fault in reversed(faults)}.values())[::-1]
+    errors = list(TEMPLATE(template))
+    if not are_enough(errors):
+        errors += pod_errors(template, (template.get("metadata") or {}).get("labels") or {})
+    return list({error.path: error for error in reversed(errors)}.values())[::-1]

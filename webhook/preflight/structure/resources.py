@@ -4,6 +4,7 @@ import functools
 from collections.abc import Callable, Sequence
 from typing import Any
 
+from webhook.kube.errors import FieldError
 from webhook.kube.names import qualified_name
 from webhook.kube.quantities import as_quantity
 from webhook.kube.resources import (
@@ -21,8 +22,7 @@ from webhook.preflight.structure.names import DNS_LABEL, DNS_SUBDOMAIN, QUALIFIE
 from webhook.preflight.structure.rules import (
     ANY_MAP,
     TEXT,
-    Fault,
-    Faults,
+    FieldErrors,
     WrongType,
     below,
     choice,
@@ -119,7 +119,7 @@ def _request_problem(name: str, request: int, limit: int | None) -> str | None:
     return f"the request of {asked} for {name} is above its limit of {most}; lower it, or raise the limit"
 
 
-def _amounts_are_sound(resources: Json, name_problem: Callable[[str], str | None]) -> Faults:
+def _amounts_are_sound(resources: Json, name_problem: Callable[[str], str | None]) -> FieldErrors:
     limits, requests = _amounts(resources.get("limits")), _amounts(resources.get("requests"))
     has_huge_pages = False
     for bound, amounts in (("limits", limits), ("requests", requests)):
@@ -133,29 +133,29 @@ def _amounts_are_sound(resources: Json, name_problem: Callable[[str], str | None
             if not problem and bound == "requests" and (name in limits or lookup(resources, ("limits", name)) is None):
                 problem = _request_problem(name, amount, limits.get(name))
             if problem:
-                yield Fault((bound, name), problem)
+                yield FieldError((bound, name), problem)
     if has_huge_pages and not {"cpu", "memory"} & {*limits, *requests}:
-        yield Fault((), "huge pages need a request or limit for cpu or memory beside them; add one")
+        yield FieldError((), "huge pages need a request or limit for cpu or memory beside them; add one")
 
 
-def _container_amounts_are_sound(resources: Json) -> Faults:
+def _container_amounts_are_sound(resources: Json) -> FieldErrors:
     return _amounts_are_sound(resources, _container_name_problem)
 
 
-def _claims_differ(resources: Json) -> Faults:
+def _claims_differ(resources: Json) -> FieldErrors:
     """A container uses either a whole claim or some of its requests."""
     requests_by_claim: dict[str, set[str]] = {}
     for index, claim in enumerate(resources["claims"]):
         name, request = claim.get("name") or "", claim.get("request") or ""
         earlier = requests_by_claim.setdefault(name, set())
         if name and earlier and (not request or request in earlier or "" in earlier):
-            yield Fault(("claims", index), f"claim {quoted(name)} is listed already; remove one of them")
+            yield FieldError(("claims", index), f"claim {quoted(name)} is listed already; remove one of them")
         earlier.add(request)
 
 
-def _has_no_claims(resources: Json) -> Faults:
+def _has_no_claims(resources: Json) -> FieldErrors:
     if resources["claims"]:
-        yield Fault(("claims",), "only a container can use claims; move them to its resources")
+        yield FieldError(("claims",), "only a container can use claims; move them to its resources")
 
 
 _CLAIM_USES = each(struct({"name": TEXT, "request": DNS_LABEL}, required=("name",)))
@@ -187,42 +187,42 @@ RESIZE_POLICY = each(
 )
 
 
-def overhead(amounts: Any) -> Sequence[Fault]:
-    return [fault._replace(path=fault.path[1:]) for fault in CONTAINER_RESOURCES({"limits": amounts})]
+def overhead(amounts: Any) -> Sequence[FieldError]:
+    return [error._replace(path=error.path[1:]) for error in CONTAINER_RESOURCES({"limits": amounts})]
 
 
-def size(least: int, wanted: str) -> Callable[[Any], Sequence[Fault]]:
+def size(least: int, wanted: str) -> Callable[[Any], Sequence[FieldError]]:
     """A rule for a quantity of bytes."""
 
-    def check(value: Any) -> Sequence[Fault]:
+    def check(value: Any) -> Sequence[FieldError]:
         if (amount := _parse(value)) is None:
             raise WrongType
-        return () if amount >= least else [Fault((), f"{quoted(value)} is too small; use {wanted}")]
+        return () if amount >= least else [FieldError((), f"{quoted(value)} is too small; use {wanted}")]
 
     return check
 
 
-def container_resources_suit_pod(pod_spec: Json) -> Faults:
+def container_resources_suit_pod(pod_spec: Json) -> FieldErrors:
     claims = names_of(pod_spec.get("resourceClaims"))
     for path, container in containers_of(pod_spec):
         for index, claim in enumerate((container.get("resources") or {}).get("claims") or ()):
             if claim.get("name") and claim["name"] not in claims:
                 message = unknown_name("resource claim", claim["name"], claims, "add it to resourceClaims")
-                yield Fault((*path, "resources", "claims", index, "name"), message)
+                yield FieldError((*path, "resources", "claims", index, "name"), message)
         for index, policy in enumerate(container.get("resizePolicy") or ()):
             if policy.get("restartPolicy") == "RestartContainer" and pod_spec.get("restartPolicy") == "Never":
                 message = "a pod with restartPolicy Never restarts no container; use NotRequired"
-                yield Fault((*path, "resizePolicy", index, "restartPolicy"), message)
+                yield FieldError((*path, "resizePolicy", index, "restartPolicy"), message)
 
 
-def _below_total(own: Amounts, total: Amounts, verb: str) -> Faults:
+def _below_total(own: Amounts, total: Amounts, verb: str) -> FieldErrors:
     for name, amount in own.items():
         if amount >= 0 and _rounded(total.get(name, 0)) > amount:
             needed, given = describe_amount(name, total[name]), describe_amount(name, amount)
-            yield Fault((name,), f"the containers {verb} {needed} in all, more than the pod's {given}; raise it")
+            yield FieldError((name,), f"the containers {verb} {needed} in all, more than the pod's {given}; raise it")
 
 
-def pod_resources_cover_containers(pod_spec: Json) -> Faults:
+def pod_resources_cover_containers(pod_spec: Json) -> FieldErrors:
     limits, requests = _amounts(pod_spec["resources"].get("limits")), _amounts(pod_spec["resources"].get("requests"))
     yield from below(
         ("resources", "requests"), _below_total(requests, containers_total(pod_spec, "requests"), "request")
@@ -235,10 +235,10 @@ def pod_resources_cover_containers(pod_spec: Json) -> Faults:
             if limit > limits.get(name, limit) >= 0:
                 own, most = describe_amount(name, limit), describe_amount(name, limits[name])
                 message = f"the limit of {own} is above the pod's own limit of {most}; lower it, or raise the pod's"
-                yield Fault(("containers", index, "resources", "limits", name), message)
+                yield FieldError(("containers", index, "resources", "limits", name), message)
 
 
-def pod_resources_cover_defaults(pod_spec: Json) -> Faults:
+def pod_resources_cover_defaults(pod_spec: Json) -> FieldErrors:
     """In a Pod, unlike a template, a container requests its limits and the pod requests its containers' total."""
     total = containers_total(with_container_requests(pod_spec), "requests")
     limits, requests = _amounts(pod_spec["resources"].get("limits")), _amounts(pod_spec["resources"].get("requests"))

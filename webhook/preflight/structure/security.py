@@ -2,14 +2,14 @@
 
 import re
 
+from webhook.kube.errors import FieldError
 from webhook.paths import Json, Path, lookup
 from webhook.preflight.structure.names import DNS_SUBDOMAIN, RELATIVE_PATH, matching
 from webhook.preflight.structure.rules import (
     FLAG,
     MAX_INT32,
     TEXTS,
-    Fault,
-    Faults,
+    FieldErrors,
     Rule,
     Value,
     between,
@@ -61,7 +61,7 @@ WINDOWS_OPTIONS = struct(
 )
 
 
-def fields_suit_os(pod_spec: Json) -> Faults:
+def fields_suit_os(pod_spec: Json) -> FieldErrors:
     name = pod_spec["os"].get("name")
     holders: list[Path] = [path for path, _ in containers_of(pod_spec)]
     foreign: list[Path] = []
@@ -74,24 +74,24 @@ def fields_suit_os(pod_spec: Json) -> Faults:
         foreign += [(*holder, "securityContext", field) for holder in holders for field in _LINUX_IN_CONTAINER_CONTEXT]
     for path in foreign:
         if lookup(pod_spec, path) not in (None, []):
-            yield Fault(path, f"a pod with os {name} cannot set {path[-1]}; remove it")
+            yield FieldError(path, f"a pod with os {name} cannot set {path[-1]}; remove it")
 
 
-def host_processes_agree(pod_spec: Json) -> Faults:
+def host_processes_agree(pod_spec: Json) -> FieldErrors:
     of_pod = lookup(pod_spec, _HOST_PROCESS)
     is_host_process: dict[Path, bool] = {}
     for path, container in containers_of(pod_spec):
         own = lookup(container, _HOST_PROCESS) if "securityContext" in container else None
         if own is not None and of_pod is not None and own != of_pod:
-            yield Fault((*path, *_HOST_PROCESS), "this differs from the pod's hostProcess; remove one of them")
+            yield FieldError((*path, *_HOST_PROCESS), "this differs from the pod's hostProcess; remove one of them")
             return
         is_host_process[path] = bool(own or of_pod)
     if not any(is_host_process.values()):
         return
     for other in (path for path, is_one in is_host_process.items() if not is_one):
-        yield Fault((*other, *_HOST_PROCESS), "if one container is a host process, all must be; set this to true")
+        yield FieldError((*other, *_HOST_PROCESS), "if one container is a host process, all must be; set this to true")
     if not pod_spec.get("hostNetwork"):
-        yield Fault(("hostNetwork",), "a pod of host processes needs hostNetwork: true; set it")
+        yield FieldError(("hostNetwork",), "a pod of host processes needs hostNetwork: true; set it")
 
 
 _ID = between(0, MAX_INT32)
@@ -109,12 +109,14 @@ _APP_ARMOR_NAME = Value(
 ).even_if_empty()
 
 
-def _only_localhost_has_a_profile(profile: Json) -> Faults:
+def _only_localhost_has_a_profile(profile: Json) -> FieldErrors:
     has_profile = profile.get("localhostProfile") is not None
     if profile["type"] == "Localhost" and not has_profile:
-        yield Fault(("localhostProfile",), "type Localhost needs a localhostProfile; set it")
+        yield FieldError(("localhostProfile",), "type Localhost needs a localhostProfile; set it")
     elif profile["type"] in ("RuntimeDefault", "Unconfined") and has_profile:
-        yield Fault(("localhostProfile",), "only type Localhost has a localhostProfile; remove it, or change the type")
+        yield FieldError(
+            ("localhostProfile",), "only type Localhost has a localhostProfile; remove it, or change the type"
+        )
 
 
 def _profile(name: Value) -> Rule:
@@ -122,13 +124,15 @@ def _profile(name: Value) -> Rule:
     return struct(fields, required=("type",), if_set={"type": _only_localhost_has_a_profile})
 
 
-def _escalation_can_be_denied(context: Json) -> Faults:
+def _escalation_can_be_denied(context: Json) -> FieldErrors:
     if context["allowPrivilegeEscalation"]:
         return
     if context.get("privileged"):
-        yield Fault(("allowPrivilegeEscalation",), "this cannot be false in a privileged container; remove one of them")
+        yield FieldError(
+            ("allowPrivilegeEscalation",), "this cannot be false in a privileged container; remove one of them"
+        )
     if "CAP_SYS_ADMIN" in (lookup(context, ("capabilities", "add")) or ()):
-        yield Fault(("allowPrivilegeEscalation",), "this cannot be false with CAP_SYS_ADMIN; remove one of them")
+        yield FieldError(("allowPrivilegeEscalation",), "this cannot be false with CAP_SYS_ADMIN; remove one of them")
 
 
 _SHARED_FIELDS: dict[str, Rule] = {
@@ -161,35 +165,35 @@ POD_CONTEXT = struct(
 )
 
 
-def sysctls_stay_in_pod(pod_spec: Json) -> Faults:
+def sysctls_stay_in_pod(pod_spec: Json) -> FieldErrors:
     for index, sysctl in enumerate(pod_spec["securityContext"].get("sysctls") or ()):
         for field, pattern in _SYSCTLS_OF_NAMESPACE.items():
             if pod_spec.get(field) and re.fullmatch(pattern, sysctl.get("name") or ""):
                 message = f"with {field}, {quoted(sysctl['name'])} would change the node; remove one of them"
-                yield Fault(("securityContext", "sysctls", index, "name"), message)
+                yield FieldError(("securityContext", "sysctls", index, "name"), message)
 
 
-def has_one_process_namespace(pod_spec: Json) -> Faults:
+def has_one_process_namespace(pod_spec: Json) -> FieldErrors:
     if pod_spec["shareProcessNamespace"] and pod_spec.get("hostPID"):
-        yield Fault(("shareProcessNamespace",), "shareProcessNamespace and hostPID exclude each other; keep one")
+        yield FieldError(("shareProcessNamespace",), "shareProcessNamespace and hostPID exclude each other; keep one")
 
 
-def user_namespace_is_possible(pod_spec: Json) -> Faults:
+def user_namespace_is_possible(pod_spec: Json) -> FieldErrors:
     """hostNetwork is not among these, because a feature gate allows it."""
     if pod_spec["hostUsers"]:
         return
     for field in ("hostPID", "hostIPC"):
         if pod_spec.get(field):
-            yield Fault((field,), f"{field} and hostUsers: false exclude each other; keep one")
+            yield FieldError((field,), f"{field} and hostUsers: false exclude each other; keep one")
     for path, container in containers_of(pod_spec):
         if container.get("volumeDevices"):
             message = "from Kubernetes 1.34 on, a pod with hostUsers: false cannot have devices; remove one of them"
-            yield Fault((*path, "volumeDevices"), message, is_recent=True)
+            yield FieldError((*path, "volumeDevices"), message, is_recent=True)
 
 
-def proc_is_masked_on_host(pod_spec: Json) -> Faults:
+def proc_is_masked_on_host(pod_spec: Json) -> FieldErrors:
     for path, container in containers_of(pod_spec):
         context = container.get("securityContext")
         if context and context.get("procMount") == "Unmasked" and pod_spec.get("hostUsers") is not False:
             message = "Unmasked needs hostUsers: false on the pod; set that, or use Default"
-            yield Fault((*path, "securityContext", "procMount"), message)
+            yield FieldError((*path, "securityContext", "procMount"), message)

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Sequence
 
+from webhook.kube.errors import FieldError
 from webhook.kube.names import dns1123_subdomain
 from webhook.paths import Json, lookup
 from webhook.preflight.structure.environment import REFERENCES_IN_A_VOLUME
@@ -23,8 +24,7 @@ from webhook.preflight.structure.rules import (
     NUMBER,
     TEXT,
     TEXTS,
-    Fault,
-    Faults,
+    FieldErrors,
     Rule,
     Value,
     between,
@@ -61,34 +61,38 @@ def _needs(*fields: str, **others: Rule) -> Rule:
     return struct(dict.fromkeys(fields, TEXT) | others, required=fields)
 
 
-def _exactly_one(source: Json, first: str, second: str) -> Faults:
+def _exactly_one(source: Json, first: str, second: str) -> FieldErrors:
     if source.get(first) and source.get(second):
         yield exclusive((first, second))
     elif not source.get(first) and not source.get(second):
-        yield Fault((), f"one of {first}, {second} is required; add one")
+        yield FieldError((), f"one of {first}, {second} is required; add one")
 
 
-def _chap_has_secret(iscsi: Json) -> Faults:
+def _chap_has_secret(iscsi: Json) -> FieldErrors:
     if (iscsi.get("chapAuthDiscovery") or iscsi.get("chapAuthSession")) and iscsi.get("secretRef") is None:
-        yield Fault(("secretRef",), "CHAP authentication needs a Secret; set secretRef")
+        yield FieldError(("secretRef",), "CHAP authentication needs a Secret; set secretRef")
 
 
-def iscsi_interface_fits(volume: Json) -> Faults:
+def iscsi_interface_fits(volume: Json) -> FieldErrors:
     interface = f"{volume.get('name') or ''}:{volume['iscsi'].get('targetPortal') or ''}"
     if volume["iscsi"].get("initiatorName") is not None and len(interface) > _MAX_ISCSI_INTERFACE:
-        yield Fault(("name",), "with an initiatorName, <name>:<targetPortal> may have 64 characters; shorten the name")
+        yield FieldError(
+            ("name",), "with an initiatorName, <name>:<targetPortal> may have 64 characters; shorten the name"
+        )
 
 
-def _names_one_fibre_channel_disk(source: Json) -> Faults:
+def _names_one_fibre_channel_disk(source: Json) -> FieldErrors:
     yield from _exactly_one(source, "targetWWNs", "wwids")
     if source.get("targetWWNs") and source.get("lun") not in range(256):
-        yield Fault(("lun",), f"targetWWNs needs a lun; use {_BYTE.wanted}")
+        yield FieldError(("lun",), f"targetWWNs needs a lun; use {_BYTE.wanted}")
 
 
-def _uri_suits_kind(disk: Json) -> Faults:
+def _uri_suits_kind(disk: Json) -> FieldErrors:
     start = "/subscriptions/" if disk.get("kind") == "Managed" else "https://"
     if disk["diskURI"] and not disk["diskURI"].startswith(start):
-        yield Fault(("diskURI",), f"this kind of disk needs a URI that starts with {start}; change the URI or the kind")
+        yield FieldError(
+            ("diskURI",), f"this kind of disk needs a URI that starts with {start}; change the URI or the kind"
+        )
 
 
 DRIVERS: dict[str, Rule] = {
@@ -147,28 +151,28 @@ DRIVERS: dict[str, Rule] = {
 _ONE_POD = "ReadWriteOncePod"
 
 
-def _has_only_labels_and_annotations(metadata: Json) -> Faults:
+def _has_only_labels_and_annotations(metadata: Json) -> FieldErrors:
     for field in ("name", "namespace", "finalizers"):
         if metadata.get(field):
-            yield Fault((field,), f"a claim template may have only labels and annotations; remove {field}")
+            yield FieldError((field,), f"a claim template may have only labels and annotations; remove {field}")
 
 
-def _kind_has_group(source: Json) -> Faults:
+def _kind_has_group(source: Json) -> FieldErrors:
     if not source.get("apiGroup") and source["kind"] not in ("", "PersistentVolumeClaim"):
-        yield Fault(("apiGroup",), "any kind but PersistentVolumeClaim needs its apiGroup; set it")
+        yield FieldError(("apiGroup",), "any kind but PersistentVolumeClaim needs its apiGroup; set it")
 
 
-def _is_consistent(spec: Json) -> Faults:
+def _is_consistent(spec: Json) -> FieldErrors:
     modes = set(spec.get("accessModes") or ())
     if _ONE_POD in modes and len(modes) > 1:
-        yield Fault(("accessModes",), f"{_ONE_POD} excludes every other access mode; keep one")
+        yield FieldError(("accessModes",), f"{_ONE_POD} excludes every other access mode; keep one")
     if lookup(spec, ("resources", "requests", "storage")) is None:
-        yield Fault(("resources", "requests", "storage"), "a claim needs a size; request one, such as 10Gi")
+        yield FieldError(("resources", "requests", "storage"), "a claim needs a size; request one, such as 10Gi")
     source, reference = spec.get("dataSource"), spec.get("dataSourceRef")
     if source is None or reference is None:
         return
     if reference.get("namespace") or any(source.get(key) != reference.get(key) for key in _SOURCE_FIELDS):
-        yield Fault(("dataSource",), "dataSource and dataSourceRef name different objects; keep one of them")
+        yield FieldError(("dataSource",), "dataSource and dataSourceRef name different objects; keep one of them")
 
 
 _SOURCE_FIELDS = {"apiGroup": DNS_SUBDOMAIN, "kind": TEXT, "name": TEXT}
@@ -205,19 +209,19 @@ _HOST_PATH_TYPE = choice(
 )
 
 
-def _at_most_one(holder: Json, sources: dict[str, Rule]) -> Sequence[Fault]:
+def _at_most_one(holder: Json, sources: dict[str, Rule]) -> Sequence[FieldError]:
     chosen = [key for key in holder if key in sources and holder[key] is not None]
     return [exclusive(sorted(chosen))] if len(chosen) > 1 else ()
 
 
-def _files_differ(projected: Json) -> Faults:
+def _files_differ(projected: Json) -> FieldErrors:
     seen = set()
     for position, source in enumerate(projected["sources"]):
         for field in ("secret", "configMap", "downwardAPI"):
             for index, item in enumerate(lookup(source, (field, "items")) or ()):
                 if item.get("path") and item["path"] in seen:
                     message = f"an earlier item is written to {quoted(item['path'])} too; use another path"
-                    yield Fault(("sources", position, field, "items", index, "path"), message)
+                    yield FieldError(("sources", position, field, "items", index, "path"), message)
                 seen.add(item.get("path"))
 
 
