@@ -7,8 +7,8 @@ from typing import NamedTuple
 from webhook.cluster import inventory
 from webhook.cluster.interface import Cluster, ReadFailed, Resource, Unknown
 from webhook.engine import Finding, Request, pipeline
+from webhook.kube.errors import CannotJudge
 from webhook.kube.resources import Amounts
-from webhook.kube.shape import Malformed
 from webhook.policy.model import DENY
 from webhook.policy.ruleset import RuleSet
 from webhook.preflight.environment import Environment
@@ -75,7 +75,7 @@ def prospect_of(request: Request, findings: list[Finding], rules: RuleSet, clust
             answer = Answer.UNKNOWN if isinstance(problem, Unknown) else Answer.BLOCKED
             return Prospect(Answer.DENIED if is_denied else answer, notes=(str(problem),))
         return _prospect(facts.workload, facts.environment, findings, is_denied)
-    except Malformed:
+    except CannotJudge:
         # The findings say which field it is.
         return Prospect(Answer.DENIED if is_denied else Answer.UNKNOWN)
 

@@ -13,7 +13,6 @@ from webhook.crds import builtin_kinds, validation
 from webhook.crds.builtin_kinds import may_be_filled_in
 from webhook.crds.catalog import Catalog, Schema, only_crds
 from webhook.crds.defaults import with_defaults
-from webhook.crds.problems import Cause, Problem
 from webhook.crds.validation import METADATA
 from webhook.deadline import NO_DEADLINE, Deadline
 from webhook.engine import Finding, Request
@@ -21,7 +20,7 @@ from webhook.engine.attribution import with_causes
 from webhook.engine.classify import classified, read_facts
 from webhook.engine.verdict import Outcome
 from webhook.kinds.model import Provenance
-from webhook.kube.shape import Malformed
+from webhook.kube.errors import CannotJudge, Cause, FieldError
 from webhook.manifests.document import Document
 from webhook.manifests.reading import read_all
 from webhook.offline import applying, upstream_webhooks
@@ -251,7 +250,7 @@ class Simulator:
         try:
             facts, report = read_facts(mutated, self.rules, self.cluster)
             facts = classified(facts, self.rules, report)
-        except Malformed:
+        except CannotJudge:
             return findings
         workload = facts.workload
         return with_causes(findings, workload.manifest, workload, facts, judge) if workload else findings
@@ -300,7 +299,7 @@ def _without_want_of_defaults(findings: list[Finding], manifest: Json) -> tuple[
     return standing, list(dict.fromkeys(unchecked))
 
 
-def _as_finding(problem: Problem) -> Finding:
+def _as_finding(problem: FieldError) -> Finding:
     action = WARN if problem.cause is Cause.OVERFLOW else DENY
     return Finding(SCHEMA, problem.cause.value, action, problem.message).at(problem.path)
 
@@ -322,7 +321,7 @@ def _with_generated_name(manifest: Json) -> Json:
     return named
 
 
-def _is_restated(problem: Problem, denials: list[Finding]) -> bool:
+def _is_restated(problem: FieldError, denials: list[Finding]) -> bool:
     """The built-in policies repeat most of the CRDs' CEL rules, and name the leaf and the remedy."""
     place = problem.path or ("metadata", "name")
     return problem.cause is Cause.CEL_RULE and any(starts_with(denial.path, place) for denial in denials)

@@ -15,7 +15,7 @@ from webhook.cluster.files import FileCluster
 from webhook.cluster.interface import Selection
 from webhook.engine import pipeline
 from webhook.engine.scope import variables_for
-from webhook.kube.shape import Malformed, describe
+from webhook.kube.errors import CannotJudge
 from webhook.manifests import reading
 from webhook.manifests.document import Document, InputError
 from webhook.offline.simulator import Simulator, user_info
@@ -74,9 +74,11 @@ def command(
             result = to_json(
                 program.evaluate(variables | {"object": value, "oldObject": previous}), Meter(budget=20_000_000)
             )
-        except (EvalError, BudgetExceeded, Malformed) as error:
+        except (EvalError, BudgetExceeded, CannotJudge) as error:
             hint = "; give an object with -f" if file is None and program.reads else ""
-            terminal.print_errors([InputError(f"{describe(error) if isinstance(error, Malformed) else error}{hint}")])
+            terminal.print_errors(
+                [InputError(f"{error.describe() if isinstance(error, CannotJudge) else error}{hint}")]
+            )
             raise SystemExit(terminal.DENIED) from None
         text = json.dumps(result, ensure_ascii=False)
         terminal.say(text if text.isprintable() else json.dumps(result))
