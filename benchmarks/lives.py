@@ -19,7 +19,8 @@ from sandbox.growth import Review
 from webhook import engine
 from webhook.cluster.files import FileCluster
 from webhook.engine.verdict import Outcome
-from webhook.paths import Json, json_patch, with_value
+from webhook.kube.diff import json_patch
+from webhook.paths import Json, with_value
 from webhook.policy.loading import Sources, load
 from webhook.policy.ruleset import RuleSet
 from webhook.scheduling.modes import MODE_ANNOTATION

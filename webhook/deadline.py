@@ -21,10 +21,11 @@ class OutOfTime(Exception):
 class Deadline:
     """Its times are readings of `time.monotonic`, as is `started`."""
 
-    __slots__ = ("reads_end", "rules_end")
+    __slots__ = ("reads_end", "rules_end", "timeout")
 
     def __init__(self, timeout: float, started: float | None = None) -> None:
         started = time.monotonic() if started is None else started
+        self.timeout = timeout
         self.reads_end = started + _READS_END * timeout
         self.rules_end = started + _RULES_END * timeout
 

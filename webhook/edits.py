@@ -3,19 +3,8 @@
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
-from webhook.paths import (
-    Json,
-    Named,
-    Path,
-    PathNamer,
-    ValueSet,
-    equal,
-    item_name,
-    item_names,
-    lookup,
-    splice_between,
-    with_values,
-)
+from webhook.kube.diff import differing_fields, splice_between
+from webhook.paths import Json, Named, Path, PathNamer, ValueSet, equal, item_name, item_names, lookup, with_values
 
 _ANNOTATIONS: Path = ("metadata", "annotations")
 
@@ -41,17 +30,14 @@ def edits_between(before: Any, after: Any, path: Path = ()) -> Iterator[Edit]:
     """The edits that turn `before` into `after`. `with_edits` makes them, and `without_edits` takes them back."""
     if before is after:
         return
-    if before is None and after and path == _ANNOTATIONS:
-        # Whether the map was there depends on the client, since kubectl adds an annotation of its own.
-        before = {}
-    if type(before) is dict and type(after) is dict:
-        for key in before | after:
-            if before.get(key) is not after.get(key):
-                yield from edits_between(before.get(key), after.get(key), (*path, key))
-    elif type(before) is list and type(after) is list:
-        yield from _list_edits(before, after, path)
-    elif not equal(before, after):
-        yield Edit(path, before, after)
+    for place, old, new in differing_fields(before, after, path):
+        if old is None and new and place == _ANNOTATIONS:
+            # Whether the map was there depends on the client, since kubectl adds an annotation of its own.
+            yield from edits_between({}, new, place)
+        elif type(old) is list and type(new) is list:
+            yield from _list_edits(old, new, place)
+        elif not equal(old, new):
+            yield Edit(place, old, new)
 
 
 def _list_edits(before: list[Any], after: list[Any], path: Path) -> Iterator[Edit]:

@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Hashable, Iterable, Iterator
+from collections.abc import Hashable, Iterable
 from typing import Any, NamedTuple
 
 Json = dict[str, Any]
@@ -246,82 +246,6 @@ def with_values(document: Any, values: Iterable[tuple[Path, Any]]) -> Any:
         if edited[key] is None:
             del edited[key]
     return edited if edited or document is not None else None
-
-
-class Difference(NamedTuple):
-    """None stands for an absent value."""
-
-    path: Path
-    old: Any
-    new: Any
-
-
-def differing_subtrees(before: Any, after: Any, path: Path = ()) -> Iterator[Difference]:
-    """The smallest subtrees that differ, with list items by index. A part that both share is not looked into.
-
-    For edits that are to be stored, or made on another object, use `webhook.edits.edits_between`.
-    """
-    if before is after:
-        return
-    if type(before) is dict and type(after) is dict:
-        for key in before | after:
-            if before.get(key) is not after.get(key):
-                yield from differing_subtrees(before.get(key), after.get(key), (*path, key))
-    elif type(before) is list and type(after) is list and len(before) == len(after) and _aligned(before, after):
-        for index, (old, new) in enumerate(zip(before, after, strict=True)):
-            yield from differing_subtrees(old, new, (*path, index))
-    elif type(before) is not type(after) or not equal(before, after):
-        yield Difference(path, before, after)
-
-
-def _aligned(before: list[Any], after: list[Any]) -> bool:
-    """Whether the lists hold the same named items in the same order. Any other list is one value."""
-    names = item_names(before)
-    return names is not None and names == item_names(after)
-
-
-def json_patch(before: Any, after: Any, path: Path = ()) -> list[Json]:
-    """The fewest operations that turn one into the other, so that all else is left exactly as it came."""
-    operations: list[Json] = []
-    for place, old, new in differing_subtrees(before, after, path):
-        if type(old) is list and type(new) is list:
-            operations += _list_patch(old, new, place)
-        elif new is None:
-            operations.append({"op": "remove", "path": format_pointer(place)})
-        else:
-            operations.append({"op": "add" if old is None else "replace", "path": format_pointer(place), "value": new})
-    return operations
-
-
-class Splice(NamedTuple):
-    """The part in which two lists differ, between the start and the end that they have in common."""
-
-    start: int
-    removed: list[Any]
-    added: list[Any]
-
-
-def splice_between(old: list[Any], new: list[Any]) -> Splice:
-    shortest = min(len(old), len(new))
-    start = 0
-    while start < shortest and equal(old[start], new[start]):
-        start += 1
-    end = 0
-    while end < shortest - start and equal(old[-1 - end], new[-1 - end]):
-        end += 1
-    return Splice(start, old[start : len(old) - end], new[start : len(new) - end])
-
-
-def _list_patch(old: list[Any], new: list[Any], path: Path) -> list[Json]:
-    start, removed, added = splice_between(old, new)
-    # `json_patch` takes None for an absent value, so it cannot be given a null item.
-    if len(removed) == len(added) and None not in removed + added:
-        pairs = enumerate(zip(removed, added, strict=True), start)
-        return [operation for index, (was, now) in pairs for operation in json_patch(was, now, (*path, index))]
-    operations: list[Json] = [{"op": "remove", "path": format_pointer((*path, start))} for _ in removed]
-    for index, value in enumerate(added, start):
-        operations.append({"op": "add", "path": format_pointer((*path, index)), "value": value})
-    return operations
 
 
 # No schema has been applied to the values that these three read, so one of the wrong type counts as absent.

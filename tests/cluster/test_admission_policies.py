@@ -14,7 +14,7 @@ from tests.kube.go_samples import SAMPLES, template_with
 from tests.manifests import admission_policy, at, edit, jobset
 from tests.reviewing import workload_of
 from webhook.engine.expand import first_pod
-from webhook.paths import json_patch
+from webhook.kube.diff import json_patch
 
 NAMESPACES = {"default": {}, "prod": {"tier": "prod"}}
 LABEL = f"metadata.labels.{JUDGED_BY}"

@@ -9,8 +9,8 @@ import pytest
 from tests.cluster.harness import Namespace, clean
 from tests.generated import CONTEXT, cases
 from tests.manifests import GKE, at, edit
+from webhook.kube.diff import json_patch
 from webhook.manifests.reading import read_objects
-from webhook.paths import json_patch
 
 SETTINGS = GKE | {"policies": {"ttl": {"params": {"minimumSeconds": 10}}, "owner": {"enabled": True}}}
 SEED = int(os.environ.get("PARITY_SEED", "1"))

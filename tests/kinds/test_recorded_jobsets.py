@@ -8,7 +8,8 @@ from sandbox.crds import UPSTREAM_VARIABLE, upstream
 from tests.manifests import at, edit
 from webhook.crds.catalog import builtin_definitions
 from webhook.crds.defaults import with_defaults
-from webhook.paths import differing_subtrees, with_value
+from webhook.kube.diff import differing_subtrees
+from webhook.paths import with_value
 from webhook.trainjob.rendering import render
 
 FILLED_BY_THE_CLUSTER = ["metadata.uid", "metadata.ownerReferences[0].uid"]

@@ -1,4 +1,8 @@
-"""A schema's defaults, applied as the API server does before any webhook sees the object."""
+"""A schema's defaults, applied as the API server does before any webhook sees the object.
+
+Only an absent or null field gets one, and no map is made for it. A kind's own webhook does both, which is why
+`kinds/defaults.py` is another walk.
+"""
 
 from typing import Any
 

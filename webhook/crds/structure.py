@@ -15,6 +15,7 @@ from webhook.cel.libraries import formats
 from webhook.cel.libraries.regex import compile_pattern
 from webhook.crds.catalog import RULES
 from webhook.kube.errors import Cause, FieldError
+from webhook.kube.shape import TYPE_NOUNS
 from webhook.paths import Json, Path
 from webhook.text import nearest
 
@@ -120,14 +121,6 @@ _TYPES: dict[str, tuple[type, ...]] = {
     "integer": (int,),
     "number": (int, float),
     "boolean": (bool,),
-}
-_NOUNS = {
-    dict: "a map",
-    list: "a list",
-    str: "a string",
-    int: "a whole number",
-    float: "a number",
-    bool: "true or false",
 }
 _LIST_TYPE = "x-kubernetes-list-type"
 _KEYWORDS = {*KEYWORDS, "format", _LIST_TYPE, RULES}
@@ -248,8 +241,8 @@ class Inspection:
 
 
 def _wrong_type_message(value: Any, allowed: tuple[type, ...]) -> str:
-    wanted = " or ".join(_NOUNS[kind] for kind in allowed)
-    message = f"must be {wanted}, not {_NOUNS.get(type(value), 'null')}"
+    wanted = " or ".join(TYPE_NOUNS[kind] for kind in allowed)
+    message = f"must be {wanted}, not {TYPE_NOUNS.get(type(value), 'null')}"
     if str in allowed and type(value) in (int, float, bool):
         return f"{message}; put it in quotes"
     if (int in allowed or bool in allowed) and type(value) is str and re.fullmatch(r"-?[0-9]+|true|false", value):

@@ -23,20 +23,11 @@ from webhook.engine.report import Report, finding_of
 from webhook.engine.request import Facts
 from webhook.engine.verdict import ABOUT_THE_OBJECT, INCONCLUSIVE, Finding, Outcome
 from webhook.engine.writes import Mutations
+from webhook.kube.diff import Difference, differing_subtrees, splice_between
 from webhook.kube.errors import CannotJudge
 from webhook.kube.shape import without_keys
 from webhook.kube.sizes import TooLarge
-from webhook.paths import (
-    Difference,
-    Json,
-    Path,
-    PathNamer,
-    differing_subtrees,
-    format_path,
-    lookup,
-    splice_between,
-    with_value,
-)
+from webhook.paths import Json, Path, PathNamer, format_path, lookup, with_value
 from webhook.policy.model import Policy, weaker
 from webhook.policy.ruleset import AuditOnlyPolicy
 from webhook.text import private, public, shorten

@@ -4,7 +4,6 @@ import dataclasses
 
 from webhook.cluster.interface import JOBSETS, TRAINJOBS, Cluster, ReadFailed, Unknown
 from webhook.cluster.reads import Reads
-from webhook.deadline import Deadline
 from webhook.engine import tenants, writers, writes
 from webhook.engine.exceptions import without_skipped_mutations
 from webhook.engine.report import Report, failed_read, message_of
@@ -39,14 +38,14 @@ def as_update_of_object(request: Request, kinds: Kinds, cluster: Cluster) -> Req
     # That is a stop, which needs no judging and must not wait for a read.
     if replicas == 0:
         return None
-    reads = Reads(cluster, (request.deadline or Deadline(request.timeout)).reads_end)
+    reads = Reads(cluster, request.deadline.reads_end)
     stored = reads.get(kind.resource, request.namespace, request.name)
     if stored is None:
         return None
     kind.check(stored)
     scaled = with_value(stored, kind.scale, replicas)
-    return Request(UPDATE, kind.resource, request.namespace, request.name, request.user, scaled, stored)._replace(
-        timeout=request.timeout, deadline=request.deadline
+    return Request(
+        UPDATE, kind.resource, request.namespace, request.name, request.user, scaled, stored, deadline=request.deadline
     )
 
 
@@ -55,7 +54,7 @@ def read_facts(request: Request, rules: RuleSet, cluster: Cluster) -> tuple[Fact
 
     What only some rules need, such as Kueue's flavors, is read when one of them asks, through `environment.reads`.
     """
-    deadline, report = request.deadline or Deadline(request.timeout), Report()
+    deadline, report = request.deadline, Report()
     shape.check_metadata({} if request.object is None else request.object)
     reads = Reads(cluster, deadline.reads_end)
     settings = rules.settings(request.namespace, lambda: _namespace_labels(request.namespace, reads, report))

@@ -40,8 +40,8 @@ def as_public(verdict: Verdict) -> Verdict:
 def _public_finding(finding: Finding) -> Finding:
     # That time ran out says nothing of the cluster.
     message = finding.message if finding.outcome is Outcome.TIMEOUT else public_form(finding.message)
-    field = finding.field if finding.is_field_public else None
-    return finding._replace(message=message or finding.outcome.value + SEE_CHECK, field=field)
+    told = finding._replace(message=message or finding.outcome.value + SEE_CHECK)
+    return told if finding.is_field_public else told._replace(path=(), spelling="")
 
 
 def sees_only_the_request(policy: Policy, facts: Facts) -> bool:

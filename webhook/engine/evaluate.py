@@ -3,6 +3,7 @@
 from collections.abc import Collection, Iterable, Sequence
 from typing import Any
 
+from webhook.caching import lazy
 from webhook.cel import METER, EvalError, Program, Struct
 from webhook.cel.values import type_name
 from webhook.cluster.interface import Forbidden, Unknown
@@ -31,7 +32,6 @@ from webhook.text import private, public, shorten
 from webhook.trainjob.model import TrainJob
 from webhook.trainjob.sources import SetBy
 from webhook.view import Environment
-from webhook.workload.model import lazy
 
 # A ValidatingAdmissionPolicy's params are looked for in the policy folders first, and then in the cluster.
 
@@ -350,12 +350,13 @@ def _field(rule: Rule, scope: Json) -> str | None:
 
 
 def _about_item(finding: Finding, rule: Rule, scope: Json) -> Finding:
-    item, field = scope["item"], _field(rule, scope)
+    """A path is a string in CEL, which a rule may have added to. This is the one place where it is read back."""
+    item, field = scope["item"], _field(rule, scope) or ""
     if type(item) in (str, int):
         names: tuple[object, ...] = (item,)
     else:
         names = tuple(repr(_field_of(item, key))[:_MAX_ITEM_NAME] for key in ("job", "name"))
-    return finding._replace(field=field, path=parse_path(field or ""), item=names)
+    return finding._replace(path=parse_path(field), spelling=field, item=names)
 
 
 def _field_of(item: Any, name: str) -> Any:

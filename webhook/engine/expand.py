@@ -6,7 +6,7 @@ from webhook.cluster.interface import PODS, TRAINJOBS, Resource
 from webhook.engine import kyverno
 from webhook.engine.request import CREATE, Derivation, Request, Target
 from webhook.kinds.model import Kinds
-from webhook.kube.changes import same
+from webhook.kube.diff import same
 from webhook.kube.pods import with_pod_defaults
 from webhook.paths import Json, Path, Step, lookup
 from webhook.policy.matching import Route
@@ -16,7 +16,7 @@ from webhook.trainjob.admitted import is_judged
 from webhook.trainjob.model import OwnedJobSet, TrainJob
 from webhook.workload import dependents
 from webhook.workload.dependents import Made
-from webhook.workload.model import PodSet, Workload, name_of
+from webhook.workload.model import PodSet, Workload, name_from, name_of
 
 _POD_CREATION = Route(PODS, CREATE)
 
@@ -120,7 +120,7 @@ def first_pod(workload: Workload, pod_set: PodSet, namespace: str) -> Json:
     owner_name = identity.owner_name.format_map(names)
     owner = dependents.controlling_reference(identity.owner_api_version, identity.owner_kind, owner_name)
     prefix = identity.generate_name.format_map(names)
-    metadata = {"name": f"{prefix}xxxxx", "generateName": prefix, "namespace": namespace, "ownerReferences": [owner]}
+    metadata = {"name": name_from(prefix), "generateName": prefix, "namespace": namespace, "ownerReferences": [owner]}
     for key in ("labels", "annotations", "finalizers"):
         if value := lookup(pod_set.template, ("metadata", key)):
             metadata[key] = value

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from webhook.engine.verdict import Finding, Outcome
-from webhook.kube.changes import same
+from webhook.kube.diff import same
 from webhook.kube.equality import leaves
 from webhook.paths import Json, Path, PathNamer, lookup
 

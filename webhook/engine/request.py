@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from webhook.cel import EvalError
 from webhook.cluster.interface import Resource
-from webhook.deadline import Deadline
+from webhook.deadline import NO_DEADLINE, Deadline
 from webhook.engine.writes import Write
 from webhook.kinds.model import Kind
 from webhook.paths import Json, Path, Step
@@ -30,12 +30,9 @@ class Request(NamedTuple):
     subresource: str = ""
     # The AdmissionRequest itself, if there is one, for the fields that only policies read.
     original: Json | None = None
-    # Seconds until the answer is due.
-    timeout: float = 60.0
+    deadline: Deadline = NO_DEADLINE
     # The object is in the cluster already, and is judged as it stands.
     stored: bool = False
-    # This takes the place of `timeout` if the time has been running since the request arrived.
-    deadline: Deadline | None = None
     # The bytes of JSON that the objects came in, if that is known. It spares counting what is in a small one.
     body_size: int | None = None
     # False for a caller of the webhook that showed no client certificate. Messages then get a public form as well.

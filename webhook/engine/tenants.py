@@ -16,7 +16,8 @@ from webhook.engine import lookups
 from webhook.engine.request import Facts
 from webhook.kinds.model import Kind
 from webhook.kube import sizes
-from webhook.paths import Json, Path, differing_subtrees, format_path, lookup, starts_with
+from webhook.kube.diff import differing_subtrees
+from webhook.paths import Json, Path, format_path, lookup, starts_with
 from webhook.policy.model import Policy
 from webhook.preflight.environment import Environment, TenantsBudget
 from webhook.text import private, public

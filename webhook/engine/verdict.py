@@ -38,14 +38,15 @@ class Finding(NamedTuple):
     action: str
     # Unless it is a `text.Message`, a caller who is not authenticated is told only which rule was broken.
     message: str
-    # The field as it is shown. A policy may spell it in its own way, so code goes by `path`.
-    field: str | None = None
+    # The field that it is about. It is empty for the object as a whole.
+    path: Path = ()
+    # A rule's `fieldPath` may give any text, which is shown as it is. `path` is then as much of it as reads as a path.
+    spelling: str = ""
     # The HTTP reason of a denial.
     reason: str = "Forbidden"
     binding: str = ""
     # Whether it also goes to the audit log, whatever its action.
     audited: bool = False
-    path: Path = ()
     outcome: Outcome = Outcome.VIOLATION
     # The names that tell the item of a rule's `forEach` from the others.
     item: tuple[object, ...] = ()
@@ -58,6 +59,11 @@ class Finding(NamedTuple):
     is_field_public: bool = True
 
     @property
+    def field(self) -> str | None:
+        """The path as it is shown."""
+        return self.spelling or format_path(self.path) or None
+
+    @property
     def label(self) -> str:
         return f"[{self.policy}, binding {self.binding}]" if self.binding else f"[{self.policy}/{self.rule}]"
 
@@ -66,14 +72,16 @@ class Finding(NamedTuple):
         return self.message if not self.field or self.field in self.message else f"{self.field}: {self.message}"
 
     def at(self, path: Path) -> "Finding":
-        """The finding at another field. A message that quotes the old one gets the new one."""
-        field = format_path(path) or None
-        message = self.message
+        """The finding at another field.
+
+        A rule's message is text of its author's making, and may have `item.path` in it. It then gets the new field.
+        """
+        moved = self._replace(path=path, spelling="")
         # A path of one step, such as `spec`, is more likely to be a word of the sentence.
-        if self.field and field and len(self.path) > 1 and self.field in message:
-            quoted = re.compile(rf"(?<![\w.]){re.escape(self.field)}(?!\w)")
-            message = reworded(message, lambda text: quoted.sub(lambda _: field, text))
-        return self._replace(path=path, field=field, message=message)
+        if len(self.path) > 1 and (old := self.field) and old in self.message and (new := moved.field):
+            quoted = re.compile(rf"(?<![\w.]){re.escape(old)}(?!\w)")
+            return moved._replace(message=reworded(self.message, lambda text: quoted.sub(lambda _: new, text)))
+        return moved
 
 
 class Verdict(NamedTuple):

@@ -8,7 +8,7 @@ from collections.abc import Iterable
 from typing import NamedTuple
 
 from webhook.kinds.patterns import path_below
-from webhook.kube.changes import Change
+from webhook.kube.diff import Change
 from webhook.paths import ValueSet, lookup, starts_with
 from webhook.scheduling.modes import MODE_ANNOTATION, Preemption
 from webhook.trainjob import admitted

@@ -1,4 +1,9 @@
-"""The values that a kind's CRD and its own mutating webhook fill in."""
+"""The values that a kind's CRD and its own mutating webhook fill in, as its description gives them.
+
+These stand in for the cluster while a policy reads `workload`, and are never written. There are three other sorts of
+default: `crds/defaults.py` applies those of an OpenAPI schema when there is no API server to do so, `kube/pods.py` has
+those of a Pod, and `engine/mutation/defaults.py` makes a patch of those that a policy wants.
+"""
 
 from typing import Any, NamedTuple
 

@@ -54,9 +54,3 @@ def leaves(value: Any, path: Path = ()) -> Iterator[Leaf]:
             yield Leaf(path, names)
     elif (scalar := canonical(value, path)) is not None:
         yield Leaf(path, scalar)
-
-
-def differing_paths(first: Any, second: Any) -> set[Path]:
-    """The leaves that one value has and the other lacks or has otherwise."""
-    one, other = dict(leaves(first)), dict(leaves(second))
-    return {path for path in one | other if one.get(path) != other.get(path)}

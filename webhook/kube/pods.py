@@ -13,7 +13,7 @@ from webhook.kube.resources import MILLI, with_container_requests
 from webhook.paths import Json, Path, lookup
 
 CONTAINER_LISTS = ("containers", "initContainers", "ephemeralContainers")
-VOLUMES_WITH_SECRET_REF = ("cephfs", "cinder", "flexVolume", "iscsi", "rbd", "scaleIO", "storageos")
+
 
 _FILE_MODE = {"defaultMode": 0o644}
 _PROBE = {"timeoutSeconds": 1, "periodSeconds": 10, "successThreshold": 1, "failureThreshold": 3}

@@ -1,14 +1,17 @@
 """The types that traingate's own code relies on.
 
 The API server checks an object against its schema only after mutation, and a review may come from anywhere. This is
-much smaller than a schema, so that no change to a CRD elsewhere can cause a wrong denial.
+much smaller than a schema, so that no change to a CRD elsewhere can cause a wrong denial. It runs on every review.
+
+Two other checks say what the API server would, and so are not for traingate to rely on: `crds/structure.py` holds an
+object to its whole schema, and `preflight/structure/` holds a Job or a Pod to the rules in Kubernetes' Go code.
 """
 
 from collections.abc import Iterable
 from typing import Any, TypeAlias
 
 from webhook.kube.errors import CannotJudge
-from webhook.kube.pods import VOLUMES_WITH_SECRET_REF
+from webhook.kube.references import VOLUMES_WITH_SECRET_REF
 from webhook.paths import Json, Path
 
 
@@ -74,7 +77,15 @@ _OPEN_MAPS = frozenset(
     {"labels", "annotations", "userAnnotations", "matchLabels", "nodeSelector", "limits", "requests", "overhead"}
     | {"options", "volumeAttributes"}
 )
-_NOUNS = {dict: "a map", list: "a list", str: "a string", int: "a whole number", bool: "true or false"}
+# What a message calls each type of JSON.
+TYPE_NOUNS = {
+    dict: "a map",
+    list: "a list",
+    str: "a string",
+    int: "a whole number",
+    float: "a number",
+    bool: "true or false",
+}
 
 
 def check_pod(spec: Json) -> None:
@@ -122,7 +133,7 @@ def _all_fit(values: Iterable[Any], shape: Any) -> bool:
 def _find_misfit(value: Any, shape: Any, path: Path = ()) -> None:
     expected: Any = shape if type(shape) is type else type(shape)
     if type(value) is not expected:
-        raise Malformed(f"must be {_NOUNS[expected]}", path)
+        raise Malformed(f"must be {TYPE_NOUNS[expected]}", path)
     for index, item in enumerate(value if expected is list else ()):
         _find_misfit(item, shape[0], (*path, index))
     for key, item in value.items() if expected is dict else ():

@@ -22,7 +22,7 @@ _TYPES = {
 
 @functools.cache
 def _validator(schema: str) -> Any:
-    import jsonschema  # It is slow to import, and a run with only the built-in policies never needs it.
+    import jsonschema
 
     with open(os.path.join(os.path.dirname(__file__), "schemas", f"{schema}.json"), "rb") as file:
         return jsonschema.Draft7Validator(orjson.loads(file.read()))

@@ -2,18 +2,16 @@
 
 import functools
 from collections.abc import Callable, Iterable
-from typing import TYPE_CHECKING
 
 from webhook import view
 from webhook.cel import CompileError, Program, Shape, compile_expression
 from webhook.cel.loading import compile_with_tree
 from webhook.cel.program import DeferredProgram
+from webhook.cel.syntax import Expr
 from webhook.manifests.document import Document, InputError, InputErrors
 from webhook.paths import Path, format_path, lookup
+from webhook.policy.field_check import FieldCheck
 from webhook.policy.model import RuleInputs
-
-if TYPE_CHECKING:
-    from webhook.cel.syntax import Expr
 
 _KIND: Shape = dict.fromkeys(("group", "version", "kind"))
 _RESOURCE: Shape = dict.fromkeys(("group", "version", "resource"))
@@ -60,16 +58,12 @@ class Expressions:
         document: Document,
         environment: dict[str, Shape],
         checks_fields: bool = True,
-        vet: "Callable[[Expr], None] | None" = None,
+        vet: Callable[[Expr], None] | None = None,
         is_builtin: bool = False,
     ) -> None:
         self._vet, self._is_builtin = vet, is_builtin
         self.document = document
-        self._field_check = None
-        if checks_fields:
-            from webhook.policy.field_check import FieldCheck  # A run with only the built-in policies never needs it.
-
-            self._field_check = FieldCheck(document.value, environment)
+        self._field_check = FieldCheck(document.value, environment) if checks_fields else None
         self._errors: list[InputError] = []
         self.warnings: list[str] = []
         shapes: dict[str, Shape] = {}

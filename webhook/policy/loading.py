@@ -14,11 +14,12 @@ from webhook.manifests.document import Document, InputError, InputErrors
 from webhook.manifests.files import KUSTOMIZATION_FILES, NotRead, find_files, find_visible_files
 from webhook.manifests.recognising import is_manifest
 from webhook.paths import Json, lookup
-from webhook.policy import kind_names, standard, tenants
+from webhook.policy import kind_names, kyverno, standard, tenants
 from webhook.policy.checking import checked
 from webhook.policy.config import Config, read_config
 from webhook.policy.model import Policy
 from webhook.policy.native import compile_policy
+from webhook.policy.own_kinds import compile_kind
 from webhook.policy.ruleset import RuleSet
 from webhook.text import plural, suggestion
 
@@ -219,8 +220,6 @@ class _Loader:
     def _compile_kinds(self) -> None:
         files: dict[str, str] = {}
         for document in self._checked(_WORKLOAD_KIND, "workload-kind"):
-            from webhook.policy.own_kinds import compile_kind  # Few runs need it.
-
             with self.gathering():
                 kind = compile_kind(document)
                 if any(other.resource.identity == kind.resource.identity for other in self.own_kinds):
@@ -265,8 +264,6 @@ class _Loader:
                 self.notices.append(str(binding.error(("spec", "policyName"), problem + suggestion(name, names))))
 
     def _compile_kyverno(self, documents: list[Document]) -> None:
-        from webhook.policy import kyverno  # Few runs need it.
-
         policies, exceptions = [], []
         for document in documents:
             with self.gathering():

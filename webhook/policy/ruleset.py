@@ -1,9 +1,9 @@
 """Policies under a configuration, indexed so that a review touches only those that can match it."""
 
-import functools
 from collections.abc import Callable, Mapping, Sequence
 from typing import NamedTuple
 
+from webhook.caching import Memo, lazy
 from webhook.kinds.model import Kinds
 from webhook.paths import Json
 from webhook.policy import matching
@@ -12,7 +12,7 @@ from webhook.policy.matching import Route
 from webhook.policy.model import ALL_KINDS, ANY_NAMESPACE, APPLY, DENY, Policy, Rule, weaker
 from webhook.scheduling.modes import Preemption
 
-# Requests choose the keys of both indexes, so each is emptied when it gets this large.
+# Requests choose the keys of both indexes, so neither may grow beyond this.
 _MAX_INDEXED = 1024
 
 
@@ -78,7 +78,7 @@ class Settings:
         # Tenants' mutations run first, so that the platform's have the last word.
         self.mutating = sorted((b for b in policies if b.policy.mutations), key=lambda b: not b.policy.namespace)
         self.has_tenants = any(bound.policy.namespace for bound in policies)
-        self._by_route: dict[Route, list[BoundPolicy]] = {}
+        self._by_route = Memo(_MAX_INDEXED)
 
     @classmethod
     def under(cls, config: Config, overrides: tuple[int, ...], policies: Sequence[Policy], kinds: Kinds) -> "Settings":
@@ -97,11 +97,11 @@ class Settings:
             in_force.append(bound)
         return cls(in_force, kinds, config.preemption(overrides), audit_only)
 
-    @functools.cached_property
+    @lazy
     def only_tenants(self) -> "Settings":
         return Settings([bound for bound in self.policies if bound.policy.namespace], self.kinds, self.preemption)
 
-    @functools.cached_property
+    @lazy
     def without_tenants(self) -> "Settings":
         policies = [bound for bound in self.policies if not bound.policy.namespace]
         audit_only = [audited for audited in self.audit_only if not audited.bound.policy.namespace]
@@ -119,14 +119,7 @@ class Settings:
         return Settings([_replaced(bound, policy) for bound in self.policies], self.kinds, self.preemption)
 
     def for_route(self, route: Route) -> list[BoundPolicy]:
-        found = self._by_route.get(route)
-        if found is None:
-            if len(self._by_route) >= _MAX_INDEXED:
-                self._by_route.clear()
-            found = self._by_route[route] = [
-                bound for bound in self.policies if matching.may_match(bound.policy, route)
-            ]
-        return found
+        return self._by_route.get(route, lambda: [b for b in self.policies if matching.may_match(b.policy, route)])
 
     def covers(self, bound: BoundPolicy, route: Route) -> bool:
         return any(bound is other for other in self.for_route(route))
@@ -176,7 +169,7 @@ class RuleSet:
         self.missing = missing or {}
         self.config = config or Config()
         self.notices = notices
-        self._settings: dict[tuple[tuple[int, ...], str], Settings] = {}
+        self._settings = Memo(_MAX_INDEXED)
 
     @property
     def every_policy(self) -> list[Policy]:
@@ -195,11 +188,6 @@ class RuleSet:
         overrides = self.config.overrides_for(namespace, labels)
         has_own = namespace in self._tenants or ANY_NAMESPACE in self._tenants
         key = overrides, namespace if has_own else ""
-        found = self._settings.get(key)
-        if found is None:
-            if len(self._settings) >= _MAX_INDEXED:
-                self._settings.clear()
-            found = self._settings[key] = Settings.under(
-                self.config, overrides, self.policies_in(namespace), self.kinds
-            )
-        return found
+        return self._settings.get(
+            key, lambda: Settings.under(self.config, overrides, self.policies_in(namespace), self.kinds)
+        )

@@ -15,6 +15,7 @@ from webhook.cluster.inventory import (
     Fields,
 )
 from webhook.kube.pods import containers_of
+from webhook.kube.references import VOLUMES_WITH_SECRET_REF, ObjectReference, object_references
 from webhook.paths import Json, Path, list_at, lookup, map_at, text_at
 from webhook.preflight.classes import BUILT_IN_PRIORITIES
 from webhook.preflight.environment import Environment
@@ -60,29 +61,6 @@ class Reference(NamedTuple):
     keys: tuple[Key, ...] = ()
 
 
-class _Source(NamedTuple):
-    """A field that holds the name of an object, maybe with `optional`, and with the `key` or `items` that it needs."""
-
-    target: Referent
-    field: tuple[str, ...]
-    name_field: str = "name"
-
-
-_IN_VARIABLE = (
-    _Source(Referent.CONFIG_MAP, ("valueFrom", "configMapKeyRef")),
-    _Source(Referent.SECRET, ("valueFrom", "secretKeyRef")),
-)
-_IN_ENV_FROM = (_Source(Referent.CONFIG_MAP, ("configMapRef",)), _Source(Referent.SECRET, ("secretRef",)))
-_IN_PROJECTION = (_Source(Referent.CONFIG_MAP, ("configMap",)), _Source(Referent.SECRET, ("secret",)))
-_IN_VOLUME = (
-    _Source(Referent.CONFIG_MAP, ("configMap",)),
-    _Source(Referent.SECRET, ("secret",), "secretName"),
-    _Source(Referent.SECRET, ("azureFile",), "secretName"),
-    _Source(Referent.SECRET, ("csi", "nodePublishSecretRef")),
-)
-_CLAIM = (_Source(Referent.CLAIM, ("persistentVolumeClaim",), "claimName"),)
-
-
 def mounted_volumes(pod_spec: Json) -> set[str]:
     return {
         text_at(mount, "name")
@@ -93,7 +71,7 @@ def mounted_volumes(pod_spec: Json) -> set[str]:
 
 
 def references_of(pod_spec: Json) -> Iterator[Reference]:
-    """Pull Secrets are not among them, because the kubelet tries without one that is missing."""
+    """The objects that the pod cannot start without."""
     account_field = "serviceAccountName" if pod_spec.get("serviceAccountName") else "serviceAccount"
     for target, field in (
         (Referent.SERVICE_ACCOUNT, account_field),
@@ -102,38 +80,34 @@ def references_of(pod_spec: Json) -> Iterator[Reference]:
     ):
         if name := text_at(pod_spec, field):
             yield Reference(target, name, ("spec", field))
-    for container in containers_of(pod_spec):
-        for index, variable in enumerate(container.fields.get("env") or ()):
-            if "valueFrom" in variable:
-                yield from _required(variable, (*container.path, "env", index), _IN_VARIABLE)
-        for index, source in enumerate(container.fields.get("envFrom") or ()):
-            yield from _required(source, (*container.path, "envFrom", index), _IN_ENV_FROM)
-    if pod_spec.get("volumes"):
-        yield from _in_volumes(pod_spec)
+    mounted = mounted_volumes(pod_spec) if pod_spec.get("volumes") else set()
+    for found in object_references(pod_spec):
+        if _is_needed(found, pod_spec, mounted):
+            yield Reference(Referent(found.kind), found.name, ("spec", *found.path), _keys_of(found))
 
 
-def _in_volumes(pod_spec: Json) -> Iterator[Reference]:
-    mounted = mounted_volumes(pod_spec)
-    for index, volume in enumerate(pod_spec["volumes"]):
-        path: Path = ("spec", "volumes", index)
-        # The scheduler looks for every claim, but the kubelet sets up only the volumes that a container uses.
-        yield from _required(volume, path, _CLAIM)
-        if volume.get("name") in mounted:
-            yield from _required(volume, path, _IN_VOLUME)
-            for position, projection in enumerate(list_at(volume, "projected", "sources")):
-                yield from _required(projection, (*path, "projected", "sources", position), _IN_PROJECTION)
+def _is_needed(reference: ObjectReference, pod_spec: Json, mounted: set[str]) -> bool:
+    if reference.selector.get("optional") is True:
+        return False
+    match reference.path:
+        case ("volumes", _, "persistentVolumeClaim", *_):
+            # The scheduler looks for every claim, but the kubelet sets up only the volumes that a container uses.
+            return True
+        case ("volumes", index, source, *_):
+            # Whether the Secret of an in-tree storage driver is read depends on the driver, so nothing is said of it.
+            return source not in VOLUMES_WITH_SECRET_REF and pod_spec["volumes"][index].get("name") in mounted
+        case ("imagePullSecrets", *_):
+            # The kubelet tries without one that is missing.
+            return False
+    return reference.path[0] != "ephemeralContainers"
 
 
-def _required(holder: Any, holder_path: Path, sources: tuple[_Source, ...]) -> Iterator[Reference]:
-    for source in sources:
-        settings, path = map_at(holder, *source.field), (*holder_path, *source.field)
-        name = text_at(settings, source.name_field)
-        if not name or settings.get("optional") is True:
-            continue
-        keys = [Key(text_at(settings, "key"), (*path, "key"), is_for_variable=True)]
-        for index, item in enumerate(list_at(settings, "items")):
-            keys.append(Key(text_at(item, "key"), (*path, "items", index, "key"), is_for_variable=False))
-        yield Reference(source.target, name, (*path, source.name_field), tuple(key for key in keys if key.name))
+def _keys_of(reference: ObjectReference) -> tuple[Key, ...]:
+    path = ("spec", *reference.path[:-1])
+    keys = [Key(text_at(reference.selector, "key"), (*path, "key"), is_for_variable=True)]
+    for index, item in enumerate(list_at(reference.selector, "items")):
+        keys.append(Key(text_at(item, "key"), (*path, "items", index, "key"), is_for_variable=False))
+    return tuple(key for key in keys if key.name)
 
 
 def key_maps(target: Referent, found: Json, is_for_variable: bool) -> list[Json] | None:

@@ -1,6 +1,7 @@
 """Tolerations, matched as Kubernetes does: an omitted operator is Equal, and an omitted key or effect is any."""
 
 from webhook.paths import Json
+from webhook.scheduling import terms
 from webhook.scheduling.modes import Markers
 
 
@@ -9,7 +10,11 @@ def tolerates(toleration: Json, taint: Json) -> bool:
         return False
     if toleration.get("key") and toleration["key"] != taint.get("key"):
         return False
-    return toleration.get("operator") == "Exists" or (toleration.get("value") or "") == (taint.get("value") or "")
+    operator, value = toleration.get("operator"), toleration.get("value") or ""
+    if operator in ("Gt", "Lt"):
+        # These need a feature gate. Without it the pod is refused, so there is no other meaning to allow for.
+        return terms.accepts(terms.requirement("", operator, (str(value),)), str(taint.get("value")))
+    return operator == "Exists" or value == (taint.get("value") or "")
 
 
 def _covers(toleration: Json, wanted: Json) -> bool:

@@ -16,7 +16,7 @@ import orjson
 from webhook.cluster.interface import TRAINJOBS, Unknown
 from webhook.edits import with_edits
 from webhook.kinds.model import Kind
-from webhook.kube.changes import same
+from webhook.kube.diff import same
 from webhook.kube.equality import leaves
 from webhook.kube.sizes import MAX_SETTINGS, TooLarge
 from webhook.paths import Json, Path, ValueSet, item_name, lookup, with_value, with_values

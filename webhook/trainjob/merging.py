@@ -1,6 +1,8 @@
 """A TrainJob's runtimePatches, and the overrides of Trainer 2.0 and 2.1, merged into the runtime's template.
 
 It is Kubernetes' strategic merge. All patches are merged in one pass, so that they cost no more than their size.
+A patch overrides what is there, unlike a mutation's `defaults`, and it removes nothing, unlike `kubectl apply`. So
+those are merges of their own.
 """
 
 from collections.abc import Collection, Iterator

@@ -4,6 +4,7 @@ import dataclasses
 from collections.abc import Collection
 from typing import Self
 
+from webhook.caching import lazy
 from webhook.cel import EvalError
 from webhook.cluster.interface import JOBSETS, TRAINJOBS, ReadFailed, Unknown
 from webhook.cluster.reads import Reads
@@ -20,7 +21,7 @@ from webhook.trainjob.runtime_patches import with_patches_of, without_patches
 from webhook.trainjob.runtimes import RUNTIME_REF, runtime_as_queued, runtime_reference
 from webhook.trainjob.sources import Origin
 from webhook.workload import relations
-from webhook.workload.model import Workload, lazy
+from webhook.workload.model import Workload
 
 # Trainer's key in Config's `controllers`.
 TRAINER = "trainer"

@@ -9,7 +9,8 @@ from typing import NamedTuple, Protocol
 
 from webhook.edits import Edit, edits_between, find_run, with_edits, without_edits
 from webhook.kinds.model import Kind
-from webhook.kube.equality import differing_paths, leaves
+from webhook.kube.diff import differing_paths
+from webhook.kube.equality import leaves
 from webhook.kube.list_keys import ATOMIC_FIELDS
 from webhook.paths import Json, Named, Path, PathNamer, format_pointer, item_names, lookup, starts_with, with_value
 from webhook.scheduling.flavors import kueue_reads

@@ -21,6 +21,7 @@ from webhook.trainjob.merging import PatchTarget, apply_patches, copied_override
 from webhook.trainjob.runtime_patches import has_patch, with_overrides_emptied
 from webhook.trainjob.runtimes import RUNTIME_REF, runtime_reference
 from webhook.trainjob.sources import Origin, SetBy, ValueSource, ValueSources, item_key, keyed_path
+from webhook.workload.model import name_from
 
 _TRAINER: Path = ("spec", "trainer")
 _MAX_NAMED_PARTS = 10
@@ -189,8 +190,7 @@ def _metadata(own: Json, inherited: Json, sources: ValueSources) -> Json:
     for field in metadata:
         sources.at("metadata").replaced(field, ValueSource(("metadata", field)))
     if "name" not in metadata and own.get("generateName"):
-        # This is as long as the name that the API server will generate.
-        metadata["name"] = own["generateName"][:58] + "xxxxx"
+        metadata["name"] = name_from(own["generateName"])
         sources.at("metadata").replaced("name", ValueSource(("metadata", "generateName")))
     metadata |= {field: inherited[field] for field in ("labels", "annotations") if inherited.get(field)}
     owner = {

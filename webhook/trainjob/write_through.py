@@ -7,7 +7,7 @@ only what the TrainJob itself says is sure to hold.
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
-from webhook.kube.equality import differing_paths
+from webhook.kube.diff import differing_fields, differing_paths
 from webhook.kube.list_keys import merge_key
 from webhook.paths import Json, Path, item_name, lookup, with_value, with_values
 from webhook.trainjob.constants import JOB_SPEC, POD_SPEC, POD_TEMPLATE, PatchManager, jobs_of
@@ -164,10 +164,8 @@ def _container_patch(container: _Pair) -> Json | None:
 
 def _changed(rendered: Any, wanted: Any) -> Any:
     """What a strategic merge needs to set. It merges maps and replaces lists, and it cannot remove anything."""
-    if type(wanted) is dict and type(rendered) is dict:
-        changed = {key: _changed(rendered.get(key), value) for key, value in wanted.items()}
-        return {key: value for key, value in changed.items() if value is not None} or None
-    return None if wanted in (rendered, [], {}) else wanted
+    values = [(path, value) for path, value, _ in differing_fields(wanted, rendered) if value not in (None, [], {})]
+    return with_values(None, values)
 
 
 def _changed_items(rendered: list[Json] | None, wanted: list[Json] | None, key: str) -> list[Json] | None:

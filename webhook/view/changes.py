@@ -2,7 +2,7 @@
 
 from webhook.kinds.model import Provenance
 from webhook.kinds.patterns import path_below
-from webhook.kube.changes import Change
+from webhook.kube.diff import Change
 from webhook.paths import Json, Named, Path, Step, format_path, item_name, lookup, starts_with
 from webhook.trainjob.model import OwnedJobSet, TrainJob
 from webhook.view.fields import Field, Located, View, record

@@ -6,13 +6,12 @@ from webhook.kinds.model import Provenance
 from webhook.paths import Json, Path, lookup
 from webhook.view.fields import Field, Located, View, record, require_types, required
 from webhook.view.general import spec_path
+from webhook.workload.model import RANDOM_SUFFIX
 
 # The way from a replicated job to the spec of its Jobs.
 JOB_SPEC: Path = ("template", "spec")
 
 _JOB = record("name", "index", "spec", "jobSpec", "path", "pointer")
-# The Job controller ends the name of each pod with five random characters.
-_POD_SUFFIX = "xxxxx"
 
 
 def _jobset(view: View) -> Json:
@@ -60,7 +59,7 @@ def _longest_name(view: View) -> Json:
         # Trainer sets the completions of a runtime's jobs, to 1 or more.
         completions = 1 if view["isTemplate"] else job["jobSpec"].get("completions")
         if job["jobSpec"]["completionMode"] == "Indexed" and completions is not None:
-            name += f"-{completions - 1}-{_POD_SUFFIX}"
+            name += f"-{completions - 1}-{RANDOM_SUFFIX}"
         if (length := len(name)) > longest["length"]:
             longest = {"job": job["name"], "length": length, "path": job["path"]}
     return longest

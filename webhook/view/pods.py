@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from webhook.caching import lazy
 from webhook.cel import Struct
 from webhook.cel.libraries.quantities import QuantityValue
 from webhook.cel.libraries.strings import quote
@@ -14,7 +15,7 @@ from webhook.trainjob.secrets import Supplied, in_pods
 from webhook.view import totals
 from webhook.view.fields import Field, Located, View, record, require_types
 from webhook.workload import secrets
-from webhook.workload.model import PodSet, Workload, lazy
+from webhook.workload.model import PodSet, Workload
 from webhook.workload.secrets import SecretReference, Use
 
 POD = record("job", "count", "metadata", "spec", "path", "pointer", preemption=record("mode", "met", "reason", "path"))
@@ -46,9 +47,7 @@ class _Pod(Struct):
         if field == "gpus":
             return totals.count_gpus(self["requests"])
         if field == "maySpot":
-            from webhook.scheduling.preemption import may_spot
-
-            return may_spot(self["spec"], self._mode, self._preemption)
+            return preemption.may_spot(self["spec"], self._mode, self._preemption)
         problem = preemption.shortfall(self["spec"], self._mode, self._preemption.markers)
         if problem is None:
             return Located(self._pod_set.path, mode=self._mode, met=True, reason="")

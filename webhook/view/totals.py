@@ -6,6 +6,7 @@ from webhook.cel.libraries.quantities import QuantityValue
 from webhook.cel.values import MAX_INT
 from webhook.kube.resources import UNIT, Amounts
 from webhook.paths import Json
+from webhook.preflight.nodes.pods import requests_of
 
 # These are devices, or slices of one. A name that merely has "gpu" in it may count megabytes, as gpu-mem does.
 _GPU = r".+/gpu(\.shared)?|nvidia\.com/mig-.+|gpu\.intel\.com/(i915|xe)"
@@ -13,8 +14,6 @@ _MEBI = 2**20 * UNIT
 
 
 def requests_of_pod(spec: Json) -> Amounts:
-    from webhook.preflight.nodes.pods import requests_of
-
     requests = requests_of(spec, (), None)
     del requests["pods"]
     return requests

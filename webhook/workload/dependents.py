@@ -8,7 +8,7 @@ from webhook.crds.builtin_kinds import with_job_defaults
 from webhook.kinds.model import JobSource, Kind
 from webhook.kinds.patterns import Found, find, path_below
 from webhook.paths import Json, Path, lookup, map_at, text_at, with_value
-from webhook.workload.model import PodSet, Workload
+from webhook.workload.model import RANDOM_SUFFIX, PodSet, Workload
 
 _ANNOTATIONS = ("metadata", "annotations")
 
@@ -104,7 +104,7 @@ def made_from(workload: Workload, resource: Resource, namespace: str) -> Iterato
         yield from filter(None, (first_job(workload, pod_set, namespace) for pod_set in workload.each_pod_set()))
     dependent = workload.kind.dependent(resource)
     if dependent and dependent.copy_of and (spec := lookup(workload.defaulted, dependent.copy_of)) is not None:
-        metadata = _metadata(workload, workload.manifest, f"{workload.name}-xxxxx", namespace)
+        metadata = _metadata(workload, workload.manifest, f"{workload.name}-{RANDOM_SUFFIX}", namespace)
         manifest = {"apiVersion": resource.api_version, "kind": resource.kind, "metadata": metadata, "spec": spec}
         yield Made(resource, manifest, f"the {resource.kind} made from it", dependent.copy_of, None, _creator(workload))
 

@@ -2,10 +2,11 @@
 
 import dataclasses
 import itertools
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Collection, Iterator
 from types import NoneType
-from typing import Any, Generic, NamedTuple, Self, TypeVar
+from typing import Any, NamedTuple, Self
 
+from webhook.caching import lazy
 from webhook.cel import BudgetExceeded, EvalError, Meter, Program
 from webhook.cel.export import to_json
 from webhook.cel.values import type_name
@@ -14,14 +15,12 @@ from webhook.kinds.defaults import with_defaults
 from webhook.kinds.model import Kind, PodSetSource
 from webhook.kinds.patterns import Found, find
 from webhook.kube import shape, sizes
-from webhook.kube.changes import Change, differences
+from webhook.kube.diff import Change, differences
 from webhook.kube.shape import Malformed
 from webhook.paths import Json, Path, lookup, with_values
 from webhook.scheduling.modes import MODE_ANNOTATION, Mode, ModeRequest, chosen_or
 from webhook.text import public
 from webhook.workload import applied
-
-T = TypeVar("T")
 
 FINALIZERS: Path = ("metadata", "finalizers")
 OWNERS: Path = ("metadata", "ownerReferences")
@@ -31,12 +30,17 @@ LAST_APPLIED: Path = ("metadata", "annotations", "kubectl.kubernetes.io/last-app
 _WRITABLE_METADATA = ("labels", "annotations", "finalizers", "ownerReferences")
 # The API server cuts a generateName to this length, and adds five random characters.
 _MAX_NAME_PREFIX = 58
+RANDOM_SUFFIX = "xxxxx"
+
+
+def name_from(prefix: str) -> str:
+    """A stand-in for the name that the API server makes from a generateName, and as long as that will be."""
+    return prefix[:_MAX_NAME_PREFIX] + RANDOM_SUFFIX
 
 
 def generated_name(manifest: Json) -> str:
-    """A stand-in for the name that the API server makes from generateName, and as long as that will be."""
     prefix = lookup(manifest, ("metadata", "generateName"))
-    return f"{prefix}"[:_MAX_NAME_PREFIX] + "xxxxx" if prefix else ""
+    return name_from(str(prefix)) if prefix else ""
 
 
 def name_of(manifest: Json) -> str:
@@ -44,18 +48,6 @@ def name_of(manifest: Json) -> str:
     if not name:
         return generated_name(manifest)
     return name if type(name) is str else ""
-
-
-class lazy(Generic[T]):
-    """functools.cached_property without its lock, which on Python 3.11 all reviews would share."""
-
-    def __init__(self, compute: Callable[[Any], T]) -> None:
-        self._compute = compute
-        self.__doc__ = compute.__doc__
-
-    def __get__(self, instance: Any, owner: type) -> T:
-        value = instance.__dict__[self._compute.__name__] = self._compute(instance)
-        return value
 
 
 class PodSet(NamedTuple):

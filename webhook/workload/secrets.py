@@ -4,17 +4,9 @@ from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 from webhook.kinds.patterns import find
-from webhook.kube.pods import CONTAINER_LISTS, VOLUMES_WITH_SECRET_REF
-from webhook.paths import Json, Path, PathNamer, lookup
+from webhook.kube.references import SECRET, object_references
+from webhook.paths import Json, Path, PathNamer
 from webhook.workload.model import Workload
-
-_IN_VARIABLE: Path = ("valueFrom", "secretKeyRef", "name")
-_IN_VOLUME: dict[str, Path] = {
-    "secret": ("secretName",),
-    "azureFile": ("secretName",),
-    "csi": ("nodePublishSecretRef", "name"),
-    **dict.fromkeys(VOLUMES_WITH_SECRET_REF, ("secretRef", "name")),
-}
 
 
 class SecretReference(NamedTuple):
@@ -22,27 +14,10 @@ class SecretReference(NamedTuple):
     path: Path
 
 
-def _in_list(holder: Json, field: str, within: Path, path: Path) -> Iterator[SecretReference]:
-    for index, item in enumerate(holder.get(field) or ()):
-        # Most items name no Secret, and the first test spares them the lookup.
-        if within[0] in item and (name := lookup(item, within)):
-            yield SecretReference(name, (*path, field, index, *within))
-
-
 def in_pod_spec(pod_spec: Json, path: Path) -> Iterator[SecretReference]:
-    for field in CONTAINER_LISTS:
-        for index, container in enumerate(pod_spec.get(field) or ()):
-            yield from _in_list(container, "env", _IN_VARIABLE, (*path, field, index))
-            if "envFrom" in container:
-                yield from _in_list(container, "envFrom", ("secretRef", "name"), (*path, field, index))
-    yield from _in_list(pod_spec, "imagePullSecrets", ("name",), path)
-    for index, volume in enumerate(pod_spec.get("volumes") or ()):
-        for source, settings in volume.items():
-            place = (*path, "volumes", index, source)
-            if source == "projected" and settings:
-                yield from _in_list(settings, "sources", ("secret", "name"), place)
-            elif source in _IN_VOLUME and (name := lookup(settings, _IN_VOLUME[source])):
-                yield SecretReference(name, (*place, *_IN_VOLUME[source]))
+    for reference in object_references(pod_spec):
+        if reference.kind == SECRET:
+            yield SecretReference(reference.name, (*path, *reference.path))
 
 
 def outside_pod_templates(workload: Workload) -> list[SecretReference]:

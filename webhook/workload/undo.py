@@ -14,19 +14,9 @@ from webhook.kinds.defaults import with_stored_defaults
 from webhook.kinds.model import Kind
 from webhook.kinds.patterns import find, path_below
 from webhook.kube import shape
-from webhook.kube.changes import same
+from webhook.kube.diff import differing_subtrees, same
 from webhook.kube.equality import leaves
-from webhook.paths import (
-    Json,
-    Path,
-    PathNamer,
-    differing_subtrees,
-    item_name,
-    lookup,
-    starts_with,
-    with_value,
-    with_values,
-)
+from webhook.paths import Json, Path, PathNamer, item_name, lookup, starts_with, with_value, with_values
 from webhook.scheduling import preemption
 from webhook.scheduling.flavors import QUEUE_LABEL
 from webhook.scheduling.terms import TERMS

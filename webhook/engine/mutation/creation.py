@@ -14,7 +14,7 @@ from webhook.engine.mutation import clashes, spot, trainjobs
 from webhook.engine.mutation.by_policy import MutationRun, mutations_for
 from webhook.engine.report import FAILURES, Report
 from webhook.engine.request import Facts
-from webhook.kube.equality import differing_paths
+from webhook.kube.diff import differing_paths
 from webhook.paths import Json, Path, lookup, with_value
 from webhook.policy.model import DENY
 from webhook.scheduling.flavors import QUEUE_LABEL

@@ -6,6 +6,7 @@ These are a policy's defaults, which are written to the object. `kinds/defaults.
 from collections.abc import Hashable, Iterator
 from typing import Any
 
+from webhook.caching import lazy
 from webhook.cel import EvalError, Struct
 from webhook.cel.values import type_name
 from webhook.kube.list_keys import KEY_DEFAULTS, LIST_KEYS
@@ -14,7 +15,7 @@ from webhook.kube.resources import amounts_of
 from webhook.paths import Json, Path, format_pointer, hashable, lookup, pointer_parts
 from webhook.trainjob.model import TrainJob
 from webhook.workload.json_patch import Patch, deep_copy
-from webhook.workload.model import Workload, lazy
+from webhook.workload.model import Workload
 
 _TEMPLATE_FIELDS = ("metadata", "spec")
 # An item of these lists is filled in field by field. Any other item is one choice: a variable with `valueFrom` must not

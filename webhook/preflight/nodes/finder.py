@@ -6,6 +6,7 @@ import math
 from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
+from webhook.caching import lazy
 from webhook.cluster.inventory import CONFIG_MAPS, DEVICE_CLASSES, LIMIT_RANGES, NODES, RUNTIME_CLASSES, Fields
 from webhook.kube import shape
 from webhook.kube.errors import FieldError
@@ -31,7 +32,7 @@ from webhook.scheduling import terms
 from webhook.scheduling.modes import Mode
 from webhook.scheduling.terms import required_terms
 from webhook.text import public
-from webhook.workload.model import PodSet, Workload, lazy
+from webhook.workload.model import PodSet, Workload
 
 # First come the pod sets as the scheduler will see them, once Kueue and the API server have added what they add.
 

@@ -8,9 +8,10 @@ import bisect
 import functools
 import itertools
 import operator
-from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple, TypeVar
 
+from webhook.caching import Memo
 from webhook.kube.quantities import as_quantity
 from webhook.kube.resources import rounded_up
 from webhook.paths import Json, lookup
@@ -79,24 +80,6 @@ class _Supply(NamedTuple):
     at_least: list[NodeSet]
 
 
-class _Memo:
-    """It forgets its older half when it is full. Threads may share it: at worst, one repeats another's work."""
-
-    def __init__(self, size: int) -> None:
-        self._size = size
-        self._entries: dict[Hashable, Any] = {}
-
-    def get(self, key: Hashable, compute: Callable[[], T]) -> T:
-        found: T | None = self._entries.get(key)
-        if found is None:
-            found = compute()
-            if len(self._entries) >= self._size:
-                for oldest in list(self._entries)[: -self._size // 2]:
-                    self._entries.pop(oldest, None)
-            self._entries[key] = found
-        return found
-
-
 def union(sets: Iterable[NodeSet]) -> NodeSet:
     return functools.reduce(operator.or_, sets, 0)
 
@@ -130,8 +113,8 @@ class Fleet:
             (position, taint) for position, node in enumerate(self.nodes) for taint in _lasting(node.taints)
         )
         # Tables grow with the number of nodes, and answers hardly do.
-        self.tables = _Memo(_MAX_TABLES)
-        self.answers = _Memo(_MAX_ANSWERS)
+        self.tables = Memo(_MAX_TABLES)
+        self.answers = Memo(_MAX_ANSWERS)
         # By the position of a shape, the Nodes that are of it.
         self.instances = self._instances()
 

@@ -126,10 +126,7 @@ def untolerated(fleet: Fleet, own: Sequence[Json], is_scheduled: bool) -> tuple[
     def compute() -> tuple[list[Taint], NodeSet]:
         by_key: dict[str, list[Json]] = {}
         for toleration in own:
-            # Gt and Lt compare numbers where a feature gate allows. They are given the benefit of the doubt.
-            is_comparison = toleration.get("operator") in ("Gt", "Lt")
-            widened = toleration | {"operator": "Exists"} if is_comparison else toleration
-            by_key.setdefault(toleration.get("key") or "", []).append(widened)
+            by_key.setdefault(toleration.get("key") or "", []).append(toleration)
         taints = []
         for taint in sorted(fleet.tainted):
             candidates = by_key.get(taint.key, []) + by_key.get("", [])

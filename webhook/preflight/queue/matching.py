@@ -21,18 +21,11 @@ class ModeConflict(NamedTuple):
     is_certain: bool
 
 
-def _tolerates(toleration: Json, taint: Json) -> bool:
-    if toleration.get("operator") not in ("Gt", "Lt"):
-        return tolerations.tolerates(toleration, taint)
-    comparison = terms.requirement("", toleration["operator"], (toleration.get("value") or "",))
-    is_for_taint = tolerations.tolerates(toleration | {"operator": "Exists"}, taint)
-    return is_for_taint and terms.accepts(comparison, taint.get("value"))
-
-
 def taint_objection(pod_spec: Json, flavor: Flavor) -> str:
     tolerated = (*(pod_spec.get("tolerations") or ()), *flavor.tolerations)
     for taint in flavor.taints:
-        if taint.get("effect") in ("NoSchedule", "NoExecute") and not any(_tolerates(t, taint) for t in tolerated):
+        keeps_pods_off = taint.get("effect") in ("NoSchedule", "NoExecute")
+        if keeps_pods_off and not any(tolerations.tolerates(toleration, taint) for toleration in tolerated):
             value = f"={taint['value']}" if taint.get("value") else ""
             return f"has a taint that the pods do not tolerate ({taint.get('key')}{value}:{taint['effect']})"
     return ""

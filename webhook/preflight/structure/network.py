@@ -1,5 +1,6 @@
 """Ports, the host's network, and DNS."""
 
+import ipaddress
 import re
 from collections.abc import Sequence
 from typing import Any
@@ -41,8 +42,6 @@ def port_number_or_name(port: Any) -> Sequence[FieldError]:
 
 
 def _is_address(text: str) -> bool:
-    import ipaddress
-
     # Unlike Python, most releases take numbers with leading zeros, and none takes a zone.
     try:
         ipaddress.ip_address(re.sub(r"(?<![0-9a-fA-F])0+(?=[0-9a-fA-F])", "", text))

@@ -1,5 +1,7 @@
 """The terms in which the other modules state their rules.
 
+They are Kubernetes' validation of values, which no schema has. A wrong type is not theirs to report, but the schema's.
+
 Each new job is checked, and nearly all are sound. So only the fields that are set are visited, and an error's path is
 put together on the way back up.
 """
