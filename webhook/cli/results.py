@@ -8,7 +8,7 @@ from webhook.engine import Finding
 from webhook.manifests.document import Document, InputError, Place, Remark
 from webhook.manifests.files import NotRead
 from webhook.offline.simulator import SCHEMA, WriteResult
-from webhook.paths import Json, lookup, parse_path
+from webhook.paths import Json, lookup
 from webhook.policy.model import DENY, WARN, Policy
 
 # A JSON manifest may be one very long line.
@@ -111,7 +111,7 @@ def _located(findings: list[Finding], document: Document | None) -> list[Located
     places = [
         (Finding(SCHEMA, "yaml", WARN, remark.message), _place_of(remark, document)) for remark in document.remarks
     ]
-    places += [(finding, document.place(parse_path(finding.field or ""))) for finding in findings]
+    places += [(finding, document.place(finding.path)) for finding in findings]
     own_file = document.place().file if places else ""
     located = []
     for finding, place in places:

@@ -7,8 +7,9 @@ from typing import Any
 
 import orjson
 
+from webhook.kube.diff import differing_subtrees
 from webhook.kube.list_keys import ATOMIC_FIELDS
-from webhook.paths import Json, by_index, differing_subtrees, lookup, with_value
+from webhook.paths import Json, by_index, lookup, with_value
 from webhook.workload import applied
 from webhook.workload.model import LAST_APPLIED
 

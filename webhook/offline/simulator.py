@@ -183,7 +183,9 @@ class Simulator:
         key = self.key(manifest)
         operation = "CREATE" if old is None else "UPDATE"
         resource, user, received = self.resource(manifest), user or self.user, self.received(manifest)
-        return Request(operation, resource, key.namespace, key.name, user, received, old, deadline=self._deadline)
+        return Request(
+            operation, resource, key.namespace, key.name, user, received, old, deadline=self._deadline or Deadline(60)
+        )
 
     def store(self, manifest: Json) -> Stored:
         """The manifest as the cluster would have stored it, whatever policy says of it today."""

@@ -11,7 +11,7 @@ patch, and the values stay as they were written.
 """
 
 from webhook.crds.catalog import Schema
-from webhook.crds.go_types import reencoded
+from webhook.crds.reencoding import reencoded
 from webhook.kinds.defaults import with_defaults
 from webhook.kinds.loading import builtin_kinds
 from webhook.kinds.model import Kind

@@ -7,6 +7,7 @@ from typing import Any
 import orjson
 
 from webhook.cluster.interface import TRAINING_KINDS, Resource
+from webhook.deadline import Deadline
 from webhook.engine import Finding, Request, Verdict
 from webhook.engine.disclosure import as_public
 from webhook.paths import Json
@@ -70,7 +71,17 @@ def parse(body: bytes, timeout: float) -> tuple[str, Request]:
     namespace = namespace if resource.namespaced else ""
     manifest = sent.get("object")
     return uid, Request(
-        operation, resource, namespace, name, user, manifest, old, subresource, sent, timeout, body_size=len(body)
+        operation,
+        resource,
+        namespace,
+        name,
+        user,
+        manifest,
+        old,
+        subresource,
+        sent,
+        Deadline(timeout),
+        body_size=len(body),
     )
 
 

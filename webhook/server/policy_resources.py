@@ -9,7 +9,7 @@ from http import HTTPStatus
 from webhook.cluster.api import Api, Refused, path_of
 from webhook.cluster.interface import Cluster, Forbidden, NamespacedName, Readable, ReadFailed, Selection
 from webhook.cluster.reads import Reads
-from webhook.deadline import Deadline, OutOfTime
+from webhook.deadline import OutOfTime
 from webhook.engine import Finding, Request, Verdict
 from webhook.engine.report import message_of
 from webhook.engine.verdict import ENGINE
@@ -49,7 +49,7 @@ def _findings(request: Request, manifest: Json, files: RuleSet, cluster: Cluster
     if request.old is None and neighbours >= tenants.MAX_PER_NAMESPACE:
         yield _refusal(too_many(request.namespace))
         return
-    deadline = request.deadline or Deadline(request.timeout)
+    deadline = request.deadline
     metadata = {"name": request.name or name_of(manifest), "namespace": request.namespace}
     try:
         policy = compile_resource(

@@ -9,7 +9,8 @@ from webhook.cluster.interface import Cluster
 from webhook.engine import Finding, Request, Verdict
 from webhook.engine.verdict import ENGINE, TRY_AGAIN, Outcome
 from webhook.engine.writers import role_by_name
-from webhook.paths import Json, json_patch
+from webhook.kube.diff import json_patch
+from webhook.paths import Json
 from webhook.policy.model import DENY, WARN
 from webhook.policy.ruleset import RuleSet
 from webhook.server import admission, ping
@@ -55,7 +56,9 @@ class Arrival(NamedTuple):
         return cls(uid, request, body, started)
 
     def whole_request(self) -> Request:
-        request = admission.parse(self.body, self.request.timeout)[1] if len(self.body) > LARGE else self.request
+        request = (
+            admission.parse(self.body, self.request.deadline.timeout)[1] if len(self.body) > LARGE else self.request
+        )
         return request._replace(is_authenticated=self.caller.is_authenticated)
 
 
@@ -85,7 +88,7 @@ class Reviewer:
         rules = self._rules.value
         flow = Flow(request.namespace, role_by_name(request, rules))
         try:
-            with Seat(self.queuing, flow, len(body), request.timeout, started) as seat:
+            with Seat(self.queuing, flow, len(body), request.deadline.timeout, started) as seat:
                 request = arrival.whole_request()._replace(deadline=seat)
                 if self._followed and request.namespace in rules.missing and not flow.controller:
                     self._followed.wait_for_policies(request.namespace)

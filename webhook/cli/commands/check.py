@@ -11,13 +11,14 @@ from webhook.cli.reports import report
 from webhook.cli.repository import Search, note_default_values, note_placeholders, read_repository
 from webhook.cli.results import Result, Run, result_of
 from webhook.deadline import NO_DEADLINE
+from webhook.kube.diff import json_patch
 from webhook.manifests.document import Document
 from webhook.manifests.files import not_read_in
 from webhook.manifests.reading import read_all
 from webhook.offline import applying, stored
 from webhook.offline.auditing import FailedReads
 from webhook.offline.simulator import Simulator, kinds_defined_by, user_info
-from webhook.paths import Json, json_patch
+from webhook.paths import Json
 from webhook.policy.loading import Sources
 
 
