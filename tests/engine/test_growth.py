@@ -11,7 +11,7 @@ from tests.reviewing import rules
 from webhook import engine
 from webhook.cluster.files import FileCluster
 from webhook.cluster.interface import TRAINING_KINDS
-from webhook.deadline import Deadline
+from webhook.deadline import NO_DEADLINE, Deadline
 from webhook.engine.verdict import Outcome
 from webhook.server import admission
 
@@ -36,7 +36,7 @@ class Work(Deadline):
 def write(manifest, its_runtime, old=None, work=None):
     resource, cluster = TRAINING_KINDS[manifest["kind"]], FileCluster([*growth.INVENTORY, its_runtime])
     request = engine.Request("UPDATE" if old else "CREATE", resource, growth.NAMESPACE, "a", {}, manifest, old)
-    verdict = engine.review(request._replace(deadline=work), RULES, cluster)
+    verdict = engine.review(request._replace(deadline=work or NO_DEADLINE), RULES, cluster)
     assert Outcome.TOO_LARGE not in [finding.outcome for finding in verdict.findings]
     if work:
         # The next review has a deadline of its own.

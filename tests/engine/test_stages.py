@@ -65,6 +65,11 @@ def test_a_trainjob_expands_to_its_jobset_and_a_pod():
     assert image.path == ("spec", "trainer", "image")
 
 
+def test_a_pods_generated_name_has_at_most_63_characters():
+    _, pod = targets(workload_of(jobset(name="a" * 50)), settings(*ON_PODS))
+    assert pod.request.name == "a" * 50 + "-workers" + "xxxxx"
+
+
 def test_what_no_policy_is_about_is_not_built():
     workload = workload_of(trainjob(), runtime=workload_of(runtime()))
     only_trainjobs = policy(kinds=["TrainJob"], validations=[{"name": "a", "expression": "true"}])

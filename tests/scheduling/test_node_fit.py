@@ -125,6 +125,15 @@ def test_taints_that_pass_or_that_a_plugin_tolerates_are_no_obstacle(key):
     assert said(job(), [node("gpu", taints=[{"key": key, "value": "1", "effect": "NoSchedule"}])]) == ""
 
 
+@pytest.mark.parametrize(
+    ("operator", "value", "is_tolerated"), [("Gt", "900", True), ("Gt", "950", False), ("Lt", "1000", True)]
+)
+def test_gt_and_lt_compare_the_taints_value_with_the_tolerations(operator, value, is_tolerated):
+    nodes = [node("gpu", taints=[{"key": "sla", "value": "950", "effect": "NoSchedule"}])]
+    manifest = job(pod={"tolerations": [{"key": "sla", "operator": operator, "value": value}]})
+    assert ("their taints are sla=950:NoSchedule" not in said(manifest, nodes)) == is_tolerated
+
+
 def test_a_pod_that_names_its_node_minds_only_no_execute():
     pinned = job(pod={"nodeName": "gpu"})
     assert said(pinned, [node("gpu", taints=[RESERVED])]) == ""

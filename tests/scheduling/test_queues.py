@@ -83,7 +83,7 @@ def test_queues_and_cohorts_are_read_once_however_many_reviews_follow(monkeypatc
     first = assessed(queued(gpus(1)), cluster)
     assert first.pod_sets[0].groups[0].flavors[0].ceilings[GPUS].total == 58 * UNIT
     monkeypatch.delattr(objects, "_read_quotas")
-    monkeypatch.delattr("webhook.scheduling.kueue.cohorts._lent")
+    monkeypatch.delattr("webhook.preflight.queue.cohorts._lent")
     assert assessed(queued(gpus(1)), cluster) == first
 
 
