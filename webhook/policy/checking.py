@@ -22,7 +22,7 @@ _TYPES = {
 
 @functools.cache
 def _validator(schema: str) -> Any:
-    import jsonschema
+    import jsonschema  # It is slow to import, and the built-in policies never need it.
 
     with open(os.path.join(os.path.dirname(__file__), "schemas", f"{schema}.json"), "rb") as file:
         return jsonschema.Draft7Validator(orjson.loads(file.read()))

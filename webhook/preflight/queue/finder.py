@@ -192,7 +192,7 @@ class _QueuedJob:
         if self._queue is None or self._trees is None:
             return
         yield state.inactivity(self._queue, self._trees, self._inventory)
-        yield state.namespace_error(self._queue, self._environment.namespace, self._inventory)
+        yield state.namespace_refusal(self._queue, self._environment.namespace, self._inventory)
         if other_manager(self._workload) == state.MULTIKUEUE_CONTROLLER and not may_dispatch(self._controllers):
             lacks = f"ClusterQueue '{self.queue_name}' has no MultiKueue check to send it to another cluster"
             yield state.Stoppage(public(f"managedBy leaves the job to MultiKueue, but {lacks}"), is_certain=True)

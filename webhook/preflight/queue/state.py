@@ -108,7 +108,7 @@ def _check_problems(queue: ClusterQueue, inventory: Inventory) -> Iterator[str]:
         yield "has a MultiKueue check for only some of its flavors"
 
 
-def namespace_error(queue: ClusterQueue, namespace: str, inventory: Inventory) -> Stoppage | None:
+def namespace_refusal(queue: ClusterQueue, namespace: str, inventory: Inventory) -> Stoppage | None:
     selector = queue.namespace_selector
     if selector is None:
         message = f"ClusterQueue '{queue.name}' has no namespaceSelector, which selects no namespace; {{}} selects all"
