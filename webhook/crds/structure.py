@@ -14,7 +14,8 @@ from webhook.cel import Meter
 from webhook.cel.libraries import formats
 from webhook.cel.libraries.regex import compile_pattern
 from webhook.crds.catalog import RULES
-from webhook.crds.problems import Cause, Problem
+from webhook.kube.errors import Cause, FieldError
+from webhook.kube.shape import TYPE_NOUNS
 from webhook.paths import Json, Path
 from webhook.text import nearest
 
@@ -98,7 +99,7 @@ def _pattern_violation(value: Any, schema: Json) -> str | None:
 
 
 def _ask_jsonschema(value: Any, schema: Json, keyword: str) -> str | None:
-    import jsonschema
+    import jsonschema  # It is slow to import, and most objects never need it.
 
     # CRDs follow draft 4, in which `exclusiveMinimum` is a flag beside `minimum`.
     exclusive = f"exclusive{keyword.capitalize()}"
@@ -120,14 +121,6 @@ _TYPES: dict[str, tuple[type, ...]] = {
     "integer": (int,),
     "number": (int, float),
     "boolean": (bool,),
-}
-_NOUNS = {
-    dict: "a map",
-    list: "a list",
-    str: "a string",
-    int: "a whole number",
-    float: "a number",
-    bool: "true or false",
 }
 _LIST_TYPE = "x-kubernetes-list-type"
 _KEYWORDS = {*KEYWORDS, "format", _LIST_TYPE, RULES}
@@ -178,12 +171,12 @@ class Inspection:
     """The problems of one object, and the parts of it that have CEL rules."""
 
     def __init__(self, value: Json, schema: Json) -> None:
-        self.problems: list[Problem] = []
+        self.problems: list[FieldError] = []
         self.parts_with_rules: list[PartWithRules] = []
         self._visit(value, schema, ())
 
     def _report(self, cause: Cause, path: Path, message: str) -> None:
-        self.problems.append(Problem(cause, path, message))
+        self.problems.append(FieldError(path, message, cause))
 
     def _visit(self, value: Any, schema: Json, path: Path) -> None:
         checks = schema.get(_CHECKS_KEY) or _remember_checks(schema)
@@ -248,8 +241,8 @@ class Inspection:
 
 
 def _wrong_type_message(value: Any, allowed: tuple[type, ...]) -> str:
-    wanted = " or ".join(_NOUNS[kind] for kind in allowed)
-    message = f"must be {wanted}, not {_NOUNS.get(type(value), 'null')}"
+    wanted = " or ".join(TYPE_NOUNS[kind] for kind in allowed)
+    message = f"must be {wanted}, not {TYPE_NOUNS.get(type(value), 'null')}"
     if str in allowed and type(value) in (int, float, bool):
         return f"{message}; put it in quotes"
     if (int in allowed or bool in allowed) and type(value) is str and re.fullmatch(r"-?[0-9]+|true|false", value):

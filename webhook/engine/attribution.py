@@ -23,19 +23,11 @@ from webhook.engine.report import Report, finding_of
 from webhook.engine.request import Facts
 from webhook.engine.verdict import ABOUT_THE_OBJECT, INCONCLUSIVE, Finding, Outcome
 from webhook.engine.writes import Mutations
-from webhook.kube.shape import Malformed, without_keys
+from webhook.kube.diff import Difference, differing_subtrees, splice_between
+from webhook.kube.errors import CannotJudge
+from webhook.kube.shape import without_keys
 from webhook.kube.sizes import TooLarge
-from webhook.paths import (
-    Difference,
-    Json,
-    Path,
-    PathNamer,
-    differing_subtrees,
-    format_path,
-    lookup,
-    splice_between,
-    with_value,
-)
+from webhook.paths import Json, Path, PathNamer, format_path, lookup, with_value
 from webhook.policy.model import Policy, weaker
 from webhook.policy.ruleset import AuditOnlyPolicy
 from webhook.text import private, public, shorten
@@ -108,7 +100,7 @@ def with_causes(
 
     try:
         return [with_cause(index, finding) for index, finding in enumerate(findings)]
-    except (_Inconclusive, BudgetExceeded, OutOfTime, TooLarge, Malformed):
+    except (_Inconclusive, BudgetExceeded, OutOfTime, CannotJudge):
         return findings
 
 

@@ -2,16 +2,20 @@
 
 import enum
 from collections.abc import Callable, Iterable, Mapping
+from types import MappingProxyType
 from typing import NamedTuple
 
 from webhook.cluster.interface import Resource
 from webhook.cluster.inventory import Fields
+from webhook.kube.errors import FieldError
 from webhook.paths import Path
 from webhook.preflight.environment import Environment
 from webhook.workload.model import Workload
 
 
 class Obstacle(NamedTuple):
+    """An item of `workload.obstacles`: a FieldError of the whole workload, with what policies need to judge it by."""
+
     # Its value is the field of the view under which the obstacle is listed.
     cause: enum.StrEnum
     # What is asked for, what there is, and what to do. Unless it is a `text.Message`, a caller who is not authenticated
@@ -25,6 +29,11 @@ class Obstacle(NamedTuple):
     # queue on hold may be released, and an autoscaler may add nodes.
     is_certain: bool = False
 
+    @classmethod
+    def of(cls, cause: enum.StrEnum, error: FieldError, pod_set: str = "") -> "Obstacle":
+        """For an error whose path leads into the workload's document. It is certain if every release refuses it."""
+        return cls(cause, error.message, error.path, pod_set, is_certain=not error.is_recent)
+
 
 class Finder(NamedTuple):
     """The code behind one policy's field of `workload.obstacles`."""
@@ -34,7 +43,7 @@ class Finder(NamedTuple):
     # It gets a workload that runs and, if that has a template, whose template is known.
     find: Callable[[Workload, Environment], Iterable[Obstacle]]
     # The fields that it reads of each kind. A live cluster shows it nothing else.
-    reads: Fields = {}
+    reads: Fields = MappingProxyType({})
     # The kinds whose values it puts into the pods before it quotes those.
     applies_to_pods: tuple[Resource, ...] = ()
 

@@ -1,16 +1,18 @@
 """A TrainJob's runtimePatches, and the overrides of Trainer 2.0 and 2.1, merged into the runtime's template.
 
 It is Kubernetes' strategic merge. All patches are merged in one pass, so that they cost no more than their size.
+A patch overrides what is there, unlike a mutation's `defaults`, and it removes nothing, unlike `kubectl apply`. So
+those are merges of their own.
 """
 
 from collections.abc import Collection, Iterator
 from typing import Any, NamedTuple
 
 from webhook.deadline import Deadline
+from webhook.kube.go_json import MAX_DEPTH, is_omitted
 from webhook.kube.sizes import Copies
 from webhook.paths import Json, Named, Path, lookup, with_value, with_values
 from webhook.trainjob.constants import POD_SPEC, POD_TEMPLATE, jobs_of
-from webhook.trainjob.go_types import MAX_DEPTH, is_omitted
 from webhook.trainjob.sources import ValueSource, ValueSources, item_key
 
 PATCH_TEMPLATE: Path = ("trainingRuntimeSpec", "template")

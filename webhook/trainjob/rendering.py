@@ -10,17 +10,18 @@ from typing import Any
 from webhook.cluster.interface import JOBSETS, TRAINJOBS
 from webhook.deadline import NO_DEADLINE, Deadline
 from webhook.kube import sizes
+from webhook.kube.go_json import round_trip
 from webhook.kube.shape import without_keys
 from webhook.paths import Json, Named, Path, Step, format_path, lookup, with_value
 from webhook.text import private, public
 from webhook.trainjob import plugins
 from webhook.trainjob.builders import NODE, STEP_LABEL, TRAINER_STEP, Builder, JobBuilder, JobSetBuilder
 from webhook.trainjob.constants import JOB_SPEC, POD_SPEC, RESERVED, PatchManager, jobs_of
-from webhook.trainjob.go_types import round_trip
 from webhook.trainjob.merging import PatchTarget, apply_patches, copied_overrides
 from webhook.trainjob.runtime_patches import has_patch, with_overrides_emptied
 from webhook.trainjob.runtimes import RUNTIME_REF, runtime_reference
 from webhook.trainjob.sources import Origin, SetBy, ValueSource, ValueSources, item_key, keyed_path
+from webhook.workload.model import name_from
 
 _TRAINER: Path = ("spec", "trainer")
 _MAX_NAMED_PARTS = 10
@@ -189,8 +190,7 @@ def _metadata(own: Json, inherited: Json, sources: ValueSources) -> Json:
     for field in metadata:
         sources.at("metadata").replaced(field, ValueSource(("metadata", field)))
     if "name" not in metadata and own.get("generateName"):
-        # This is as long as the name that the API server will generate.
-        metadata["name"] = own["generateName"][:58] + "xxxxx"
+        metadata["name"] = name_from(own["generateName"])
         sources.at("metadata").replaced("name", ValueSource(("metadata", "generateName")))
     metadata |= {field: inherited[field] for field in ("labels", "annotations") if inherited.get(field)}
     owner = {

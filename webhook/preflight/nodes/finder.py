@@ -6,8 +6,10 @@ import math
 from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
+from webhook.caching import lazy
 from webhook.cluster.inventory import CONFIG_MAPS, DEVICE_CLASSES, LIMIT_RANGES, NODES, RUNTIME_CLASSES, Fields
 from webhook.kube import shape
+from webhook.kube.errors import FieldError
 from webhook.kube.resources import is_extended_resource
 from webhook.kube.shape import fits
 from webhook.paths import Json, Path, lookup, text_at
@@ -21,7 +23,7 @@ from webhook.preflight.nodes.fit import Fit, fits_of, nearest_miss, selector_und
 from webhook.preflight.nodes.fleet import Fleet, LiveNodes, union
 from webhook.preflight.nodes.gangs import Member, room_for, shortage_of
 from webhook.preflight.nodes.pods import ANY_TOLERATION, Demand, Placement
-from webhook.preflight.nodes.wording import PodSetFit, Reason, describe_fit
+from webhook.preflight.nodes.wording import PodSetFit, describe_fit
 from webhook.preflight.queue.assessment import PodSetAssessment
 from webhook.preflight.queue.finder import assess_queue
 from webhook.preflight.queue.routing import check_controllers, named_queue, runs_elsewhere
@@ -30,7 +32,7 @@ from webhook.scheduling import terms
 from webhook.scheduling.modes import Mode
 from webhook.scheduling.terms import required_terms
 from webhook.text import public
-from webhook.workload.model import PodSet, Workload, lazy
+from webhook.workload.model import PodSet, Workload
 
 # First come the pod sets as the scheduler will see them, once Kueue and the API server have added what they add.
 
@@ -322,15 +324,17 @@ class _NodeSearch:
         return _AUTOSCALERS_STATUS in config_maps or _has_karpenter(fleet) or self._demands.is_provisioned
 
     def _obstacle(
-        self, cause: NodeCause, pod_set: PodSet, reason: Reason, flavors: tuple[str, ...], is_certain: bool
+        self, cause: NodeCause, pod_set: PodSet, reason: FieldError, flavors: tuple[str, ...], is_certain: bool
     ) -> Obstacle:
         subject = f'{self._noun} "{pod_set.name}"'
         if cause is NodeCause.POD:
             subject = f"a pod of {subject}"
         if flavors:
             subject += f", at best with flavor {wording.listed(flavors, ' and ')},"
-        path = pod_set.item_path if reason.path is None else (*pod_set.spec_path, *reason.path)
-        return Obstacle(cause, _hedged(public(f"{subject} ") + reason.text, is_certain), path, pod_set.name, is_certain)
+        path = (*pod_set.spec_path, *reason.path) if reason.path else pod_set.item_path
+        return Obstacle(
+            cause, _hedged(public(f"{subject} ") + reason.message, is_certain), path, pod_set.name, is_certain
+        )
 
 
 def _has_karpenter(fleet: Fleet) -> bool:
