@@ -98,6 +98,21 @@ def test_a_killed_child_ends_the_run(many):
     assert err.startswith("error: a worker process was killed by signal 9")
 
 
+def test_a_child_that_is_killed_while_it_sends_its_results_ends_the_run(many):
+    setup = f"""{TWO_CORES}
+import signal
+from multiprocessing.connection import Connection
+def send_half(connection, message):
+    os.write(connection.fileno(), len(message).to_bytes(4) + message[: len(message) // 2])
+    os.kill(os.getpid(), signal.SIGKILL)
+os.register_at_fork(after_in_child=lambda: setattr(Connection, "send_bytes", send_half))
+"""
+    with started(*after(setup), "check", many) as process:
+        out, err = process.communicate(timeout=60)
+    assert (process.returncode, out) == (2, "")
+    assert err.startswith("error: a worker process was killed by signal 9")
+
+
 @needs_linux
 def test_children_do_not_outlive_a_killed_run(many):
     def has_ended(pid):

@@ -57,3 +57,10 @@ def test_a_first_check_imports_nothing_that_is_slow_and_seldom_needed(python, wr
     assert "webhook.cel.compiler" in imported
     assert imported.isdisjoint({"pickle", "multiprocessing", "subprocess", "jsonschema", "kubernetes", "rich"})
     assert "lark" not in imported, "a built-in expression was parsed; if it is new, run: make .venv/.installed-dev"
+
+
+def test_help_does_not_import_the_kubernetes_client(python):
+    done = python("-X", "importtime", "-m", "webhook", "--help")
+    imported = {line.rpartition("|")[2].strip() for line in done.stderr.splitlines()}
+    assert "webhook.cli.clusters" in imported
+    assert "kubernetes" not in imported

@@ -44,6 +44,19 @@ def test_lines_count_from_the_top_of_the_file_through_lists_and_empty_documents(
     assert (second.value["kind"], second.line(("metadata", "name"))) == ("Pod", 12)
 
 
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+@pytest.mark.parametrize("text", ["x: |\n  é\n  b\n", '{\n"x": "é\\nb\\n"\n}\n'])
+def test_a_file_saved_on_windows_is_read_like_any_other(text, encoding):
+    (document,) = read_documents("f", text.replace("\n", "\r\n").encode(encoding))
+    assert (document.value, document.remarks) == ({"x": "é\nb\n"}, ())
+
+
+@pytest.mark.parametrize(("value", "lines"), [(b"Zo\xeb", [2]), ("Zo\ufffd".encode(), [])])
+def test_only_bytes_that_are_not_utf_8_are_remarked_on(value, lines):
+    (document,) = read_documents("f", b"a: 1\nb: " + value)
+    assert [remark.line for remark in document.remarks] == lines
+
+
 def test_a_duplicate_key_is_remarked_on_and_a_merge_override_is_not():
     (document,) = read_documents("f", b"a: &a {x: 1}\nb: {<<: *a, x: 2}\nc: 1\nc: 2\n")
     assert document.value == {"a": {"x": 1}, "b": {"x": 2}, "c": 2}

@@ -12,6 +12,7 @@ from tests.kubeconfig.servers import proxy, serving_tls
 
 # Every token and password in these tests starts so.
 SECRET = "s3cret"
+NO_ANSWER = "user 'a': exec: bin/plugin failed, or printed no valid ExecCredential"
 JOBSETS = "/apis/jobset.x-k8s.io/v1alpha2/namespaces/{}/jobsets"
 
 
@@ -49,12 +50,12 @@ def both(traingate, kubectl, server):
 
 
 @pytest.fixture
-def both_refuse(traingate, kubectl, server):
+def both_refuse(traingate, kubectl, server, caplog):
     def compare(message, context=None):
         ours = traingate("audit", *([f"--kube-context={context}"] if context else []))
         assert ours.status == 2
         assert message in ours.err
-        assert SECRET not in ours.out + ours.err
+        assert SECRET not in ours.out + ours.err + caplog.text
         assert server.calls == []
         assert kubectl("get", "--raw", "/api", *([f"--context={context}"] if context else [])).returncode != 0
 
@@ -212,6 +213,8 @@ def test_the_servers_own_certificate_can_be_the_authority(kubeconfig, both, pki)
         ({"cluster": {"certificate-authority-data": "s3cret00"}}, "holds no certificate"),
         ({"cluster": {"certificate-authority-data": None}}, "certificate verify failed"),
         ({"cluster": {"tls-server-name": "other.example"}}, "certificate verify failed"),
+        ({"cluster": {"tls-server-name": "realtime-prod"}}, "certificate verify failed"),
+        ({"cluster": {"tls-server-name": "timed out"}}, "certificate verify failed"),
         ({"cluster": {"proxy-url": f"ftp://a:s3cret@{LOOPBACK}"}}, "proxy-url must be a URL"),
         ({"cluster": {"proxy-url": f"http://a:s3cret@{LOOPBACK}:port"}}, "proxy-url must be a URL"),
     ],
@@ -254,14 +257,15 @@ def test_a_token_comes_before_a_plugin(kubeconfig, both, plugin):
 @pytest.mark.parametrize(
     ("settings", "message"),
     [
-        ({"env": [{"name": "STATUS", "value": "3"}], "args": ["s3cret"]}, "bin/plugin failed with exit status 3"),
+        ({"env": [{"name": "STATUS", "value": "3"}], "args": ["s3cret"]}, "process returned 3"),
         ({"command": "bin/absent", "installHint": "Ask\nthe team."}, "No such file or directory; Ask the team."),
         ({"command": "bin/plugin --token s3cret"}, "bin/plugin cannot be run"),
         ({"command": None}, "command is not set"),
-        ({"apiVersion": "client.authentication.k8s.io/v1alpha1"}, "apiVersion must be"),
-        ({"apiVersion": "client.authentication.k8s.io/v1beta1"}, "did not print an ExecCredential"),
-        ({"interactiveMode": None}, "interactiveMode must be"),
-        ({"interactiveMode": "Always"}, "standard input is not a terminal"),
+        (
+            {"apiVersion": "client.authentication.k8s.io/v1alpha1"},
+            "does not match client.authentication.k8s.io/v1alpha1",
+        ),
+        ({"apiVersion": "client.authentication.k8s.io/v1beta1"}, NO_ANSWER),
     ],
 )
 def test_nothing_is_sent_after_a_plugin_fails(kubeconfig, both_refuse, plugin, settings, message):
@@ -272,11 +276,13 @@ def test_nothing_is_sent_after_a_plugin_fails(kubeconfig, both_refuse, plugin, s
 @pytest.mark.parametrize(
     ("status", "message"),
     [
-        ({}, "it needs a token"),
-        ({"clientKeyData": "s3cret"}, "it needs a token"),
+        ({}, NO_ANSWER),
+        ({"token": ""}, NO_ANSWER),
+        ({"clientCertificateData": "", "clientKeyData": ""}, NO_ANSWER),
+        ({"clientKeyData": "s3cret"}, NO_ANSWER),
         ({"token": "s3cret\n"}, "the token has a line break"),
-        ({"token": "s3cret", "expirationTimestamp": "s3cret"}, "not an RFC 3339 time"),
-        (None, "did not print an ExecCredential"),
+        ({"token": "s3cret", "expirationTimestamp": "s3cret"}, NO_ANSWER),
+        (None, NO_ANSWER),
     ],
 )
 def test_nothing_is_sent_after_a_plugin_answers_badly(kubeconfig, both_refuse, plugin, write, status, message):

@@ -1,14 +1,19 @@
 """Logins that change while traingate runs, and what it does where kubectl cannot be asked."""
 
+import os
+import pty
+import socket
+import subprocess
+import tempfile
 import time
 
 import pytest
 from kubernetes.config import incluster_config
 
 from sandbox.processes import LOOPBACK, wait_for
-from sandbox.server import Server
+from sandbox.server import TRAINGATE, Server
 from tests.manifests import trainjob
-from webhook.cluster.api import Api, Refused
+from webhook.cluster.api import Api, Refused, TimedOut
 from webhook.cluster.credentials import Credentials
 from webhook.cluster.interface import ReadFailed
 
@@ -71,15 +76,99 @@ def test_a_plugin_runs_again_only_once_its_token_has_expired_or_been_rejected(ku
     assert len(plugin.runs()) == 3
 
 
-@pytest.mark.parametrize(("script", "message"), [("exit 4", "exit status 4"), ("exec sleep 600", "not answer in time")])
-def test_a_plugin_that_stops_working_fails_the_read(kubeconfig, call, plugin, server, script, message):
+@pytest.mark.parametrize("status", [None, {"token": ""}, {"token": "s3cret", "expirationTimestamp": "s3cret"}])
+def test_a_plugin_that_stops_working_fails_the_read(kubeconfig, call, plugin, server, caplog, capsys, status):
     plugin.answer(token="s3cret", expirationTimestamp="2001-01-01T00:00:00Z")
     api = Api(Credentials(str(kubeconfig(plugin.user(args=["s3cret"])))))
-    plugin.program.write_text(f"#!/bin/sh\n{script}\n")
-    with pytest.raises(ReadFailed, match=message) as failure:
-        call(api, seconds=1 if "sleep" in script else 60)
-    assert "s3cret" not in str(failure.value)
+    if status is None:
+        plugin.program.write_text("#!/bin/sh\nexit 4\n")
+    else:
+        plugin.answer(**status)
+    for _ in range(2):
+        with pytest.raises(ReadFailed, match="bin/plugin failed") as failure:
+            call(api)
+    assert "s3cret" not in str(failure.value) + caplog.text + capsys.readouterr().err
     assert server.calls == []
+
+
+def test_a_plugin_that_hangs_fails_the_read_and_is_not_started_again(kubeconfig, call, plugin, server):
+    plugin.answer(token="s3cret-1", expirationTimestamp="2001-01-01T00:00:00Z")
+    api = Api(Credentials(str(kubeconfig(plugin.user()))))
+    plugin.answer(token="s3cret-2", expirationTimestamp="2999-01-01T00:00:00Z")
+    # The plugin waits as it opens this pipe.
+    answer = plugin.program.with_name("answer")
+    text = answer.read_text()
+    answer.unlink()
+    os.mkfifo(answer)
+    try:
+        for _ in range(2):
+            with pytest.raises(ReadFailed, match="not answer in time"):
+                call(api, seconds=0.5)
+        assert server.calls == []
+    finally:
+        answer.write_text(text)
+    assert call(api).authorization == "Bearer s3cret-2"
+    assert len(plugin.runs()) == 2
+
+
+def test_a_plugins_certificate_is_renewed_once_it_is_rejected(kubeconfig, call, plugin, server, pki):
+    def answer_as(name):
+        chain, key = ((pki / name / file).read_text() for file in ("tls.crt", "tls.key"))
+        plugin.answer(clientCertificateData=chain, clientKeyData=key)
+
+    answer_as("alice")
+    api = Api(Credentials(str(kubeconfig(plugin.user()))))
+    first = call(api).certificate
+    answer_as("bob")
+    server.rejected.add(None)
+    with pytest.raises(Refused):
+        call(api)
+    server.rejected.clear()
+    assert call(api).certificate not in (first, None)
+
+
+def test_no_key_stays_on_disk(kubeconfig, call, plugin, pki, tmp_path, monkeypatch):
+    (folder := tmp_path / "temporary").mkdir()
+    monkeypatch.setattr(tempfile, "tempdir", str(folder))
+    chain, key = (pki / "alice" / file for file in ("tls.crt", "tls.key"))
+    plugin.answer(clientCertificateData=chain.read_text(), clientKeyData=key.read_text())
+    for user in (plugin.user(), {"client-certificate": str(chain), "client-key": str(key)}):
+        assert call(Api(Credentials(str(kubeconfig(user))))).certificate
+        assert list(folder.iterdir()) == []
+
+
+def test_a_token_needs_no_temporary_folder(kubeconfig, call, tmp_path, monkeypatch):
+    monkeypatch.setattr(tempfile, "tempdir", str(tmp_path / "absent"))
+    assert call(Api(Credentials(str(kubeconfig())))).authorization == "Bearer s3cret-a"
+
+
+def test_a_plugin_can_ask_for_a_sign_in_while_input_and_output_are_piped(kubeconfig, plugin):
+    kubeconfig(plugin.user())
+    plugin.program.write_text('#!/bin/sh\necho "Sign in." >&2\ncat > "$0.input"\ncat "${0%/*}/answer"\n')
+    terminal, its_other_end = pty.openpty()
+    with open(terminal, "rb", buffering=0) as screen, open(its_other_end, "wb") as errors:
+        subprocess.run([*TRAINGATE, "audit"], input=b"manifests", stdout=subprocess.PIPE, stderr=errors, check=True)
+        os.write(its_other_end, b"The end.")
+        assert b"Sign in." in screen.read(1000)
+    assert plugin.program.with_suffix(".input").read_text() == ""
+
+
+def test_a_refused_connection_is_no_timeout(kubeconfig, call):
+    with socket.socket() as not_listening:
+        not_listening.bind((LOOPBACK, 0))
+        address = f"{LOOPBACK}:{not_listening.getsockname()[1]}"
+        for cluster in ({"server": f"https://{address}"}, {"proxy-url": f"http://{address}"}):
+            with pytest.raises(ReadFailed, match="did not answer") as failure:
+                call(Api(Credentials(str(kubeconfig(cluster=cluster)))))
+            assert not isinstance(failure.value, TimedOut)
+
+
+@pytest.mark.parametrize("scheme", ["http", "socks5"])
+def test_a_silent_proxy_is_a_timeout(kubeconfig, call, scheme):
+    with socket.create_server((LOOPBACK, 0)) as deaf:
+        file = kubeconfig(cluster={"proxy-url": f"{scheme}://{LOOPBACK}:{deaf.getsockname()[1]}"})
+        with pytest.raises(TimedOut):
+            call(Api(Credentials(str(file))), seconds=0.3)
 
 
 def test_in_a_pod_with_no_kubeconfig_the_service_account_is_used(traingate, call, server, pki, write, monkeypatch):

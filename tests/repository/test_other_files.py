@@ -10,7 +10,7 @@ pytestmark = pytest.mark.usefixtures("repository")
 
 OTHERS = {
     "tsconfig.json": '{\n  // strict\n  "compilerOptions": {"kind": "a",},\n  /* b */ "c": 1\n}\n',
-    "metrics.json": '{"loss": NaN, "runs": [{"apiVersion": "a", "kind": "b"}]}',
+    "metrics.json": '{"loss": NaN, "runs": [{"kind": "b"}]}',
     "lines.json": "[1, 2]\n[3]\n",
     "syntax.yaml": "%YAML 1.2\n---\nname: a\n",
     "tagged.yaml": "--- !experiment\nmodel: !!python/object:a.B {}\nsteps: !!int many\n",
@@ -31,6 +31,8 @@ BROKEN = {
     "comment.json": "// the job\n" + json.dumps(jobset(), indent=1),
     "cut.json": json.dumps(jobset())[:-20],
     "array.json": json.dumps([jobset()]),
+    "nested.json": '{"loss": NaN, "runs": [{"apiVersion": "a", "kind": "b"}]}',
+    "powershell.yaml": PATCH.replace("  name", "\tname").replace("\n", "\r\n").encode("utf-16"),
     "wide.yaml": PATCH.encode("utf-32"),
 }
 

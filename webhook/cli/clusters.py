@@ -1,10 +1,10 @@
-"""How a command reaches a cluster, and the policies that it finds there. Importing the client takes a while."""
+"""How a command reaches a cluster, and the policies that it finds there."""
 
 from collections.abc import Collection
+from typing import TYPE_CHECKING
 
 from webhook.cli import terminal
 from webhook.cluster.api import CommandApi
-from webhook.cluster.credentials import Credentials
 from webhook.cluster.interface import ReadFailed, Resource
 from webhook.cluster.kubeconfig import NoCredentials
 from webhook.cluster.live import LiveCluster
@@ -15,8 +15,13 @@ from webhook.policy import in_cluster
 from webhook.policy.needs import every_field
 from webhook.policy.ruleset import RuleSet
 
+if TYPE_CHECKING:
+    from webhook.cluster.credentials import Credentials
 
-def credentials(kubeconfig: str | None, kube_context: str | None = None, in_pod: bool = False) -> Credentials:
+
+def credentials(kubeconfig: str | None, kube_context: str | None = None, in_pod: bool = False) -> "Credentials":
+    from webhook.cluster.credentials import Credentials  # noqa: PLC0415 (kubernetes is slow, and --help needs none)
+
     try:
         return Credentials(kubeconfig, kube_context, in_pod)
     except NoCredentials as error:

@@ -43,8 +43,9 @@ class _Commands(click.Group):
             return self._invoke_and_report(ctx)
 
     def _invoke_and_report(self, ctx: click.Context) -> object:
-        from webhook.cluster.interface import Frozen, ReadFailed
-        from webhook.manifests.document import InputError, InputErrors
+        # These bring libraries with them. A failure or Ctrl-C while they load can be caught only from here on.
+        from webhook.cluster.interface import Frozen, ReadFailed  # noqa: PLC0415 (part of loading a subcommand)
+        from webhook.manifests.document import InputError, InputErrors  # noqa: PLC0415 (the same)
 
         try:
             return super().invoke(ctx)

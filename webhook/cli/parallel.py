@@ -1,19 +1,17 @@
-"""Spreads a long run over the machine's cores.
-
-Each child has a pipe of its own, so the death of either side is seen as the end of that pipe. The standard library's
-pools share one queue, and can wait for ever for a child that was killed while it wrote to it.
-"""
+"""Spreads a long run over the machine's cores, with a ProcessPoolExecutor whose workers are forked."""
 
 import contextlib
+import errno
 import os
+import signal
+import threading
 from collections.abc import Callable, Iterator, Sequence
-from typing import TYPE_CHECKING, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from webhook.cli import terminal
-from webhook.manifests.document import InputError
 
 if TYPE_CHECKING:
-    from multiprocessing.connection import Connection
+    from concurrent.futures import Executor
     from multiprocessing.process import BaseProcess
 
 T = TypeVar("T")
@@ -23,41 +21,58 @@ R = TypeVar("R")
 _MIN_ITEMS_PER_PROCESS = 100
 _MAX_PROCESSES = 8
 _BATCH_SIZE = 25
+_SECONDS_BETWEEN_CHECKS = 0.5
+
+# Only a worker has this. It gives the results of the batch that starts at an index.
+_work: Callable[[int], list[Any]]
 
 
 def parallel_map(function: Callable[[T], R], items: Sequence[T], activity: str, serial: bool = False) -> list[R]:
     """The result of `function` for each item, in order. `activity` labels the progress bar."""
+
+    def work(start: int) -> list[R]:
+        return [function(item) for item in items[start : start + _BATCH_SIZE]]
+
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else 1
     processes = 1 if serial else min(cores, _MAX_PROCESSES, len(items) // _MIN_ITEMS_PER_PROCESS)
-    if processes <= 1:
-        return list(terminal.with_progress(map(function, items), len(items), activity))
-    batches = [items[start : start + _BATCH_SIZE] for start in range(0, len(items), _BATCH_SIZE)]
+    if processes > 1 and (batches := _in_workers(work, len(items), processes, activity)):
+        # A batch that failed in a worker is done again here, so that its error has a traceback of its own.
+        return [result for start, results in batches.items() for result in results or work(start)]
+    return list(terminal.with_progress(map(function, items), len(items), activity))
 
-    def work(batch: int) -> list[R]:
-        return [function(item) for item in batches[batch]]
 
-    children: dict[Connection, BaseProcess] = {}
+def _in_workers(work: Callable[[int], list[R]], count: int, processes: int, activity: str) -> dict[int, list[R] | None]:
+    """The results of each batch, by its start. There are no batches if the workers cannot run, as in some sandboxes."""
+    from concurrent.futures import BrokenExecutor, wait  # noqa: PLC0415 (it is slow to import)
+
+    workers: list[BaseProcess] = []
     try:
-        # A sandbox may allow no more processes. What no child has taken is then done here.
-        with _holding_back_interrupts(), contextlib.suppress(OSError):
-            for first in range(processes):
-                _start_child(work, range(first, len(batches), processes), children)
-        return list(terminal.with_progress(_in_order(work, len(batches), children), len(items), activity))
+        try:
+            with _holding_back_interrupts():
+                pool = _new_pool(work, processes, workers)
+                futures = {start: pool.submit(_do_batch, start) for start in range(0, count, _BATCH_SIZE)}
+        except (OSError, NotImplementedError):
+            return {}
+        for index in terminal.with_progress(range(count), count, activity):
+            # The pool waits for ever for a worker that was killed while it sent a result, so the workers are watched.
+            while index in futures and not wait([futures[index]], _SECONDS_BETWEEN_CHECKS).done:
+                _require_none_killed(workers)
+        pool.shutdown()
+        return {start: future.result() for start, future in futures.items()}
+    except BrokenExecutor:
+        pool.shutdown()
+        _require_none_killed(workers)
+        return {}
     finally:
-        for pipe, child in children.items():
-            child.kill()
-            child.join()
-            pipe.close()
+        # After Ctrl-C or a failure, the pool would let them finish what they have started.
+        for worker in workers:
+            if worker.is_alive():
+                worker.kill()
 
 
 @contextlib.contextmanager
 def _holding_back_interrupts() -> Iterator[None]:
-    """Ctrl-C goes to every process. It stays blocked in the children, which the parent ends.
-
-    The parent gets it afterwards, because Python would drop one that came while it was discarding a pipe.
-    """
-    import signal
-
+    """Ctrl-C goes to every process. It stays blocked in the workers, and the parent gets it afterwards."""
     blocked_before = signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT])
     try:
         yield
@@ -65,49 +80,46 @@ def _holding_back_interrupts() -> Iterator[None]:
         signal.pthread_sigmask(signal.SIG_SETMASK, blocked_before)
 
 
-def _start_child(work: Callable[[int], object], share: range, children: "dict[Connection, BaseProcess]") -> None:
-    """The child inherits `work` through the fork, so only its results are pickled."""
-    import multiprocessing
+def _new_pool(work: Callable[[int], list[R]], processes: int, workers: "list[BaseProcess]") -> "Executor":
+    """The pool does not show its workers, so the context that makes them adds each to `workers`."""
+    import multiprocessing.context  # noqa: PLC0415 (multiprocessing is slow to import)
+    from concurrent.futures import ProcessPoolExecutor  # noqa: PLC0415 (the same)
 
-    context = multiprocessing.get_context("fork")
-    reading_end, writing_end = context.Pipe(duplex=False)
+    class RecordingContext(multiprocessing.context.ForkContext):
+        def Process(self, **settings: Any) -> "BaseProcess":  # type: ignore[override]
+            workers.append(multiprocessing.context.ForkProcess(**settings))
+            return workers[-1]
 
-    def send_results() -> None:
-        for pipe in (reading_end, *children):
-            pipe.close()
-        # After an error the child just stops. The parent does the rest, and so meets that error itself.
-        with contextlib.suppress(Exception):
-            for batch in share:
-                writing_end.send((batch, work(batch)))
+    def end_with_parent() -> None:
+        if parent := multiprocessing.parent_process():
+            parent.join()
+            os._exit(1)
 
-    child = context.Process(target=send_results)
-    with writing_end:
-        child.start()
-    children[reading_end] = child
+    def start_worker() -> None:
+        # A worker inherits `work` through the fork, so only its results are pickled.
+        global _work
+        _work = work
+        # If the parent is killed, the pool leaves its workers waiting for ever.
+        threading.Thread(target=end_with_parent, daemon=True).start()
 
-
-def _in_order(work: Callable[[int], list[R]], count: int, children: "dict[Connection, BaseProcess]") -> Iterator[R]:
-    from multiprocessing.connection import wait
-
-    running = dict(children)
-    received: dict[int, list[R]] = {}
-    for batch in range(count):
-        while running and batch not in received:
-            ready = wait(running)
-            for pipe in [pipe for pipe in running if pipe in ready]:
-                try:
-                    number, results = pipe.recv()
-                    received[number] = results
-                # The second is what comes of a message that was cut short.
-                except (EOFError, OSError):
-                    _require_own_end(running.pop(pipe))
-        yield from received.pop(batch) if batch in received else work(batch)
+    return ProcessPoolExecutor(processes, RecordingContext(), initializer=start_worker)
 
 
-def _require_own_end(child: "BaseProcess") -> None:
-    child.join()
-    if child.exitcode is not None and child.exitcode < 0:
-        raise InputError(
-            f"a worker process was killed by signal {-child.exitcode}, so the check is incomplete; "
-            "if memory ran out, allow more or check fewer files at once"
+def _do_batch(start: int) -> list[Any] | None:
+    try:
+        return _work(start)
+    except Exception:
+        return None
+
+
+def _require_none_killed(workers: "list[BaseProcess]") -> None:
+    """An OSError ends the command at once. An ordinary exit would wait for the pool, which may never finish."""
+    signals = [-status for worker in workers if (status := worker.exitcode) is not None and status < 0]
+    if signals:
+        # A pool that has lost one worker ends the others with SIGTERM.
+        cause = next((number for number in signals if number != signal.SIGTERM), signals[0])
+        raise ChildProcessError(
+            errno.ECHILD,
+            f"a worker process was killed by signal {cause}, so the check is incomplete; "
+            "if memory ran out, allow more or check fewer files at once",
         )

@@ -4,6 +4,7 @@ import atexit
 import contextlib
 import os
 import sys
+import traceback
 from collections.abc import Iterator
 from typing import Literal, NoReturn, TextIO
 
@@ -91,8 +92,6 @@ def _end(error: BaseException) -> NoReturn:
 
 
 def _describe(error: BaseException) -> str:
-    import traceback
-
     if isinstance(error, MemoryError):
         return "out of memory; allow more, or check fewer files at once"
     if isinstance(error, OSError) and error.strerror:

@@ -10,7 +10,7 @@ from webhook.cli.results import Result
 from webhook.manifests import reading
 from webhook.manifests.document import InputError
 from webhook.manifests.files import CHART_FILE, EXTENSIONS, Exclusions, NotRead, any_under_a_build, unreadable
-from webhook.manifests.recognising import holds_manifest, is_manifest
+from webhook.manifests.recognising import is_manifest, may_hold_manifest
 from webhook.offline.rendering.builds import Build, MissingProgram, RenderOptions, Unavailable
 from webhook.offline.rendering.kustomize import Kustomizations
 from webhook.offline.rendering.selection import BuildsAndFiles, select
@@ -104,12 +104,12 @@ def _read(file: str, search: Search) -> Inputs:
     except InputError as error:
         return Inputs([], [error])
     # A data set in JSON takes far longer to parse than to search.
-    if search.skips_other_files and len(content) > reading.HEAD_SIZE and not holds_manifest(content):
+    if search.skips_other_files and len(content) > reading.HEAD_SIZE and not may_hold_manifest(reading.decode(content)):
         return _PASSED_OVER
     try:
         documents = reading.read_documents(reading.display_name(file), content)
     except InputError as error:
-        return _unreadable(file, error, search, holds_manifest(content))
+        return _unreadable(file, error, search, may_hold_manifest(reading.decode(content)))
     inputs = objects_in([document for document in documents if is_manifest(document.value)])
     others = [document for document in documents if not is_manifest(document.value)]
     if search.skips_other_files:
@@ -160,7 +160,7 @@ def take_builds(search: Search, files: list[str], exclusions: Exclusions) -> tup
 
 
 def _render(selection: BuildsAndFiles, kustomizations: Kustomizations, settings: RenderOptions) -> FoundObjects:
-    from webhook.offline.rendering.renderer import Rendered, Renderer
+    from webhook.offline.rendering.renderer import Rendered, Renderer  # noqa: PLC0415 (--render brings subprocess)
 
     for file in selection.unused_values:
         terminal.print_notice(f"{settings.display(file)} was not used; name it as a path too, or give it with --values")

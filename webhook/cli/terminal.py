@@ -66,7 +66,7 @@ def with_progress(items: Iterable[T], total: int, activity: str) -> Iterator[T]:
     if total < _MIN_ITEMS_FOR_PROGRESS or not sys.stderr.isatty():
         yield from items
         return
-    from rich.console import Console
-    from rich.progress import track
+    from rich.console import Console  # noqa: PLC0415 (rich is slow to import)
+    from rich.progress import track  # noqa: PLC0415 (the same)
 
     yield from track(items, activity, total=total, console=Console(stderr=True), transient=True)

@@ -5,18 +5,19 @@ import functools
 import math
 import time
 from collections.abc import Callable, Iterator, Mapping
-from typing import Any
+from typing import TYPE_CHECKING, Any
 from urllib.parse import parse_qsl, quote, urlencode
 
 import orjson
 import urllib3
 
 from webhook import __version__
-from webhook.cluster.credentials import Credentials
 from webhook.cluster.interface import AnswerTooLarge, Frozen, ReadFailed, Resource, Selection
 from webhook.cluster.kubeconfig import NoCredentials
-from webhook.cluster.logins import Login
 from webhook.paths import Json, lookup
+
+if TYPE_CHECKING:
+    from webhook.cluster.credentials import Credentials
 
 # A page is parsed whole, and a process keeps the memory that its largest page took. One object can have a megabyte, so
 # a page that has too many bytes is asked for again with fewer objects.
@@ -87,7 +88,7 @@ class Api:
 
     def __init__(
         self,
-        credentials: Credentials,
+        credentials: "Credentials",
         waiting: Callable[[], contextlib.AbstractContextManager[None]] = contextlib.nullcontext,
         max_silence: float = math.inf,
     ) -> None:
@@ -96,7 +97,7 @@ class Api:
         self._credentials = credentials
         # In seconds. It holds for the headers and for each part of the body, however far off the deadline is.
         self._max_silence = max_silence
-        # A pool's connections have all shown the same client certificate, so a renewed one gets a new pool.
+        # A pool's connections have all shown the same client certificate, so each new login gets a new pool.
         self._pool_for = functools.lru_cache(maxsize=1)(credentials.new_pool)
         self._failures: list[ReadFailed] | None = None
 
@@ -114,14 +115,16 @@ class Api:
         self, method: str, path: str, deadline: float, body: Any = None, content_type: str = _JSON, accept: str = _JSON
     ) -> Iterator[Any]:
         what = f"{method} {path.partition('?')[0]}"
-        login = Login()
         try:
-            login = self._credentials.login.current(deadline)
-            headers = self._credentials.headers(login)
+            login = self._credentials.login(deadline)
+        except NoCredentials as error:
+            raise ReadFailed(f"there are no credentials for {what}: {error}") from None
+        headers = self._credentials.headers(login)
+        try:
             headers.update({"Accept": accept, "Content-Type": content_type, "User-Agent": f"traingate/{__version__}"})
             if (left := deadline - time.monotonic()) <= 0:
-                raise TimeoutError("timed out")
-            response = self._pool_for(login.certificate).request(
+                raise TimeoutError
+            response = self._pool_for(login).request(
                 method,
                 self._credentials.server + path,
                 body=None if body is None else orjson.dumps(body),
@@ -132,10 +135,10 @@ class Api:
             )
             try:
                 if response.status == _UNAUTHORIZED:
-                    self._credentials.login.note_rejection(login)
+                    self._credentials.note_rejection(login)
                 if response.status >= 300:
                     message, token = _status(response)
-                    reason = login.hidden_in(message)[:2000]
+                    reason = _without_token(message, headers)[:2000]
                     retry_after = response.headers.get("Retry-After")
                     raise Refused(
                         f"the API server refused {what}: {reason[:400]}", response.status, retry_after, reason, token
@@ -147,12 +150,10 @@ class Api:
                 raise
             finally:
                 response.release_conn()
-        except NoCredentials as error:
-            raise ReadFailed(f"there are no credentials for {what}: {error}") from None
         except (urllib3.exceptions.HTTPError, OSError, orjson.JSONDecodeError) as error:
-            problem = login.hidden_in(str(error))
-            if "timed out" in problem.lower():
+            if _is_timeout(error):
                 raise TimedOut(f"the API server did not answer {what}: it timed out") from None
+            problem = _without_token(str(error), headers)
             raise ReadFailed(f"the API server did not answer {what}: {problem.rpartition('): ')[2][:200]}") from None
 
     def call(
@@ -222,6 +223,23 @@ class Api:
                 yield from map(orjson.loads, filter(None, lines))
 
 
+def _is_timeout(error: BaseException) -> bool:
+    # For the sake of old programs, urllib3 makes a refused connection a subclass of its TimeoutError.
+    if isinstance(error, urllib3.exceptions.NewConnectionError):
+        return False
+    if isinstance(error, TimeoutError | urllib3.exceptions.TimeoutError):
+        return True
+    # A ProxyError or a ProtocolError has the error that caused it among its arguments.
+    return any(_is_timeout(cause) for cause in error.args if isinstance(cause, BaseException))
+
+
+def _without_token(text: str, headers: Mapping[str, str]) -> str:
+    """A server or a gateway may quote the token back."""
+    token = headers.get("Authorization", "").partition(" ")[2]
+    # To replace a placeholder such as "t" would only garble the text.
+    return text.replace(token, "[hidden]") if len(token) > 3 else text
+
+
 def _patiently(call: Callable[[], Json], deadline: float) -> Json:
     """Calls again for as long as the API server says that it is too busy."""
     pause = 0.05
@@ -242,7 +260,7 @@ def _body(response: Any, deadline: float, max_bytes: int | None = None) -> Json:
     while chunk := response.read1(1 << 16):
         body += chunk
         if time.monotonic() > deadline:
-            raise TimeoutError("timed out")
+            raise TimeoutError
         if max_bytes is not None and len(body) > max_bytes:
             raise AnswerTooLarge
     answer: Json = orjson.loads(body)
@@ -267,7 +285,7 @@ REQUEST_SECONDS = 60
 class CommandApi(Api):
     """A command has no deadline, so each call has limits of its own. The first call to pass them raises Frozen."""
 
-    def __init__(self, credentials: Credentials) -> None:
+    def __init__(self, credentials: "Credentials") -> None:
         super().__init__(credentials, max_silence=SILENCE_SECONDS)
 
     def call(

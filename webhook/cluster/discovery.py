@@ -1,6 +1,5 @@
 """What a cluster says of its own kinds: the resource that serves each, and the fields that it has."""
 
-import time
 from typing import NamedTuple
 from urllib.parse import quote
 
@@ -9,33 +8,17 @@ from webhook.cluster.interface import ReadFailed, Resource, spec_fields_of
 from webhook.cluster.recent import RecentAnswers
 from webhook.paths import lookup
 
-# A kind that is served keeps its plural and its scope. One that is not may be installed at any moment.
-_SECONDS_IF_SERVED = 600
-_SECONDS_IF_ABSENT = 2
-# Tenants' policies choose the keys.
-_MAX_KNOWN = 1024
-
-
-class _Discovered(NamedTuple):
-    resource: Resource | None
-    # A reading of `time.monotonic`.
-    expires: float
+# A kind that is served keeps its plural and its scope.
+_RESOURCE_SECONDS = 600
 
 
 class Discovery:
     def __init__(self, api: Api) -> None:
         self._api = api
-        self._known: dict[tuple[str, str], _Discovered] = {}
+        self._recent: RecentAnswers[Resource | None] = RecentAnswers(_RESOURCE_SECONDS)
 
     def resource_of(self, api_version: str, kind: str, deadline: float) -> Resource | None:
-        known = self._known.get((api_version, kind))
-        if known is None or known.expires < time.monotonic():
-            if len(self._known) >= _MAX_KNOWN:
-                self._known.clear()
-            resource = self._ask(api_version, kind, deadline)
-            seconds = _SECONDS_IF_SERVED if resource else _SECONDS_IF_ABSENT
-            known = self._known[api_version, kind] = _Discovered(resource, time.monotonic() + seconds)
-        return known.resource
+        return self._recent.get((api_version, kind), lambda: self._ask(api_version, kind, deadline))
 
     def _ask(self, api_version: str, kind: str, deadline: float) -> Resource | None:
         group, _, version = api_version.rpartition("/")
@@ -51,7 +34,7 @@ class Discovery:
 
 _INDEX = "/openapi/v3"
 # After a CRD is upgraded, the answer can be out of date for this long.
-_SECONDS = 10
+_FIELDS_SECONDS = 10
 
 
 class _Published(NamedTuple):
@@ -65,7 +48,7 @@ class OpenApi:
 
     def __init__(self, api: Api) -> None:
         self._api = api
-        self._recent: RecentAnswers[frozenset[str]] = RecentAnswers(_SECONDS)
+        self._recent: RecentAnswers[frozenset[str]] = RecentAnswers(_FIELDS_SECONDS)
         self._published: dict[Resource, _Published] = {}
 
     def spec_fields(self, resource: Resource, deadline: float) -> frozenset[str]:

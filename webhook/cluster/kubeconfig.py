@@ -1,11 +1,18 @@
-"""Finds and merges kubeconfig files as kubectl does. The `kubernetes` client merges them in another order.
+"""Prepares a kubeconfig for the `kubernetes` client, so that it means what it would mean to kubectl.
+
+The client merges files in another order, prefers other ways to log in, and sends credentials over plain HTTP. So it is
+given one cluster and one user, each with only the fields that kubectl would use.
 
 Any value in these files may be a secret, so an error names the field and never quotes what a credential field holds.
 """
 
 import base64
 import os
+import time
 from typing import Any, NamedTuple
+
+import orjson
+from urllib3.util import Url, parse_url
 
 from webhook.manifests import reading
 from webhook.manifests.document import InputError
@@ -13,6 +20,7 @@ from webhook.paths import Json
 from webhook.text import suggestion
 
 _TYPE_NAMES = {str: "a string", bool: "true or false", list: "a list", dict: "a map"}
+_PLUGIN_EXTENSION = "client.authentication.k8s.io/exec"
 
 
 class NoCredentials(Exception):
@@ -182,3 +190,117 @@ def _merged(files: list[Section], noun: str) -> dict[str, Section]:
             own[name] = item.section(noun, f"{noun} '{name}'")
         merged = own | merged
     return merged
+
+
+def server_url(cluster: Section) -> Url:
+    written = cluster.text("server")
+    try:
+        server = parse_url(written if "://" in written else f"http://{written}")
+    except ValueError:
+        server = Url()
+    if not server.host or server.scheme not in ("http", "https"):
+        raise cluster.error("server must be a URL such as https://HOST:PORT")
+    if server.auth:
+        raise cluster.error("a name or password in the server's URL is not supported; move it to the user")
+    return server._replace(query=None, fragment=None)
+
+
+def config_for_client(cluster: Section, user_fields: Json) -> Json:
+    """A kubeconfig with one context. `user_fields` are from `login_fields`."""
+    cluster_fields: Json = {
+        "server": server_url(cluster).url,
+        "tls-server-name": cluster.text("tls-server-name"),
+        "insecure-skip-tls-verify": cluster.flag("insecure-skip-tls-verify"),
+        "disable-compression": cluster.flag("disable-compression"),
+        "proxy-url": cluster.text("proxy-url"),
+    }
+    if "exec" in user_fields:
+        # The client passes these on to a plugin that has provideClusterInfo.
+        extensions = {item.text("name"): item.fields.get("extension") for item in cluster.sections("extensions")}
+        cluster_fields["config"] = extensions.get(_PLUGIN_EXTENSION)
+        cluster_fields["certificate-authority-data"] = _as_data(cluster.pem("certificate-authority"))
+    return {
+        "current-context": "chosen",
+        "contexts": [{"name": "chosen", "context": {"cluster": "chosen", "user": "chosen"}}],
+        "clusters": [{"name": "chosen", "cluster": {key: value for key, value in cluster_fields.items() if value}}],
+        "users": [{"name": "chosen", "user": user_fields}],
+    }
+
+
+def as_header(text: str) -> str:
+    """The API server reads headers as UTF-8, and the client writes them as Latin-1."""
+    return text.encode().decode("latin-1")
+
+
+def _as_data(content: bytes) -> str:
+    return base64.b64encode(content).decode()
+
+
+def login_fields(context: Context) -> Json:
+    """The user's fields that kubectl would log in with. In place of a file's name they have its present content."""
+    if not uses_tls(context.cluster):
+        return {}
+    user = context.user
+    for first, second in (("exec", "auth-provider"), ("token", "username"), ("tokenFile", "username")):
+        user.refuse_together(first, second)
+    fields: Json = {}
+    if user.has("client-certificate") or user.has("client-certificate-data"):
+        fields = {f"{field}-data": _as_data(user.pem(field)) for field in ("client-certificate", "client-key")}
+        if not all(fields.values()):
+            raise user.error(
+                "a client certificate needs both client-certificate and client-key, and neither may be empty"
+            )
+    if user.has("token") or user.has("tokenFile"):
+        fields["token"] = _token(user)
+    elif user.has("username"):
+        fields |= {field: as_header(user.text(field)) for field in ("username", "password")}
+    elif user.has("auth-provider"):
+        fields["token"] = _id_token(user.section("auth-provider"))
+    # A login that is written down comes first, and the plugin is then never run.
+    elif not fields and user.fields.get("exec") is not None:
+        fields["exec"] = _plugin_fields(user.section("exec"))
+    return fields
+
+
+def _token(user: Section) -> str:
+    """The file comes first while it can be read. The client would send the line break at its end too."""
+    if not user.has("tokenFile"):
+        return user.text("token")
+    try:
+        if token := reading.decode(user.file_content("tokenFile")).strip():
+            return token
+        raise user.error("the file that tokenFile names is empty")
+    except NoCredentials:
+        if not user.has("token"):
+            raise
+        return user.text("token")
+
+
+def _id_token(provider: Section) -> str:
+    """The client must not renew it: that can use up the refresh token, which kubectl would then be left without."""
+    if (name := provider.text("name")) != "oidc":
+        raise provider.error(f"'{name}' is not supported, as in kubectl since 1.26; use your cloud's exec plugin")
+    token = provider.section("config").text("id-token")
+    try:
+        _, claims, _ = token.split(".")
+        is_valid = orjson.loads(base64.urlsafe_b64decode(claims + "=="))["exp"] > time.time()
+    except (ValueError, KeyError, TypeError):
+        is_valid = False
+    if not is_valid:
+        raise provider.error("the oidc id-token is missing or has expired; run any kubectl command to renew it")
+    return token
+
+
+def _plugin_fields(plugin: Section) -> Json:
+    for field in ("command", "apiVersion"):
+        if not plugin.text(field):
+            raise plugin.error(f"{field} is not set")
+    command = plugin.text("command")
+    return {
+        "apiVersion": plugin.text("apiVersion"),
+        # A bare name is looked for on the PATH.
+        "command": plugin.path("command") if os.path.dirname(command) else command,
+        "args": plugin.texts("args"),
+        "env": [{"name": item.text("name"), "value": item.text("value")} for item in plugin.sections("env")],
+        "provideClusterInfo": plugin.flag("provideClusterInfo"),
+    }

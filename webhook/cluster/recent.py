@@ -8,6 +8,11 @@ from webhook.cluster.interface import ReadFailed
 
 T = TypeVar("T")
 
+# What does not exist may be created at any moment.
+_SECONDS_IF_ABSENT = 2
+# Tenants' policies choose some of the questions.
+_MAX_ANSWERS = 1024
+
 
 class _Answer(NamedTuple, Generic[T]):
     value: T
@@ -16,22 +21,25 @@ class _Answer(NamedTuple, Generic[T]):
 
 
 class RecentAnswers(Generic[T]):
-    """Nothing is ever dropped, so the questions must come from a fixed set."""
+    """An answer of None says that something does not exist. It is kept only for a moment."""
 
     def __init__(self, seconds: float) -> None:
         self._seconds = seconds
         self._answers: dict[object, _Answer[T]] = {}
 
     def get(self, question: object, ask: Callable[[], T]) -> T:
-        """If `ask` fails, the last answer serves however old it is. Raises ReadFailed if there is none."""
+        """If `ask` fails, the last answer serves however old it is, unless that was None. Raises ReadFailed."""
         last = self._answers.get(question)
         if last is not None and time.monotonic() < last.expires:
             return last.value
         try:
             value = ask()
         except ReadFailed:
-            if last is None:
+            if last is None or last.value is None:
                 raise
             value = last.value
-        self._answers[question] = _Answer(value, time.monotonic() + self._seconds)
+        if len(self._answers) >= _MAX_ANSWERS:
+            self._answers.clear()
+        seconds = _SECONDS_IF_ABSENT if value is None else self._seconds
+        self._answers[question] = _Answer(value, time.monotonic() + seconds)
         return value

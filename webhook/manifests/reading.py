@@ -1,6 +1,5 @@
 """Files to documents: decoding them, and splitting them where kubectl does."""
 
-import codecs
 import json
 import os
 import re
@@ -11,7 +10,7 @@ from typing import Any
 from webhook.manifests import scalars
 from webhook.manifests.document import Document, InputError, InputErrors, Remark, Source
 from webhook.manifests.files import Listing, find_files, unreadable
-from webhook.manifests.recognising import holds_manifest, is_manifest
+from webhook.manifests.recognising import is_manifest, may_hold_manifest
 from webhook.manifests.yaml_reader import MAX_DEPTH, TOO_DEEP, YamlReader
 
 _NOT_SPACE = re.compile(r"[^ \t\r\n]")
@@ -76,6 +75,8 @@ MAX_FILE_SIZE = 128 * 2**20
 HEAD_SIZE = 2**20
 STDIN = "<stdin>"
 
+# These are json.detect_encoding's names for UTF-8, and for UTF-8 and UTF-16 with a byte order mark.
+_ENCODINGS_OF_KUBECTL = ("utf-8", "utf-8-sig", "utf-16")
 _SEPARATOR = re.compile(r"^---(.*)\n", re.MULTILINE)
 
 
@@ -105,6 +106,11 @@ def read_bytes(path: str) -> bytes:
     return bytes(content)
 
 
+def decode(content: bytes) -> str:
+    """The text of a file, with LF for CRLF. As in kubectl, a byte that is no text becomes U+FFFD."""
+    return content.decode(json.detect_encoding(content), errors="replace").replace("\r\n", "\n")
+
+
 def read_file(path: str) -> list[Document]:
     return read_documents(display_name(path), read_bytes(path))
 
@@ -114,7 +120,7 @@ def starts_like_manifest(path: str) -> bool:
     if path == "-" or not os.path.isfile(path):
         return True
     with open(path, "rb") as file:
-        return holds_manifest(file.read(HEAD_SIZE))
+        return may_hold_manifest(decode(file.read(HEAD_SIZE)))
 
 
 def read_listed(file: str, listing: Listing) -> list[Document]:
@@ -130,37 +136,28 @@ def read_listed(file: str, listing: Listing) -> list[Document]:
     try:
         return [document for document in read_documents(file, content) if is_manifest(document.value)]
     except InputError:
-        if holds_manifest(content):
+        if may_hold_manifest(decode(content)):
             raise
         return []
 
 
 def read_documents(file: str, content: bytes) -> list[Document]:
     """The documents that are not empty. Raises InputError."""
-    text, remark = _decode(file, content)
-    documents = [document for document in _parse(file, text) if document.value is not None]
-    if remark and documents:
-        documents[0] = documents[0]._replace(remarks=(remark, *documents[0].remarks))
-    return documents
-
-
-def _decode(file: str, content: bytes) -> tuple[str, Remark | None]:
-    encoding = "utf-16" if content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)) else "utf-8-sig"
-    remark = None
-    try:
-        text = content.decode(encoding)
-    except UnicodeDecodeError:
-        text = content.decode(encoding, errors="replace")
-        line = text.count("\n", 0, text.index("\ufffd")) + 1
-        remark = Remark(line, "this is not UTF-8, and kubectl will replace the odd bytes; save the file as UTF-8")
-    if "\0" in text[:4]:
-        raise InputError("this looks like UTF-16 or UTF-32 that kubectl cannot read; save the file as UTF-8", file, 1)
-    text = text.replace("\r\n", "\n")
+    if (encoding := json.detect_encoding(content)) not in _ENCODINGS_OF_KUBECTL:
+        raise InputError(
+            f"this looks like {encoding.upper()} that kubectl cannot read; save the file as UTF-8", file, 1
+        )
+    text = decode(content)
     if "\r---\r" in text.rstrip("\r-"):
         raise InputError("lines end in a bare CR, so kubectl would read only one document; save with LF", file, 1)
-    if not text.endswith("\n"):
-        text += "\n"
-    return text, remark
+    parsed = _parse(file, text if text.endswith("\n") else f"{text}\n")
+    documents = [document for document in parsed if document.value is not None]
+    # A file may also hold the replacement character itself.
+    if documents and "\ufffd" in text and text.count("\ufffd") > content.count("\ufffd".encode()):
+        line = text.count("\n", 0, text.index("\ufffd")) + 1
+        remark = Remark(line, "this is not UTF-8, and kubectl will replace the odd bytes; save the file as UTF-8")
+        documents[0] = documents[0]._replace(remarks=(remark, *documents[0].remarks))
+    return documents
 
 
 def _parse(file: str, text: str) -> list[Document]:

@@ -3,18 +3,16 @@
 import functools
 import os
 from collections.abc import Callable, Iterable, Sequence
-from typing import TYPE_CHECKING
 
 from webhook.manifests import reading
 from webhook.manifests.document import Document, InputError
 from webhook.manifests.files import EXTENSIONS
 from webhook.manifests.recognising import is_manifest
 from webhook.offline.git import Base, Snapshot
+from webhook.offline.rendering.past import render_past
+from webhook.offline.rendering.renderer import Rendered
 from webhook.offline.simulator import ObjectKey
 from webhook.paths import Json
-
-if TYPE_CHECKING:
-    from webhook.offline.rendering.renderer import Rendered
 
 
 def _objects(name: str, content: bytes) -> list[Document]:
@@ -30,7 +28,7 @@ class History:
     """
 
     def __init__(
-        self, base: Base, documents: Sequence[Document], rendered: "Rendered | None", key: Callable[[Json], ObjectKey]
+        self, base: Base, documents: Sequence[Document], rendered: Rendered | None, key: Callable[[Json], ObjectKey]
     ) -> None:
         files = {document.file for document in documents if document.provenance is None}
         if reading.STDIN in files:
@@ -72,10 +70,8 @@ class History:
             if old_objects and path in snapshot.changed:
                 self._note_moves(old_objects, _objects_now(path))
 
-    def _load_builds(self, base: Base, rendered: "Rendered") -> set[str]:
+    def _load_builds(self, base: Base, rendered: Rendered) -> set[str]:
         """Gives the files that were parts of a kustomization, and so were not applied as they were written."""
-        from webhook.offline.rendering.past import render_past
-
         past = render_past(base, rendered)
         for build in past.builds:
             if build.problem:

@@ -205,7 +205,7 @@ def _describe(finding: Finding) -> str:
 
 
 _POLICY_ENDINGS = ("Policy", "PolicyBinding")
-_KIND_LINE = re.compile(rb"""\bkind["']?\s*:\s*["']?(Namespaced|Validating|ValidatingAdmission)?Policy\b""")
+_KIND_LINE = re.compile(r"""\bkind["']?\s*:\s*["']?(Namespaced|Validating|ValidatingAdmission)?Policy\b""")
 
 
 def policy_folders(path: str) -> list[list[str]]:
@@ -226,7 +226,7 @@ def _acting_kinds(file: str) -> list[str]:
         documents = _objects_in(file)
     except InputError:
         # A chart's template does not parse either. If this is a policy, loading it gives the error.
-        return ["Policy"] if _KIND_LINE.search(reading.read_bytes(file)) else []
+        return ["Policy"] if _KIND_LINE.search(reading.decode(reading.read_bytes(file))) else []
     return [document.value["kind"] for document in documents if loading.is_meant_to_act(document.value, [])]
 
 

@@ -35,14 +35,14 @@ def create_app(
     metrics: Metrics,
     asked_at: Callable[[], float],
     why_not_ready: Callable[[], str | None],
-    why_untrusted: Callable[[Any], str | None] | None,
+    why_untrusted: Callable[[], str | None] | None,
 ) -> flask.Flask:
-    """`why_untrusted` takes the client's socket. Without it anyone may ask, and nobody is authenticated."""
+    """Without `why_untrusted` anyone may ask, and nobody is authenticated."""
     app = flask.Flask("traingate", static_folder=None)
 
     def review(phase: str) -> flask.Response:
         environ = flask.request.environ
-        if why_untrusted and (reason := why_untrusted(environ.get("gunicorn.socket"))):
+        if why_untrusted and (reason := why_untrusted()):
             raise exceptions.Forbidden(reason)
         caller = Caller(environ.get("REMOTE_ADDR", ""), is_authenticated=why_untrusted is not None)
         try:

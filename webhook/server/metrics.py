@@ -21,6 +21,8 @@ class Metrics:
 
     def __init__(self, folder: str, slot: int) -> None:
         self._folder = os.environ["PROMETHEUS_MULTIPROC_DIR"] = folder
+        # The library has no setting for what names the files. Its own choice, the pid, would leave the files of each
+        # worker that ends, and a dead worker's gauges would go on counting.
         values.ValueClass = values.MultiProcessValue(lambda: slot)  # type: ignore[no-untyped-call]
 
         def make(kind: Any, name: str, text: str, *labels: str, **options: Any) -> Any:

@@ -83,8 +83,7 @@ def load_tls(cert: str, key: str, client_ca: str | None) -> Tls:
     return Tls(context, leaf.not_valid_after_utc.timestamp())
 
 
-def why_untrusted(connection: Any, names: tuple[str, ...]) -> str | None:
-    certificate = connection.getpeercert()
+def why_untrusted(certificate: dict[str, Any] | None, names: tuple[str, ...]) -> str | None:
     if not certificate:
         return "a client certificate is required; give the API server one in its admission configuration"
     common_names = [value for part in certificate.get("subject", ()) for key, value in part if key == "commonName"]

@@ -103,7 +103,8 @@ class _Application(BaseApplication):  # type: ignore[misc]
             self.cfg.set(key, value)
 
     def _start_master(self) -> None:
-        # gunicorn would replace every worker, and each new one would list the cluster again.
+        # gunicorn would replace every worker, and each new one would list the cluster again. It has no setting or
+        # hook that prevents this, so its handler is replaced.
         signal.signal(
             signal.SIGHUP, lambda *_: log.info("SIGHUP is not needed: changed files are reloaded within seconds")
         )

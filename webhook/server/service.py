@@ -11,12 +11,11 @@ import threading
 import time
 from collections.abc import Callable, Iterable
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import flask
 
 from webhook.cluster.api import Api, Refused
-from webhook.cluster.credentials import Credentials
 from webhook.cluster.files import FileCluster
 from webhook.cluster.informer import Informer
 from webhook.cluster.interface import RUNTIMES, Cluster, Readable, ReadFailed
@@ -36,6 +35,9 @@ from webhook.server.reloading import Reloading
 from webhook.server.reviewing import Reviewer, Rules
 from webhook.server.rotator import CertificatePlan, CertificateRotator
 from webhook.server.worker import ConnectionWorker
+
+if TYPE_CHECKING:
+    from webhook.cluster.credentials import Credentials
 
 _PREFIX = "ready-"
 
@@ -151,7 +153,7 @@ class Options(NamedTuple):
     tls_key: str | None
     client_ca: str | None
     client_names: tuple[str, ...]
-    credentials: Credentials | None
+    credentials: "Credentials | None"
     plan: CertificatePlan | None
     lists_secrets: bool = False
 
@@ -184,7 +186,7 @@ class Service:
         for notice in self.rules.value.notices:
             log.warning(notice)
 
-    def _start_rotator(self, credentials: Credentials, plan: CertificatePlan, file: str) -> None:
+    def _start_rotator(self, credentials: "Credentials", plan: CertificatePlan, file: str) -> None:
         self._rotator = CertificateRotator(Api(credentials), plan, file)
         self._next_round = time.monotonic()
         self._rotator_problem = ""
@@ -286,8 +288,8 @@ class Service:
                 return "the certificate has expired"
             return readiness.why_not_ready()
 
-        def why_untrusted(connection: Any) -> str | None:
-            return reloading.why_untrusted(connection, self.options.client_names)
+        def why_untrusted() -> str | None:
+            return reloading.why_untrusted(worker.client_certificate(), self.options.client_names)
 
         poll()
         threading.Thread(target=keep_polling, name="reload", daemon=True).start()

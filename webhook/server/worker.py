@@ -37,6 +37,8 @@ _REFUSALS = {
 
 class _CurrentConnection(threading.local):
     connection: Connection
+    # The socket that gunicorn reads from, after the TLS handshake if there is one.
+    client: socket.socket
 
 
 class ConnectionWorker(AsyncWorker):  # type: ignore[misc]
@@ -85,6 +87,11 @@ class ConnectionWorker(AsyncWorker):  # type: ignore[misc]
         """When the client of the calling thread began to wait for its answer, as a reading of `time.monotonic`."""
         return self._current.connection.asked_at
 
+    def client_certificate(self) -> dict[str, Any] | None:
+        """The verified certificate of the calling thread's client, as the ssl module gives it."""
+        client = self._current.client
+        return client.getpeercert() if isinstance(client, ssl.SSLSocket) else None
+
     def _accept(self, listener: Any) -> None:
         try:
             sock, address = listener.accept()
@@ -110,6 +117,7 @@ class ConnectionWorker(AsyncWorker):  # type: ignore[misc]
         try:
             # gunicorn gets a copy of the socket to close, so that ours can still be cut, and closed with care.
             with contextlib.suppress(OSError), self._secured(connection.sock.dup()) as client:
+                self._current.client = client
                 self.handle(listener, client, address)
         finally:
             connection.close()

@@ -2,15 +2,15 @@
 
 import click
 
+from webhook.cel.libraries import network
 from webhook.cli import terminal
 from webhook.kube.names import dns1123_subdomain
 from webhook.manifests.document import InputError
+from webhook.server import certificates
 from webhook.text import printable
 
 
 def check_hosts(ctx: click.Context, parameter: click.Parameter, hosts: tuple[str, ...]) -> tuple[str, ...]:
-    from webhook.cel.libraries import network
-
     for host in hosts:
         if dns1123_subdomain(host.lower().removeprefix("*.")) and not network.is_ip(host):
             raise click.BadParameter(
@@ -28,8 +28,6 @@ def check_hosts(ctx: click.Context, parameter: click.Parameter, hosts: tuple[str
 @click.argument("more_hosts", nargs=-1, callback=check_hosts, metavar="[HOST]...")
 def command(folder: str, hosts: tuple[str, ...], days: int, more_hosts: tuple[str, ...]) -> None:
     """Write ca.crt, tls.crt and tls.key, replacing any that are there. The CA's key is not kept."""
-    from webhook.server import certificates
-
     try:
         certificates.write_set(folder, hosts + more_hosts, days)
     except OSError as error:

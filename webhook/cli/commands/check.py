@@ -1,5 +1,6 @@
 """`traingate check`."""
 
+import difflib
 import gc
 
 import click
@@ -14,6 +15,7 @@ from webhook.deadline import NO_DEADLINE
 from webhook.manifests.document import Document
 from webhook.manifests.files import not_read_in
 from webhook.manifests.reading import read_all
+from webhook.manifests.writing import to_yaml
 from webhook.offline import applying, stored
 from webhook.offline.auditing import FailedReads
 from webhook.offline.simulator import Simulator, kinds_defined_by, user_info
@@ -96,7 +98,7 @@ def command(
     requester = user_info(user, groups)
     cluster = None
     if live:
-        from webhook.cli import clusters
+        from webhook.cli import clusters  # noqa: PLC0415 (--live brings urllib3)
 
         cluster, kubeconfig_namespace = clusters.connect(kubeconfig, kube_context)
         namespace = namespace or kubeconfig_namespace
@@ -120,8 +122,8 @@ def command(
     if cluster is not None:
         find_stored = stored.in_cluster(simulator, cluster)
     elif base is not None:
-        from webhook.offline.git import Base
-        from webhook.offline.history import History
+        from webhook.offline.git import Base  # noqa: PLC0415 (--base brings subprocess)
+        from webhook.offline.history import History  # noqa: PLC0415 (the same)
 
         past = Base(base, paths)
         history = History(past, inputs.documents, rendered, simulator.key)
@@ -136,7 +138,7 @@ def command(
         terminal.print_notice(notice)
     dry_runs = None
     if cluster is not None and server_dry_run:
-        from webhook.offline.dry_runs import DryRuns
+        from webhook.offline.dry_runs import DryRuns  # noqa: PLC0415 (--server-dry-run brings urllib3)
 
         dry_runs = DryRuns(cluster.api, simulator, [simulator.key(document.value) for document in inputs.documents])
 
@@ -167,10 +169,6 @@ def command(
 
 
 def _diff(document: Document, mutated: Json) -> str:
-    import difflib
-
-    from webhook.manifests.writing import to_yaml
-
     if mutated is document.value:
         return ""
     before, after = (to_yaml(value).splitlines() for value in (document.value, mutated))

@@ -2,20 +2,17 @@
 
 import json
 from collections.abc import Iterator
-from typing import TYPE_CHECKING
 
 import click
 
-from webhook.cli import clusters, options, terminal
+from webhook.cli import clusters, diagnosis, options, terminal
 from webhook.cli.diagnosis import Check, Status
 from webhook.cluster.interface import TRAINING_KINDS
+from webhook.cluster.live import LiveCluster
 from webhook.manifests.document import InputError
 from webhook.manifests.reading import read_objects
 from webhook.paths import Json, format_path, lookup
 from webhook.text import printable
-
-if TYPE_CHECKING:
-    from webhook.cluster.live import LiveCluster
 
 _COLOURS = {Status.OK: "green", Status.WARNING: "yellow", Status.FAILED: "red", Status.UNKNOWN: "yellow"}
 _STATUS_WIDTH = max(map(len, Status)) + 2
@@ -66,11 +63,8 @@ def _read_manifest(file: str) -> Json:
 
 
 def _checks(
-    cluster: "LiveCluster", name: str | None, namespace: str | None, own_namespace: str, manifest: Json | None
+    cluster: LiveCluster, name: str | None, namespace: str | None, own_namespace: str, manifest: Json | None
 ) -> Iterator[Check]:
-    # These import the Kubernetes client, which `traingate --help` should not wait for.
-    from webhook.cli import diagnosis
-
     name = name or diagnosis.find_name(cluster)
     found = None
     for phase, resource in diagnosis.CONFIGURATIONS.items():

@@ -9,6 +9,7 @@ from webhook.cli import clusters, options
 from webhook.cli.commands.certs import check_hosts
 from webhook.cli.options import option
 from webhook.policy.loading import Sources
+from webhook.server.rotator import CertificatePlan
 
 
 @click.command("serve", short_help="Run the admission webhook.")
@@ -64,8 +65,8 @@ def command(
     """Serve POST /mutate and /validate, and GET /healthz, /readyz and /metrics."""
     if not hasattr(os, "fork"):
         raise click.UsageError("serve does not run on Windows; use the container image, or WSL")
-    from webhook.server.runner import serve
-    from webhook.server.service import Options
+    from webhook.server.runner import serve  # noqa: PLC0415 (gunicorn cannot be imported on Windows)
+    from webhook.server.service import Options  # noqa: PLC0415 (it imports gunicorn)
 
     in_cluster = not kubeconfig and not no_cluster and "KUBERNETES_SERVICE_HOST" in os.environ
     mistakes = {
@@ -84,8 +85,6 @@ def command(
     credentials = clusters.credentials(kubeconfig, in_pod=in_cluster) if kubeconfig or in_cluster else None
     plan = None
     if tls_secret:
-        from webhook.server.rotator import CertificatePlan
-
         namespace, _, name = tls_secret.partition("/")
         plan = CertificatePlan(namespace, name, hosts, webhook_config, datetime.timedelta(days=tls_days))
     serve(

@@ -15,7 +15,7 @@ from webhook.offline import suites
 from webhook.policy.loading import BUILTIN_FOLDER, TESTS_FILE, Sources
 from webhook.text import plural, printable
 
-_CASES = re.compile(rb"^cases:", re.MULTILINE)
+_CASES = re.compile(r"^cases:", re.MULTILINE)
 
 
 def _suites_in(path: str) -> Listing:
@@ -34,7 +34,7 @@ def _suites_in(path: str) -> Listing:
 def _is_misnamed(file: str) -> bool:
     name = os.path.basename(file)
     is_near_miss = name != TESTS_FILE and os.path.splitext(name)[0].lower() == "tests"
-    return is_near_miss and bool(_CASES.search(reading.read_bytes(file)))
+    return is_near_miss and bool(_CASES.search(reading.decode(reading.read_bytes(file))))
 
 
 @click.command("test", short_help="Run the tests.yaml beside policies.")

@@ -5,6 +5,7 @@ import re
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
+import re2
 import yaml
 
 from webhook.manifests import reading
@@ -152,8 +153,6 @@ def _own_target(patch: Any) -> Json:
 
 def _selects(target: Json, original: Json, manifest: Json) -> bool:
     """Label selectors are not evaluated. A patch counts only if it also holds the field's value."""
-    import re2
-
     names = (str(lookup(original, _NAME)), str(lookup(manifest, _NAME)))
     try:
         has_name = any(re2.fullmatch(str(target.get("name") or ".*"), name) for name in names)

@@ -22,7 +22,7 @@ from webhook.manifests.files import (
     is_version_control,
     is_within,
 )
-from webhook.manifests.recognising import holds_manifest
+from webhook.manifests.recognising import is_manifest, may_hold_manifest
 from webhook.offline.rendering import helm
 from webhook.offline.rendering.builds import Build, RenderOptions, Tool, builds_in
 from webhook.offline.rendering.kustomize import Kustomizations
@@ -240,8 +240,9 @@ def _is_plain_manifest(file: str) -> bool:
         content = reading.read_bytes(file)
     except InputError:
         return True
-    if not holds_manifest(content):
+    text = reading.decode(content)
+    if not may_hold_manifest(text):
         return False
     with contextlib.suppress(InputError):
-        return bool(reading.read_documents(file, content))
-    return b"{{" not in content
+        return any(is_manifest(document.value) for document in reading.read_documents(file, content))
+    return "{{" not in text

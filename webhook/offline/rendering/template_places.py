@@ -76,7 +76,7 @@ class Templates:
 
     def _outlines(self, file: str) -> list[_Outline]:
         try:
-            text = reading.read_bytes(file).decode("utf-8-sig", errors="replace").replace("\r\n", "\n")
+            text = reading.decode(reading.read_bytes(file))
         except InputError:
             return []
         outlines = []
