@@ -56,6 +56,7 @@ def test_a_first_check_imports_nothing_that_is_slow_and_seldom_needed(python, wr
     imported = {line.rpartition("|")[2].strip() for line in done.stderr.splitlines()}
     assert "webhook.cel.compiler" in imported
     assert imported.isdisjoint({"pickle", "multiprocessing", "subprocess", "jsonschema", "kubernetes", "rich"})
+    assert "urllib3" not in imported
     assert "lark" not in imported, "a built-in expression was parsed; if it is new, run: make .venv/.installed-dev"
 
 

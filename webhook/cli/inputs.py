@@ -1,13 +1,17 @@
 """The manifests that a command is given."""
 
 from collections.abc import Callable, Sequence
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from webhook.cli import not_read, terminal
 from webhook.cli.parallel import parallel_map
+from webhook.cli.results import Result
 from webhook.manifests import reading
 from webhook.manifests.document import Document, InputError
 from webhook.manifests.files import Listing, NotRead, WhyLeftOut, find_files, not_read_in
+
+if TYPE_CHECKING:
+    from webhook.offline.rendering.renderer import Rendered
 
 
 class Inputs(NamedTuple):
@@ -16,6 +20,28 @@ class Inputs(NamedTuple):
     # Documents that were passed over because they are not Kubernetes objects at all.
     others: int = 0
     not_read: Sequence[NotRead] = ()
+
+
+class Search(NamedTuple):
+    """What the command line says about finding manifests."""
+
+    paths: Sequence[str]
+    excluded: Sequence[str]
+    excludes_named_files: bool
+    skips_other_files: bool
+    renders: bool
+    values: Sequence[str]
+    assignments: Sequence[str]
+    release_name: str | None
+    namespace: str | None
+
+
+class FoundObjects(NamedTuple):
+    inputs: Inputs
+    # The kustomizations and charts that were not rendered.
+    unrendered: list[Result]
+    # None without --render.
+    rendered: "Rendered | None"
 
 
 def objects_in(documents: list[Document]) -> Inputs:

@@ -51,7 +51,7 @@ def past_click() -> Iterator[None]:
 
 @contextlib.contextmanager
 def ending_quickly() -> Iterator[None]:
-    """Spares Python from freeing each module and object as it exits, which is a twentieth of a short run."""
+    """Spares Python from freeing each module and object as it exits, which would make a short run a third longer."""
     status = COULD_NOT_RUN
 
     def leave() -> None:

@@ -15,7 +15,6 @@ from webhook.cluster.interface import (
     Selection,
     Unknown,
 )
-from webhook.cluster.live import LiveCluster
 from webhook.cluster.reads import Reads
 from webhook.deadline import NO_DEADLINE
 from webhook.kinds.model import Kind, Kinds, Provenance
@@ -167,7 +166,7 @@ class Extent(NamedTuple):
 
 
 class Sweep:
-    def __init__(self, cluster: LiveCluster, rules: RuleSet, extent: Extent) -> None:
+    def __init__(self, cluster: "LiveCluster", rules: RuleSet, extent: Extent) -> None:
         self._cluster, self._rules, self._extent = cluster, rules, extent
         # The kinds whose lists failed, at the start or part of the way through.
         self.unlisted: dict[Resource, ReadFailed] = {}

@@ -6,10 +6,10 @@ import gc
 import click
 
 from webhook.cli import options, switched_off, terminal
-from webhook.cli.inputs import read_old
+from webhook.cli.inputs import Search, read_old
 from webhook.cli.parallel import parallel_map
 from webhook.cli.reports import report
-from webhook.cli.repository import Search, note_default_values, note_placeholders, read_repository
+from webhook.cli.repository import note_default_values, note_placeholders, read_repository
 from webhook.cli.results import Result, Run, result_of
 from webhook.deadline import NO_DEADLINE
 from webhook.manifests.document import Document
