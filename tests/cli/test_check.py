@@ -10,7 +10,20 @@ import pytest
 from sandbox import ROOT
 from sandbox.excesses import CAPPED, EXCESSES
 from sandbox.server import TRAINGATE
-from tests.manifests import FORBIDDEN, GKE, MODE, POD, RUNTIME_POD, TTL, at, config, jobset, runtime, trainjob
+from tests.manifests import (
+    FORBIDDEN,
+    GKE,
+    MODE,
+    POD,
+    RUNTIME_POD,
+    TTL,
+    admission_policy,
+    at,
+    config,
+    jobset,
+    runtime,
+    trainjob,
+)
 
 EXAMPLES = ROOT / "examples"
 SETTINGS = "-c", EXAMPLES / "config.yaml", "-p", EXAMPLES / "policies"
@@ -186,3 +199,19 @@ def test_input_past_a_limit_is_refused_under_a_memory_cap(name, tmp_path):
     assert done.returncode in (1, 2)
     assert refusal in done.stderr
     assert "Traceback" not in done.stderr
+
+
+@pytest.mark.parametrize(
+    ("expression", "status"),
+    [
+        ("object.spec.sessionAffinity == 'None'", 0),
+        ("variables.affinity == 'None'", 0),
+        ("object.spec.externalName == 'a'", 1),
+    ],
+)
+def test_only_a_missing_field_that_a_cluster_fills_in_is_left_unchecked(traingate, write, expression, status):
+    variables = [{"name": "affinity", "expression": "object.spec.sessionAffinity"}]
+    policies = write("policy.yaml", *admission_policy("plain", expression, on=("", "services"), variables=variables))
+    service = {"apiVersion": "v1", "kind": "Service", "metadata": {"name": "a"}, "spec": {"ports": [{"port": 80}]}}
+    ran = traingate("check", write("service.yaml", service), "-p", policies)
+    assert (ran.status, "a cluster may fill in" in ran.out + ran.err) == (status, status == 0)

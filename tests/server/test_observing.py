@@ -5,7 +5,7 @@ import re
 
 from sandbox import ROOT
 from sandbox.server import Server
-from tests.manifests import FORBIDDEN, MODE, POD, TTL, config, jobset, policy
+from tests.manifests import FORBIDDEN, MODE, POD, TTL, config, jobset, namespaced_policy, policy
 
 
 def test_one_log_line_for_a_denial_a_warning_or_a_patch_and_none_for_an_admission(server):
@@ -43,6 +43,14 @@ def test_metrics_count_and_take_no_label_from_a_request(server):
         "inventory_visible",
     )
     assert documented == {*re.findall(r"# TYPE (\w+)", text), *(f"traingate_{name}" for name in needing_a_cluster)}
+
+
+def test_a_namespaces_own_policies_count_as_one(tmp_path, write):
+    rule = {"name": "no", "expression": "false", "action": "Warn", "message": "noted"}
+    file = write("own.yaml", *(namespaced_policy(name, validations=[rule]) for name in ("first", "second")))
+    with Server(tmp_path, f"--policies={file}") as server:
+        server.review("/validate", jobset())
+        assert server.metric("findings_total", policy="default:*", action="Warn") == 2
 
 
 def test_audit_findings_and_used_exceptions_go_to_the_audit_log(tmp_path, write):

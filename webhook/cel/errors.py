@@ -25,6 +25,14 @@ class EvalError(Exception):
     """An error value: `&&`, `||`, `all` and `exists` absorb it when the rest decides the result."""
 
 
+class NoSuchKey(EvalError):
+    """A map lacks a key that the expression reads."""
+
+    def __init__(self, message: str, key: str) -> None:
+        super().__init__(message)
+        self.key = key
+
+
 class BudgetExceeded(Exception):
     """The expression did too much work. Not an EvalError, so that no operator can absorb it and carry on."""
 

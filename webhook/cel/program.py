@@ -7,7 +7,7 @@ from collections.abc import Callable, Mapping
 from typing import Any, TypeAlias
 
 from webhook.cel import functions, libraries, operators, values  # noqa: F401 (importing libraries registers them)
-from webhook.cel.errors import EvalError
+from webhook.cel.errors import EvalError, NoSuchKey
 from webhook.cel.values import Meter, from_key
 from webhook.deadline import NO_DEADLINE
 from webhook.text import private, public
@@ -65,7 +65,8 @@ class Program:
             key = _key_text(from_key(error.args[0]))
             # Unless the expression spells the key out, it is a value that was read from somewhere.
             is_spelt_out = any(f"{mark}{key}" in self.source for mark in ".'\"")
-            raise EvalError(public("no such key") + (public if is_spelt_out else private)(f": {key}")) from None
+            message = public("no such key") + (public if is_spelt_out else private)(f": {key}")
+            raise NoSuchKey(message, key) from None
         except TypeError as error:
             raise self._not_a_map(error) from None
         except RecursionError:
