@@ -4,6 +4,7 @@ import atexit
 import contextlib
 import os
 import sys
+import traceback
 from collections.abc import Iterator
 from typing import Literal, NoReturn, TextIO
 
@@ -50,7 +51,7 @@ def past_click() -> Iterator[None]:
 
 @contextlib.contextmanager
 def ending_quickly() -> Iterator[None]:
-    """Spares Python from freeing each module and object as it exits, which is a twentieth of a short run."""
+    """Spares Python from freeing each module and object as it exits, which would make a short run a third longer."""
     status = COULD_NOT_RUN
 
     def leave() -> None:
@@ -91,8 +92,6 @@ def _end(error: BaseException) -> NoReturn:
 
 
 def _describe(error: BaseException) -> str:
-    import traceback
-
     if isinstance(error, MemoryError):
         return "out of memory; allow more, or check fewer files at once"
     if isinstance(error, OSError) and error.strerror:
