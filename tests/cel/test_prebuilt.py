@@ -38,6 +38,8 @@ def test_each_built_in_expression_has_the_tree_that_the_grammar_gives(built, use
     sources = set()
     find_tree = prebuilt.find_tree
     monkeypatch.setattr(prebuilt, "find_tree", lambda source: sources.add(source) or find_tree(source))
+    # A built-in expression is compiled when it is first used, and here none is used.
+    monkeypatch.setattr("webhook.policy.expressions.DeferredProgram", lambda _, compile_now: compile_now())
     for load in (builtin_policies, builtin_kinds, optional_kinds):
         load.__wrapped__()
     assert len(sources) > 200

@@ -285,7 +285,8 @@ def test_a_tenants_policy_cannot_strand_a_job(team):
     frozen = [{"name": "frozen", "expression": "oldObject != null && object == oldObject", "message": "frozen"}]
     clean(team.apply(own(team, validations=frozen)))
     eventually(team, "frozen", jobset(name="new"))
-    denied(team.patch(jobset(), {"metadata": {"labels": {"a": "b"}}}), "frozen")
+    denied(team.patch(jobset(), {"spec": {"ttlSecondsAfterFinished": 7200}}), "frozen")
+    clean(team.patch(jobset(), {"metadata": {"labels": {"a": "b"}}}))
     clean(team.trainer_writes(job, runtime()))
     for suspend, user in ((False, "alice"), (True, KUEUE), (False, KUEUE), (True, "alice")):
         clean(team.patch(jobset(), {"spec": {"suspend": suspend}}, user=user))

@@ -60,6 +60,14 @@ def test_a_count_that_came_to_no_pods_while_unset_was_not_admitted_as_one():
     assert summary(review(edit(job, {count: 1}), capped(1), stopped)) == ["Deny gpu-cap/total"]
 
 
+@pytest.mark.parametrize(("record", "action"), [('{"version":1,"modes":{"worker":"none"}}', "Warn"), (None, "Deny")])
+def test_a_record_without_counts_gets_those_that_a_stop_takes_away_and_no_record_gets_none(record, action):
+    job = SAMPLES["LeaderWorkerSet"].with_changes({"spec.replicas": 2, APPLIED: record}, ONE_GPU)
+    stopped = stored(edit(job, {"spec.replicas": 0}), capped(1), job)
+    assert summary(review(edit(stopped, {"spec.replicas": 2}), capped(1), stopped)) == [f"{action} gpu-cap/total"]
+    assert not review(edit(stopped, {"spec.replicas": 3}), capped(1), stopped).allowed
+
+
 def test_a_stop_that_also_changes_a_label_is_not_held_to_a_minimum():
     checks = {"minimum": "workload.gpus >= 10", "label": "object.metadata.?labels.?chart.orValue('') != 'bad'"}
     validations = [{"name": name, "expression": expression} for name, expression in checks.items()]

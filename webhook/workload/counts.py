@@ -54,6 +54,14 @@ def with_metadata_admitted(workload: Workload) -> Json:
     return applied.write(workload.manifest, record._replace(counts=renewed))
 
 
+def with_stored_counts_admitted(lowered: Workload) -> Json:
+    """Release 0.2 kept a record of what it admitted, but not of the counts. They are noted before they are lost."""
+    old = lowered.old
+    if old is None or not any(old.record) or old.record.counts is not None or fields_of(old) == fields_of(lowered):
+        return lowered.manifest
+    return applied.write(lowered.manifest, lowered.record._replace(counts=admission_of(old)))
+
+
 def at_admitted_counts(workload: Workload) -> Workload | None:
     """None unless it has an admission, and that is still about its pods.
 

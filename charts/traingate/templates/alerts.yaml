@@ -35,6 +35,11 @@ spec:
           for: 10m
           labels: {severity: warning}
           annotations: {summary: "A kind cannot be watched, so reviews read it directly or do without. The log says why."}
+        - alert: TraingateNamespaceOverBudget
+          expr: 'max by (resource) (traingate_cache_namespaces_over_budget{ {{- $ours -}} }) > 0'
+          for: 15m
+          labels: {severity: warning}
+          annotations: {summary: "A namespace holds more of a kind than is kept, so some checks miss it. The log names it."}
         - alert: TraingateCertificateExpiring
           {{- /* Renewal is due when a third of the lifetime is left. */}}
           expr: >-

@@ -51,6 +51,8 @@ def _with_bookkeeping(workload: Workload, facts: Facts) -> Json:
         workload = workload.edited(field_owners.with_our_fields_disowned(workload))
     if write.effect in (Effect.METADATA, Effect.RESUME):
         workload = workload.edited(counts.with_metadata_admitted(workload))
+    elif write.effect in (Effect.STOP, Effect.SCALE_DOWN):
+        workload = workload.edited(counts.with_stored_counts_admitted(workload))
     if isinstance(workload, TrainJob) and isinstance(old, TrainJob) and write.writer is not Writer.KUEUE:
         admission = admitted.renewed_admission(workload, old, write.edits_spec)
         if admission != old.record.admitted:
