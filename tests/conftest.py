@@ -8,6 +8,7 @@ from click.testing import CliRunner
 
 from sandbox.processes import clean_environment
 from webhook.cli.main import main
+from webhook.manifests.writing import to_yaml
 
 hypothesis.settings.register_profile(
     "seeded", derandomize=True, database=None, deadline=None, suppress_health_check=list(hypothesis.HealthCheck)
@@ -47,7 +48,6 @@ def traingate():
 @pytest.fixture
 def write(tmp_path):
     """Writes text, bytes or documents to a file, and gives its path."""
-    from webhook.manifests.writing import to_yaml
 
     def write_file(name, *content):
         path = tmp_path / name

@@ -1,6 +1,7 @@
 """Wording helpers for messages that quote what users wrote, and for what a message may tell to whom."""
 
 import bisect
+import difflib
 from collections.abc import Callable, Iterable
 
 # How many names on each side of the missing one, in each order, are compared with it.
@@ -58,8 +59,6 @@ def reworded(text: str, change: Callable[[str], str]) -> str:
 
 def nearest(name: str, known: Iterable[str], cutoff: float = 0.6) -> str | None:
     """The known name that `name` is most likely a misspelling of."""
-    import difflib
-
     by_lower = {candidate.lower(): candidate for candidate in known}
     close = difflib.get_close_matches(name[:100].lower(), by_lower, n=1, cutoff=cutoff)
     return by_lower[close[0]] if close else None

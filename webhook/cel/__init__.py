@@ -2,7 +2,7 @@
 
 import sys
 
-from webhook.cel.errors import BudgetExceeded, CompileError, EvalError
+from webhook.cel.errors import BudgetExceeded, CompileError, EvalError, NoSuchKey
 from webhook.cel.loading import compile_expression
 from webhook.cel.program import DEADLINE, METER, Program, Shape
 from webhook.cel.values import Meter, Struct
@@ -14,6 +14,7 @@ __all__ = [
     "CompileError",
     "EvalError",
     "Meter",
+    "NoSuchKey",
     "Program",
     "Shape",
     "Struct",

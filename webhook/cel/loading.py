@@ -27,7 +27,7 @@ def compile_with_tree(
 
 
 def _parse(source: str) -> Expr:
-    # lark is slow to import, and is needed only for an expression that the build has not parsed.
-    from webhook.cel.parser import parse
+    # Only an expression that the build has not parsed comes here.
+    from webhook.cel.parser import parse  # noqa: PLC0415 (lark is slow to import)
 
     return parse(source)

@@ -20,6 +20,7 @@ from webhook.cluster.inventory import Fields
 from webhook.cluster.live_inventory import ListedInventory, WatchedInventory
 from webhook.cluster.lookups import LiveLookups
 from webhook.cluster.recent import RecentAnswers
+from webhook.kube.names import AUTHENTICATED, service_account_groups
 from webhook.paths import Json
 
 WATCHED = (NAMESPACES, RUNTIMES, CLUSTER_RUNTIMES, FLAVORS)
@@ -101,8 +102,7 @@ class LiveCluster:
 
     def has_controllers_rights(self, account: str, right: Right, deadline: float) -> bool:
         # The groups are not taken from the review, since the answer is kept for other reviews.
-        namespace = account.removeprefix("system:serviceaccount:").partition(":")[0]
-        groups = ["system:serviceaccounts", f"system:serviceaccounts:{namespace}", "system:authenticated"]
+        groups = [*service_account_groups(account), AUTHENTICATED]
         attributes = {"verb": right.verb, "group": right.resource.group, "resource": right.resource.plural}
         spec = {"user": account, "groups": groups, "resourceAttributes": attributes}
         return self._rights.get((account, right), lambda: self.authorize(spec, deadline).get("allowed") is True)

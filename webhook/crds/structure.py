@@ -99,7 +99,7 @@ def _pattern_violation(value: Any, schema: Json) -> str | None:
 
 
 def _ask_jsonschema(value: Any, schema: Json, keyword: str) -> str | None:
-    import jsonschema  # It is slow to import, and most objects never need it.
+    import jsonschema  # noqa: PLC0415 (it is slow to import, and seldom needed)
 
     # CRDs follow draft 4, in which `exclusiveMinimum` is a flag beside `minimum`.
     exclusive = f"exclusive{keyword.capitalize()}"

@@ -7,6 +7,7 @@ from webhook.engine import kyverno
 from webhook.engine.request import CREATE, Derivation, Request, Target
 from webhook.kinds.model import Kinds
 from webhook.kube.diff import same
+from webhook.kube.names import AUTHENTICATED, service_account_groups
 from webhook.kube.pods import with_pod_defaults
 from webhook.paths import Json, Path, Step, lookup
 from webhook.policy.matching import Route
@@ -128,8 +129,4 @@ def first_pod(workload: Workload, pod_set: PodSet, namespace: str) -> Json:
 
 
 def _user(username: str) -> Json:
-    if not username.startswith("system:serviceaccount:"):
-        return {"username": username, "groups": ["system:authenticated"]}
-    namespace = username.removeprefix("system:serviceaccount:").partition(":")[0]
-    groups = ["system:serviceaccounts", f"system:serviceaccounts:{namespace}", "system:authenticated"]
-    return {"username": username, "groups": groups}
+    return {"username": username, "groups": [*service_account_groups(username), AUTHENTICATED]}

@@ -1,6 +1,6 @@
 """What a stage found. Each stage fills a report of its own and returns it."""
 
-from webhook.cel import BudgetExceeded, EvalError
+from webhook.cel import BudgetExceeded, EvalError, NoSuchKey
 from webhook.cluster.interface import AnswerTooLarge, Forbidden, ReadFailed, Unknown
 from webhook.deadline import OutOfTime
 from webhook.engine.verdict import ENGINE, Finding, Outcome
@@ -42,6 +42,7 @@ def finding_of(bound: BoundPolicy, rule: str, action: str, message: str) -> Find
         audited=AUDIT in policy.actions,
         is_from_policy=True,
         format=policy.format,
+        policy_namespace=policy.namespace,
     )
 
 
@@ -93,7 +94,8 @@ class Report:
             message = public(f"expression '{source.strip()}' resulted in error: ") + message_of(error)
         else:
             message = public("could not be evaluated: ") + message_of(error)
-        return finding_of(bound, rule, action, message)._replace(outcome=Outcome.ERROR)
+        missing_key = error.key if isinstance(error, NoSuchKey) else None
+        return finding_of(bound, rule, action, message)._replace(outcome=Outcome.ERROR, missing_key=missing_key)
 
     def add_missing_runtime(self, bound: BoundPolicy, action: str, problem: EvalError) -> None:
         """A template that does not exist is for one rule to report. It leaves all the others unchecked."""

@@ -57,6 +57,10 @@ class Finding(NamedTuple):
     format: Format = Format.POLICY
     # False if the field may tell something that the caller did not send.
     is_field_public: bool = True
+    # The namespace of the NamespacedPolicy that made it.
+    policy_namespace: str = ""
+    # The key that the rule read and did not find, if that is why it could not be evaluated.
+    missing_key: str | None = None
 
     @property
     def field(self) -> str | None:

@@ -1,9 +1,14 @@
-"""The syntax of names and labels. Each check gives what is wrong with a text, and nothing if it is valid."""
+"""The syntax of names and labels, and the groups that follow from a username.
+
+Each check gives what is wrong with a text, and nothing if it is valid.
+"""
 
 import re
 from collections.abc import Callable
 
 Check = Callable[[str], list[str]]
+
+AUTHENTICATED = "system:authenticated"
 
 _LABEL = r"[a-z0-9][-a-z0-9]*+(?<!-)"
 _NAME = r"[A-Za-z0-9][-A-Za-z0-9_.]*+(?<![-_.])"
@@ -39,3 +44,11 @@ def qualified_name(text: str) -> list[str]:
     prefix, slash, name = text.rpartition("/")
     problems = [f"prefix part {problem}" for problem in dns1123_subdomain(prefix)] if slash else []
     return problems + [f"name part {problem}" for problem in (label_value(name) if name else ["must be non-empty"])]
+
+
+def service_account_groups(username: str) -> list[str]:
+    """The groups that a ServiceAccount is in, and none for any other user. All are in AUTHENTICATED besides."""
+    match username.split(":"):
+        case ["system", "serviceaccount", namespace, _]:
+            return ["system:serviceaccounts", f"system:serviceaccounts:{namespace}"]
+    return []

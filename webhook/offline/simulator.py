@@ -1,7 +1,6 @@
 """The API server's part in a write, without one: defaults, mutation, the schema, validation."""
 
 import copy
-import re
 import unicodedata
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
@@ -21,6 +20,7 @@ from webhook.engine.classify import classified, read_facts
 from webhook.engine.verdict import Outcome
 from webhook.kinds.model import Provenance
 from webhook.kube.errors import CannotJudge, Cause, FieldError
+from webhook.kube.names import AUTHENTICATED, service_account_groups
 from webhook.manifests.document import Document
 from webhook.manifests.reading import read_all
 from webhook.offline import applying, upstream_webhooks
@@ -33,6 +33,8 @@ from webhook.workload.model import Workload, name_of
 
 SCHEMA = "schema"
 DEFAULT_USER = "traingate"
+# No API server is waiting, so this only keeps a runaway policy from hanging the command.
+_REVIEW_SECONDS = 60
 
 # Metadata passes through a Go struct, which drops these fields when they are empty.
 _DROPPED_WHEN_EMPTY: Json = {"labels": {}, "annotations": {}, "finalizers": [], "ownerReferences": []}
@@ -76,12 +78,8 @@ class WriteResult(NamedTuple):
 
 def user_info(name: str | None, groups: Sequence[str] = ()) -> Json:
     """A request's `userInfo`, with the groups that the API server adds by itself."""
-    match (name or "").split(":"):
-        case ["system", "serviceaccount", namespace, _]:
-            implied = ["system:serviceaccounts", f"system:serviceaccounts:{namespace}"]
-        case _:
-            implied = []
-    return {"username": name or DEFAULT_USER, "groups": [*groups, *implied, "system:authenticated"]}
+    username = name or DEFAULT_USER
+    return {"username": username, "groups": [*groups, *service_account_groups(username), AUTHENTICATED]}
 
 
 class Simulator:
@@ -184,7 +182,14 @@ class Simulator:
         operation = "CREATE" if old is None else "UPDATE"
         resource, user, received = self.resource(manifest), user or self.user, self.received(manifest)
         return Request(
-            operation, resource, key.namespace, key.name, user, received, old, deadline=self._deadline or Deadline(60)
+            operation,
+            resource,
+            key.namespace,
+            key.name,
+            user,
+            received,
+            old,
+            deadline=self._deadline or Deadline(_REVIEW_SECONDS),
         )
 
     def store(self, manifest: Json) -> Stored:
@@ -288,12 +293,12 @@ def _without_want_of_defaults(findings: list[Finding], manifest: Json) -> tuple[
     """The findings that stand, and as unchecked the rules that failed on a field which a cluster may fill in."""
     standing, unchecked = [], []
     for finding in findings:
-        missing = re.search(r"no such key: (\S+)$", finding.message) if finding.outcome is Outcome.ERROR else None
+        missing = finding.missing_key
         inputs = finding.inputs
         is_in_metadata = inputs.reads_metadata and not (inputs.reads_spec or inputs.needs_runtime)
-        if missing and may_be_filled_in(manifest, missing[1], is_in_metadata):
+        if missing and may_be_filled_in(manifest, missing, is_in_metadata):
             unchecked.append(
-                f"{finding.policy} reads '{missing[1]}', which is not set here, but which a cluster may fill in for a "
+                f"{finding.policy} reads '{missing}', which is not set here, but which a cluster may fill in for a "
                 f"{manifest['kind']}; set it, or for a custom kind give its CRD with --crds"
             )
         else:

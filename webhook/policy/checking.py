@@ -22,7 +22,7 @@ _TYPES = {
 
 @functools.cache
 def _validator(schema: str) -> Any:
-    import jsonschema  # It is slow to import, and the built-in policies never need it.
+    import jsonschema  # noqa: PLC0415 (it is slow to import, and seldom needed)
 
     with open(os.path.join(os.path.dirname(__file__), "schemas", f"{schema}.json"), "rb") as file:
         return jsonschema.Draft7Validator(orjson.loads(file.read()))

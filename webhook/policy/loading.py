@@ -72,7 +72,7 @@ _WORKLOAD_KIND = ("traingate.dev", "WorkloadKind")
 _ADMISSION_POLICY = ("admissionregistration.k8s.io", "ValidatingAdmissionPolicy")
 _BINDING = ("admissionregistration.k8s.io", "ValidatingAdmissionPolicyBinding")
 _KYVERNO_GROUPS = ("policies.kyverno.io", "kyverno.io")
-_KIND_OF_A_POLICY = re.compile(rb"""\bkind["']?\s*:\s*["']?(\w*Policy(Binding|Exception)?|WorkloadKind)\b""")
+_KIND_OF_A_POLICY = re.compile(r"""\bkind["']?\s*:\s*["']?(\w*Policy(Binding|Exception)?|WorkloadKind)\b""")
 
 
 class PolicyErrors(InputErrors):
@@ -112,7 +112,7 @@ class Sources(NamedTuple):
 
 def _holds_policy(file: str) -> bool:
     try:
-        return bool(_KIND_OF_A_POLICY.search(reading.read_bytes(file)))
+        return bool(_KIND_OF_A_POLICY.search(reading.decode(reading.read_bytes(file))))
     except InputError:
         return False
 

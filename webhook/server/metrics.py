@@ -89,8 +89,8 @@ class Metrics:
         latency.observe(seconds)
         for finding in findings:
             # Tenants could make series without end, so a namespace's own policies count as one.
-            namespace, is_tenants, _ = finding.policy.partition(":") if not finding.binding else ("", "", "")
-            self._findings.labels(f"{namespace}:*" if is_tenants else finding.policy, finding.action).inc()
+            policy = f"{finding.policy_namespace}:*" if finding.policy_namespace else finding.policy
+            self._findings.labels(policy, finding.action).inc()
         if patched:
             self._patches.labels(kind).inc()
 

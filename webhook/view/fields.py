@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
-from webhook.cel import EvalError, Shape, Struct
+from webhook.cel import EvalError, NoSuchKey, Shape, Struct
 from webhook.kube import shape
 from webhook.paths import Json, Path, format_path
 from webhook.preflight.environment import Environment
@@ -68,5 +68,5 @@ def require_types(value: Json, expected: shape.Shape) -> None:
 
 def required(value: Json, field: str) -> Any:
     if value.get(field) is None:
-        raise EvalError(f"no such key: {field}")
+        raise NoSuchKey(f"no such key: {field}", field)
     return value[field]

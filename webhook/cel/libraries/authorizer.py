@@ -6,7 +6,7 @@ from typing import Any
 from webhook.cel.errors import EvalError
 from webhook.cel.functions import method
 from webhook.cel.values import Opaque
-from webhook.kube.names import dns1123_label, dns1123_subdomain
+from webhook.kube.names import dns1123_label, dns1123_subdomain, service_account_groups
 
 # Takes a SubjectAccessReview's spec and returns its status.
 Ask = Callable[[dict[str, Any]], dict[str, Any]]
@@ -68,8 +68,8 @@ def _required(value: str, name: str) -> str:
 def service_account(authorizer: Authorizer, namespace: str, name: str) -> Authorizer:
     if dns1123_label(namespace) or dns1123_subdomain(name):
         raise EvalError("invalid service account namespace or name")
-    groups = ["system:serviceaccounts", f"system:serviceaccounts:{namespace}"]
-    subject = {"user": f"system:serviceaccount:{namespace}:{name}", "groups": groups}
+    user = f"system:serviceaccount:{namespace}:{name}"
+    subject = {"user": user, "groups": service_account_groups(user)}
     return Authorizer(authorizer.ask, subject, authorizer.attributes)
 
 

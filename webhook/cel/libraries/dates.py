@@ -2,6 +2,7 @@
 
 import datetime
 import re
+import zoneinfo
 from collections.abc import Callable
 
 from webhook.cel.errors import EvalError
@@ -47,8 +48,6 @@ def _clock(meter: Meter, instant: Timestamp, zone: str) -> datetime.datetime:
         return instant.clock(0)
     if match := re.fullmatch(r"([+-]?)([0-9]{1,2}):([0-9]{1,2})", zone):
         return instant.clock(int(f"{match[1]}1") * (int(match[2]) * 3600 + int(match[3]) * 60))
-    import zoneinfo
-
     # A zone's rules may have to be read from disk.
     meter.charge(1000)
     try:

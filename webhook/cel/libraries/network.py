@@ -1,14 +1,11 @@
 """IP addresses and CIDR ranges."""
 
+import ipaddress
 import re
-from typing import TYPE_CHECKING
 
 from webhook.cel.errors import EvalError
 from webhook.cel.functions import function, method, succeeds
 from webhook.cel.values import Opaque
-
-if TYPE_CHECKING:
-    import ipaddress
 
 _COST_OF_PARSING = 120
 
@@ -17,7 +14,7 @@ class IP(Opaque):
     __slots__ = ("address",)
     type_name = "net.IP"
 
-    def __init__(self, address: "ipaddress.IPv4Address | ipaddress.IPv6Address") -> None:
+    def __init__(self, address: ipaddress.IPv4Address | ipaddress.IPv6Address) -> None:
         self.address = address
 
     def identity(self) -> object:
@@ -51,8 +48,6 @@ class CIDR(Opaque):
 @function("ip", cost=_COST_OF_PARSING)
 def ip(text: str) -> IP:
     # Few policies read addresses, and every start would pay for this import.
-    import ipaddress
-
     try:
         address = ipaddress.ip_address(text)
     except ValueError:

@@ -3,6 +3,8 @@
 import functools
 from typing import Any
 
+import re2
+
 from webhook.cel.errors import EvalError
 from webhook.cel.functions import LITERAL_CHECKS, function, method
 from webhook.cel.values import Meter
@@ -25,8 +27,6 @@ _compiled: dict[bool, dict[str, Any]] = {False: {}, True: {}}
 
 def new_program(pattern: str, is_small: bool = False) -> Any:
     """An RE2 program for UTF-8 bytes, which spares the wrapper from translating offsets. Raises EvalError."""
-    import re2
-
     options = re2.Options()
     options.log_errors = False
     if is_small:

@@ -1,6 +1,7 @@
 """URLs, as Go reads them: an absolute URL or an absolute path."""
 
 import re
+from urllib.parse import quote, unquote, unquote_plus, unquote_to_bytes
 
 from webhook.cel.errors import EvalError
 from webhook.cel.functions import function, method, succeeds
@@ -44,8 +45,6 @@ class URL(Opaque):
         if not re.fullmatch(_USER, user) or re.search(_BAD_ESCAPE, user):
             raise self._invalid("its user or password must be escaped")
         # Few policies read URLs, and every start would pay for this import.
-        from urllib.parse import unquote
-
         return unquote(host)
 
     def _invalid(self, reason: str) -> EvalError:
@@ -97,8 +96,6 @@ def port_of(address: URL) -> str:
 
 @method("getEscapedPath")
 def escaped_path_of(meter: Meter, address: URL) -> str:
-    from urllib.parse import quote, unquote_to_bytes
-
     meter.charge(len(address.path))
     if re.fullmatch(_ESCAPED_PATH, address.path):
         return address.path
@@ -107,8 +104,6 @@ def escaped_path_of(meter: Meter, address: URL) -> str:
 
 @method("getQuery")
 def query_of(meter: Meter, address: URL) -> dict[str, list[str]]:
-    from urllib.parse import unquote_plus
-
     meter.charge(10 * len(address.query))
     query: dict[str, list[str]] = {}
     for pair in address.query.split("&"):
