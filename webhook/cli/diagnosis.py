@@ -332,8 +332,6 @@ def choose_namespace(cluster: LiveCluster, webhook: Webhook, asked: str | None, 
 
 
 def check_reach(cluster: LiveCluster, webhook: Webhook, namespace: str, manifest: Json) -> Check:
-    if webhook.version.startswith("0.1."):
-        return Check(webhook.name, Status.UNKNOWN, f"traingate {webhook.version} does not answer pings", "Upgrade it.")
     resource = TRAINING_KINDS[manifest["kind"]]
     path = f"{path_of(resource, resource.versions[0], namespace)}?dryRun=All"
     sent = with_value(with_value(manifest, ping.ANNOTATION, webhook.phase), ("metadata", "namespace"), None)

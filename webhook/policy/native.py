@@ -1,9 +1,9 @@
 """The `Policy` and `NamespacedPolicy` kinds."""
 
 from collections.abc import Collection
-from typing import TYPE_CHECKING
 
 from webhook.cel import CompileError
+from webhook.cel.syntax import Expr
 from webhook.cluster.interface import Readable, Selection
 from webhook.deadline import NO_DEADLINE, Deadline
 from webhook.manifests.document import Document, InputErrors
@@ -13,9 +13,6 @@ from webhook.policy.expressions import POLICY_VARIABLES, Expressions
 from webhook.policy.model import ANY_NAMESPACE, DENY, Mutation, Policy, Rule
 from webhook.text import nearest, shorten
 
-if TYPE_CHECKING:
-    from webhook.cel.syntax import Expr
-
 
 def declared_reads(spec: Json) -> dict[str, Readable]:
     entries = spec.get("reads", ())
@@ -24,7 +21,7 @@ def declared_reads(spec: Json) -> dict[str, Readable]:
     }
 
 
-def check_lookups(tree: "Expr", declared: Collection[str]) -> None:
+def check_lookups(tree: Expr, declared: Collection[str]) -> None:
     """Raises CompileError for a kind that is written out and not declared. Any other is checked when it is read."""
     for node in tree.walk():
         if node.kind != "method" or node.value not in ("get", "list") or len(node.children) < 2:
@@ -38,9 +35,6 @@ def check_lookups(tree: "Expr", declared: Collection[str]) -> None:
             raise CompileError(f"'{name}' is not among the kinds that this policy reads; {remedy}", kind.offset)
 
 
-if TYPE_CHECKING:
-    from webhook.cel.syntax import Expr
-
 # A policy that names no kinds was written for these, so a kind that is added later never joins them.
 _DEFAULT_KINDS = ("JobSet", "TrainJob", "TrainingRuntime", "ClusterTrainingRuntime")
 
@@ -53,7 +47,7 @@ def compile_policy(document: Document, is_builtin: bool = False, deadline: Deadl
     if tenant and (errors := tenants.overreach(document)):
         raise InputErrors(errors)
 
-    def vet(tree: "Expr") -> None:
+    def vet(tree: Expr) -> None:
         deadline.check()
         check_lookups(tree, reads)
         if tenant:

@@ -3,21 +3,17 @@
 `webhook.engine.tenants` has the limits that apply while it runs.
 """
 
-from typing import TYPE_CHECKING
-
 import orjson
 
 from webhook import view
 from webhook.cel import CompileError, EvalError, Shape
 from webhook.cel.libraries import regex
+from webhook.cel.syntax import Expr
 from webhook.cluster.inventory import SECRETS
 from webhook.manifests.document import Document, InputError, InputErrors
 from webhook.paths import lookup
 from webhook.policy.expressions import POLICY_VARIABLES
 from webhook.policy.model import ANY_NAMESPACE
-
-if TYPE_CHECKING:
-    from webhook.cel.syntax import Expr
 
 KIND = "NamespacedPolicy"
 MAX_PER_NAMESPACE = 20
@@ -75,7 +71,7 @@ def overreach(document: Document) -> list[InputError]:
     return errors
 
 
-def check_patterns(tree: "Expr") -> None:
+def check_patterns(tree: Expr) -> None:
     """Raises CompileError before the compiler would build a large regular expression in order to check it."""
     for node in tree.walk():
         if node.kind in ("call", "method") and node.value in regex.FUNCTIONS:
