@@ -21,7 +21,7 @@ from webhook.preflight.queue.assessment import Assessment, PodSetAssessment
 from webhook.preflight.queue.finder import assess_queue
 from webhook.preflight.queue.requests import can_count
 from webhook.preflight.queue.routing import named_queue, runs_elsewhere
-from webhook.preflight.references import ALWAYS_THERE, Referent, references_of
+from webhook.preflight.references import ALWAYS_THERE, REFERENCED_KINDS, references_of
 from webhook.trainjob.model import runtime_problem
 from webhook.workload.model import PodSet, Workload
 
@@ -130,13 +130,12 @@ def _beside_the_point(
 ) -> Iterator[Resource]:
     """Kinds that the finders ask for in any case, but that have no bearing on this job."""
     named = {
-        reference.target
+        reference.resource
         for pod_set in workload.pod_sets
         for reference in references_of(pod_set.spec)
-        if reference.name not in ALWAYS_THERE.get(reference.target, ())
+        if reference.name not in ALWAYS_THERE.get(reference.resource, ())
     }
-    not_named = set(Referent) - named
-    yield from (resource for resource in environment.reads.inventory.unseen if resource.kind in not_named)
+    yield from REFERENCED_KINDS.keys() - named
     if not named_queue(workload):
         yield inventory.LOCAL_QUEUES
     if environment.nodes.shapes:

@@ -4,7 +4,7 @@ import enum
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
-from webhook.cluster import inventory
+from webhook.cluster.interface import Resource
 from webhook.cluster.inventory import (
     CLAIMS,
     CONFIG_MAPS,
@@ -20,7 +20,7 @@ from webhook.paths import Json, Path, list_at, lookup, map_at, text_at
 from webhook.preflight.classes import BUILT_IN_PRIORITIES
 from webhook.preflight.environment import Environment
 from webhook.preflight.gangs import needing_each_other, stages
-from webhook.preflight.model import Finder, Obstacle, sees_any
+from webhook.preflight.model import Finder, Obstacle
 from webhook.preflight.queue.routing import MULTIKUEUE_FIELDS, runs_elsewhere
 from webhook.text import Message, Names, private, public, reworded
 from webhook.trainjob.model import TrainJob
@@ -29,21 +29,52 @@ from webhook.workload.dependents import Claim, claims_of
 from webhook.workload.model import PodSet, Workload
 
 
-class Referent(enum.StrEnum):
-    SERVICE_ACCOUNT = "ServiceAccount"
-    PRIORITY_CLASS = "PriorityClass"
-    RUNTIME_CLASS = "RuntimeClass"
-    CLAIM = "PersistentVolumeClaim"
-    CONFIG_MAP = "ConfigMap"
-    SECRET = "Secret"
+class ReferenceCause(enum.StrEnum):
+    SERVICE_ACCOUNT = "serviceAccount"
+    PRIORITY_CLASS = "priorityClass"
+    RUNTIME_CLASS = "runtimeClass"
+    CLAIM = "claim"
+    SHARED_CLAIM = "sharedClaim"
+    CONFIG_MAP = "configMap"
+    SECRET = "secret"
+    KEY = "key"
 
 
+_SUMMARIES: dict[enum.StrEnum, str] = {
+    ReferenceCause.SERVICE_ACCOUNT: "the pods' ServiceAccount does not exist",
+    ReferenceCause.PRIORITY_CLASS: "the pods' PriorityClass does not exist",
+    ReferenceCause.RUNTIME_CLASS: "the pods' RuntimeClass does not exist",
+    ReferenceCause.CLAIM: "a PersistentVolumeClaim of the pods does not exist, or cannot be used",
+    ReferenceCause.SHARED_CLAIM: "the pods share a claim whose access mode does not allow that",
+    ReferenceCause.CONFIG_MAP: "a ConfigMap that the pods need does not exist",
+    ReferenceCause.SECRET: "a Secret that the pods need does not exist",
+    ReferenceCause.KEY: "a ConfigMap or Secret lacks a key that the pods need",
+}
+# Each kind that a pod can name, with the cause under which a missing one is reported.
+REFERENCED_KINDS = {
+    SERVICE_ACCOUNTS: ReferenceCause.SERVICE_ACCOUNT,
+    PRIORITY_CLASSES: ReferenceCause.PRIORITY_CLASS,
+    RUNTIME_CLASSES: ReferenceCause.RUNTIME_CLASS,
+    CLAIMS: ReferenceCause.CLAIM,
+    CONFIG_MAPS: ReferenceCause.CONFIG_MAP,
+    SECRETS: ReferenceCause.SECRET,
+}
+_BY_KIND = {resource.kind: resource for resource in REFERENCED_KINDS}
+_READS: Fields = {
+    # An object's name is always kept, and of most kinds nothing else is needed.
+    **dict.fromkeys(REFERENCED_KINDS, ()),
+    CLAIMS: ("metadata.deletionTimestamp", "spec.accessModes", "status.accessModes", "status.phase"),
+    CONFIG_MAPS: ("data.*", "binaryData.*"),
+    **MULTIKUEUE_FIELDS,
+}
 # The cluster makes these itself, in a new namespace a moment after that is created.
 ALWAYS_THERE = {
-    Referent.SERVICE_ACCOUNT: ("default",),
-    Referent.PRIORITY_CLASS: tuple(BUILT_IN_PRIORITIES),
-    Referent.CONFIG_MAP: ("kube-root-ca.crt", "openshift-service-ca.crt"),
+    SERVICE_ACCOUNTS: ("default",),
+    PRIORITY_CLASSES: tuple(BUILT_IN_PRIORITIES),
+    CONFIG_MAPS: ("kube-root-ca.crt", "openshift-service-ca.crt"),
 }
+# Only so many different names get a suggestion in one review. Nobody reads further.
+_MAX_SUGGESTIONS = 20
 
 
 class Key(NamedTuple):
@@ -54,7 +85,7 @@ class Key(NamedTuple):
 
 
 class Reference(NamedTuple):
-    target: Referent
+    resource: Resource
     name: str
     # Paths lead into the pod template.
     path: Path
@@ -73,17 +104,17 @@ def mounted_volumes(pod_spec: Json) -> set[str]:
 def references_of(pod_spec: Json) -> Iterator[Reference]:
     """The objects that the pod cannot start without."""
     account_field = "serviceAccountName" if pod_spec.get("serviceAccountName") else "serviceAccount"
-    for target, field in (
-        (Referent.SERVICE_ACCOUNT, account_field),
-        (Referent.PRIORITY_CLASS, "priorityClassName"),
-        (Referent.RUNTIME_CLASS, "runtimeClassName"),
+    for resource, field in (
+        (SERVICE_ACCOUNTS, account_field),
+        (PRIORITY_CLASSES, "priorityClassName"),
+        (RUNTIME_CLASSES, "runtimeClassName"),
     ):
         if name := text_at(pod_spec, field):
-            yield Reference(target, name, ("spec", field))
+            yield Reference(resource, name, ("spec", field))
     mounted = mounted_volumes(pod_spec) if pod_spec.get("volumes") else set()
     for found in object_references(pod_spec):
         if _is_needed(found, pod_spec, mounted):
-            yield Reference(Referent(found.kind), found.name, ("spec", *found.path), _keys_of(found))
+            yield Reference(_BY_KIND[found.kind], found.name, ("spec", *found.path), _keys_of(found))
 
 
 def _is_needed(reference: ObjectReference, pod_spec: Json, mounted: set[str]) -> bool:
@@ -110,9 +141,9 @@ def _keys_of(reference: ObjectReference) -> tuple[Key, ...]:
     return tuple(key for key in keys if key.name)
 
 
-def key_maps(target: Referent, found: Json, is_for_variable: bool) -> list[Json] | None:
+def key_maps(resource: Resource, found: Json, is_for_variable: bool) -> list[Json] | None:
     """The maps of a ConfigMap or Secret in which a key is looked for, or None if its keys are not known."""
-    if target is Referent.CONFIG_MAP:
+    if resource == CONFIG_MAPS:
         return [map_at(found, "data")] if is_for_variable else [map_at(found, "data"), map_at(found, "binaryData")]
     maps = [map_at(found, "data"), map_at(found, "stringData")]
     # In a cluster only a Secret's metadata is seen. A controller fills in the keys of a token.
@@ -141,58 +172,6 @@ def keeps_to_one_node(pod_spec: Json) -> bool:
     return False
 
 
-class ReferenceCause(enum.StrEnum):
-    SERVICE_ACCOUNT = "serviceAccount"
-    PRIORITY_CLASS = "priorityClass"
-    RUNTIME_CLASS = "runtimeClass"
-    CLAIM = "claim"
-    SHARED_CLAIM = "sharedClaim"
-    CONFIG_MAP = "configMap"
-    SECRET = "secret"
-    KEY = "key"
-
-
-_RESOURCES = {
-    Referent.SERVICE_ACCOUNT: inventory.SERVICE_ACCOUNTS,
-    Referent.PRIORITY_CLASS: inventory.PRIORITY_CLASSES,
-    Referent.RUNTIME_CLASS: inventory.RUNTIME_CLASSES,
-    Referent.CLAIM: inventory.CLAIMS,
-    Referent.CONFIG_MAP: inventory.CONFIG_MAPS,
-    Referent.SECRET: inventory.SECRETS,
-}
-_CAUSES = {
-    Referent.SERVICE_ACCOUNT: ReferenceCause.SERVICE_ACCOUNT,
-    Referent.PRIORITY_CLASS: ReferenceCause.PRIORITY_CLASS,
-    Referent.RUNTIME_CLASS: ReferenceCause.RUNTIME_CLASS,
-    Referent.CLAIM: ReferenceCause.CLAIM,
-    Referent.CONFIG_MAP: ReferenceCause.CONFIG_MAP,
-    Referent.SECRET: ReferenceCause.SECRET,
-}
-# Only so many different names get a suggestion in one review. Nobody reads further.
-_MAX_SUGGESTIONS = 20
-
-
-_SUMMARIES: dict[enum.StrEnum, str] = {
-    ReferenceCause.SERVICE_ACCOUNT: "the pods' ServiceAccount does not exist",
-    ReferenceCause.PRIORITY_CLASS: "the pods' PriorityClass does not exist",
-    ReferenceCause.RUNTIME_CLASS: "the pods' RuntimeClass does not exist",
-    ReferenceCause.CLAIM: "a PersistentVolumeClaim of the pods does not exist, or cannot be used",
-    ReferenceCause.SHARED_CLAIM: "the pods share a claim whose access mode does not allow that",
-    ReferenceCause.CONFIG_MAP: "a ConfigMap that the pods need does not exist",
-    ReferenceCause.SECRET: "a Secret that the pods need does not exist",
-    ReferenceCause.KEY: "a ConfigMap or Secret lacks a key that the pods need",
-}
-_READS: Fields = {
-    SERVICE_ACCOUNTS: (),
-    PRIORITY_CLASSES: (),
-    RUNTIME_CLASSES: (),
-    CLAIMS: ("metadata.deletionTimestamp", "spec.accessModes", "status.accessModes", "status.phase"),
-    CONFIG_MAPS: ("data.*", "binaryData.*"),
-    SECRETS: (),
-    **MULTIKUEUE_FIELDS,
-}
-
-
 class _Use(NamedTuple):
     pod_set: PodSet
     reference: Reference
@@ -219,56 +198,56 @@ class _Suggestions:
 
 
 def find_obstacles(workload: Workload, environment: Environment) -> list[Obstacle]:
-    if not sees_any(environment, SERVICE_ACCOUNTS, CLAIMS, CONFIG_MAPS, SECRETS, PRIORITY_CLASSES, RUNTIME_CLASSES):
-        return []
-    seen: dict[Referent, Mapping[str, Json]] = {}
-    for target, resource in _RESOURCES.items():
+    seen: dict[Resource, Mapping[str, Json]] = {}
+    for resource in REFERENCED_KINDS:
         if (objects := environment.reads.inventory.objects(resource, environment.namespace)) is not None:
-            seen[target] = objects
+            seen[resource] = objects
+    if not seen:
+        return []
     uses = [
         _Use(pod_set, reference)
         for pod_set in workload.each_pod_set()
         if pod_set.pod_count > 0
         for reference in references_of(pod_set.spec)
-        if reference.target in seen
+        if reference.resource in seen
     ]
-    made_claims = list(claims_of(workload)) if Referent.CLAIM in seen else []
-    made = {(Referent.CLAIM, claim.name) for claim in made_claims} | _made_by_controller(uses, workload)
+    made_claims = list(claims_of(workload)) if CLAIMS in seen else []
+    made = {(CLAIMS, claim.name) for claim in made_claims} | _made_by_controller(uses, workload)
     obstacles: list[Obstacle] = []
     suggestions = _Suggestions()
     for use in workload.deadline.during(uses):
-        if (use.reference.target, use.reference.name) not in made:
-            obstacles += _lacking(use, seen[use.reference.target], environment.namespace, suggestions)
-    claim_uses = [use for use in uses if use.reference.target is Referent.CLAIM]
+        if (use.reference.resource, use.reference.name) not in made:
+            obstacles += _lacking(use, seen[use.reference.resource], environment.namespace, suggestions)
+    claim_uses = [use for use in uses if use.reference.resource == CLAIMS]
     if claim_uses or made_claims:
-        obstacles += _shared_claims(claim_uses, made_claims, seen[Referent.CLAIM], workload)
+        obstacles += _shared_claims(claim_uses, made_claims, seen[CLAIMS], workload)
     return [] if not obstacles or runs_elsewhere(workload, environment) else obstacles
 
 
-def _made_by_controller(uses: Iterable[_Use], workload: Workload) -> set[tuple[Referent, str]]:
+def _made_by_controller(uses: Iterable[_Use], workload: Workload) -> set[tuple[Resource, str]]:
     """What Trainer mounts of its own accord it also makes, and names after the object. Others may mount it too."""
     if not isinstance(workload, TrainJob):
         return set()
     return {
-        (use.reference.target, use.reference.name)
+        (use.reference.resource, use.reference.name)
         for use in uses
         if use.reference.name.startswith(workload.name) and workload.origin(use.path).set_by is SetBy.PLUGIN
     }
 
 
 def _lacking(use: _Use, objects: Mapping[str, Json], namespace: str, suggestions: _Suggestions) -> Iterator[Obstacle]:
-    target, name, job = use.reference.target, use.reference.name, use.pod_set.name
-    title, is_secret = f'{target} "{name}"', target is Referent.SECRET
+    resource, name, job = use.reference.resource, use.reference.name, use.pod_set.name
+    title, is_secret = f'{resource.kind} "{name}"', resource == SECRETS
     found = objects.get(name)
     if found is None:
-        built_in = ALWAYS_THERE.get(target, ())
+        built_in = ALWAYS_THERE.get(resource, ())
         if name not in built_in:
-            place = f' in namespace "{namespace}"' if _RESOURCES[target].namespaced else ""
-            ending = suggestions.ending(name, target, (objects, built_in), is_secret)
+            place = f' in namespace "{namespace}"' if resource.namespaced else ""
+            ending = suggestions.ending(name, resource.kind, (objects, built_in), is_secret)
             remedy = reworded(ending, lambda hint: hint or "; create it, or name another")
-            yield Obstacle(_CAUSES[target], public(f"there is no {title}{place}") + remedy, use.path, job)
+            yield Obstacle(REFERENCED_KINDS[resource], public(f"there is no {title}{place}") + remedy, use.path, job)
         return
-    if target is Referent.CLAIM:
+    if resource == CLAIMS:
         if text_at(found, "metadata", "deletionTimestamp"):
             message: str = public(f"{title} is being deleted, so no new pod can use it")
             yield Obstacle(ReferenceCause.CLAIM, message, use.path, job, True)
@@ -276,7 +255,7 @@ def _lacking(use: _Use, objects: Mapping[str, Json], namespace: str, suggestions
             message = public(f"{title} has lost its volume, so no pod can use it")
             yield Obstacle(ReferenceCause.CLAIM, message, use.path, job, True)
     for key in use.reference.keys:
-        maps = key_maps(target, found, key.is_for_variable)
+        maps = key_maps(resource, found, key.is_for_variable)
         if maps is None or any(key.name in each for each in maps):
             continue
         if key.name in map_at(found, "binaryData"):
@@ -313,7 +292,7 @@ def _shared_claims(
         gang_of = {member.path: number for number, gang in enumerate(gangs) for member in gang}
         for name, sharers in holders.items():
             modes = access_modes(claims.get(name) or templates.get(name) or {})
-            yield from _sharing(f'{Referent.CLAIM} "{name}"', modes, sharers, gang_of)
+            yield from _sharing(f'{CLAIMS.kind} "{name}"', modes, sharers, gang_of)
 
 
 def _held_by(pod_set: PodSet, uses: Iterable[_Use], made_by_volume: Mapping[str, Claim]) -> dict[str, _Holder]:
