@@ -21,6 +21,9 @@ from webhook.trainjob.sources import SetBy
 from webhook.workload import counts
 from webhook.workload.model import Workload
 
+# Why a finding is not denied, as its warning says.
+_ALREADY_HAD = "the object already had this"
+_ADMITTED = "the object was admitted with this"
 _TRAINJOBS = "its TrainJob was admitted with this"
 _PLUGINS = "Trainer adds this, and the policy does not cover the JobSet"
 
@@ -60,7 +63,7 @@ def ratchet(judged: Judged, facts: Facts) -> tuple[Judged, list[Comparison]]:
     allowance = admitted.allowance_of(workload, facts.settings.preemption) if is_dependent else None
     has_admitted_spec = allowance is not None and allowance.covers_spec
     if allowance is not None and has_admitted_spec:
-        judged = _as_admitted(judged, allowance.covers_metadata)
+        judged = _excused_by_trainjob(judged, allowance.covers_metadata)
     # Only the policies that deny are run again, since nothing else needs an excuse.
     denying = {finding.policy for finding in judged.findings if finding.action == DENY}
     comparisons = _comparisons_with_stored(workload, write, denying) if denying else []
@@ -79,25 +82,36 @@ def _comparisons_with_stored(workload: Workload, write: Write, denying: Collecti
     # What an outage let through was never admitted, and is judged in full before it starts.
     if old is None or (effect in (Effect.RESUME, Effect.EDIT) and not admitted.is_judged(old)):
         return []
+    ratcheting = TREATMENTS[effect].ratcheting
     # The stored object is judged as an update that changes nothing, so that the same policies apply to it.
-    stored, reason = old.as_update_of(old), Effect.METADATA.value
-    if TREATMENTS[effect].ratcheting is Ratcheting.SAME_VALUE:
-        return [Comparison([stored], denying, reason, _after_an_edit(write))]
-    comparisons = []
-    as_admitted = counts.at_admitted_counts(old) if write.raises_counts else None
-    as_admitted = as_admitted and as_admitted.as_update_of(old)
-    if Part.RAISES_FROM_ZERO not in write.parts:
-        comparisons.append(Comparison([stored], denying, reason, _with_same_spec))
-    elif as_admitted and not counts.has_admitted_metadata(old):
-        # A job that was scaled to zero breaks any minimum, and that alone is no reason to let it start below one.
-        comparisons.append(Comparison([stored, as_admitted], denying, reason, _with_same_spec))
+    stored = old.as_update_of(old)
+    if ratcheting is Ratcheting.SAME_VALUE:
+        return [Comparison([stored], denying, _ALREADY_HAD, _after_an_edit(write))]
+    if ratcheting is Ratcheting.STORED_OR_ADMITTED and write.raises_counts:
+        return _comparisons_for_scaling_back_up(old, stored, write, denying)
+    comparisons = [Comparison([stored], denying, _ALREADY_HAD, _with_same_spec)]
     if write.parts == {Part.STOPS, Part.METADATA}:
         # The stop alone would be excused from everything, so only the metadata has to answer.
         stopped = old.edited(old.manifest | {"spec": workload.manifest.get("spec")})
         comparisons.append(Comparison([stopped.as_update_of(old)], denying, Effect.STOP.value, _with_same_spec))
+    return comparisons
+
+
+def _comparisons_for_scaling_back_up(
+    old: Workload, stored: Workload, write: Write, denying: Collection[str]
+) -> list[Comparison]:
+    """The job may return to the counts in its record, even if a policy has since come to deny that many pods."""
+    restored = counts.at_admitted_counts(old)
+    as_admitted = restored and restored.as_update_of(old)
+    comparisons = []
+    if Part.RAISES_FROM_ZERO not in write.parts:
+        comparisons.append(Comparison([stored], denying, _ALREADY_HAD, _with_same_spec))
+    elif as_admitted and not counts.has_admitted_metadata(old):
+        # A job that was scaled to zero breaks any minimum, and that alone is no reason to let it start below one.
+        comparisons.append(Comparison([stored, as_admitted], denying, _ALREADY_HAD, _with_same_spec))
     if as_admitted:
         excuses = _with_same_spec if counts.has_admitted_metadata(old) else _whatever_the_metadata
-        comparisons.append(Comparison([as_admitted], denying, "the object was admitted with this", excuses))
+        comparisons.append(Comparison([as_admitted], denying, _ADMITTED, excuses))
     return comparisons
 
 
@@ -150,7 +164,7 @@ def _cannot_see_the_changes(workload: Workload, write: Write) -> Callable[[Findi
     return lambda finding: changed.isdisjoint(finding.inputs.field_names)
 
 
-def _as_admitted(judged: Judged, has_admitted_metadata: bool) -> Judged:
+def _excused_by_trainjob(judged: Judged, has_admitted_metadata: bool) -> Judged:
     """For a JobSet whose whole spec its TrainJob was admitted with, and so also the items that a rule never reached."""
 
     def is_covered(finding: Finding) -> bool:
