@@ -14,7 +14,7 @@ from webhook.engine.classify import as_meant, classified, note_failed_read, read
 from webhook.engine.exceptions import apply_exceptions
 from webhook.engine.judging import findings_on, judge
 from webhook.engine.mutation import mutate_object, with_mutated_jobset
-from webhook.engine.ratchet import as_warning, without_waiting_for_reads
+from webhook.engine.ratchet import WHY_ALL_IS_EXCUSED, as_warning, without_waiting_for_reads
 from webhook.engine.report import Report
 from webhook.engine.request import Facts, Request
 from webhook.engine.verdict import ENGINE, Finding, Outcome, Verdict
@@ -227,6 +227,6 @@ def _malformed(error: Malformed, request: Request, rules: RuleSet) -> Verdict:
 def _unless_all_is_excused(finding: Finding, workload: Workload | None, writer: Writer) -> Finding:
     """No rule could have denied such a write, so it need not be judged."""
     write = workload and classify_as_written(workload, writer)
-    return (
-        as_warning(finding, write.effect.value) if write and write.treatment.ratcheting is Ratcheting.ALL else finding
-    )
+    if write and write.treatment.ratcheting is Ratcheting.ALL:
+        return as_warning(finding, WHY_ALL_IS_EXCUSED[write.effect])
+    return finding

@@ -22,6 +22,11 @@ from webhook.workload import counts
 from webhook.workload.model import Workload
 
 # Why a finding is not denied, as its warning says.
+WHY_ALL_IS_EXCUSED = {
+    Effect.NOTHING: "this update changes nothing",
+    Effect.STOP: "a job can always be stopped",
+    Effect.PLACE: "Kueue is admitting or evicting the job",
+}
 _ALREADY_HAD = "the object already had this"
 _ADMITTED = "the object was admitted with this"
 _TRAINJOBS = "its TrainJob was admitted with this"
@@ -58,7 +63,9 @@ def ratchet(judged: Judged, facts: Facts) -> tuple[Judged, list[Comparison]]:
     """Excuses what needs no comparing, and gives the comparisons that may excuse more."""
     workload, write = judged.workload, facts.write
     if write.treatment.ratcheting is Ratcheting.ALL:
-        return judged._replace(findings=[as_warning(finding, write.effect.value) for finding in judged.findings]), []
+        return judged._replace(
+            findings=[as_warning(finding, WHY_ALL_IS_EXCUSED[write.effect]) for finding in judged.findings]
+        ), []
     is_dependent = write.treatment.ratcheting is Ratcheting.OWNERS
     allowance = admitted.allowance_of(workload, facts.settings.preemption) if is_dependent else None
     has_admitted_spec = allowance is not None and allowance.covers_spec
@@ -93,7 +100,9 @@ def _comparisons_with_stored(workload: Workload, write: Write, denying: Collecti
     if write.parts == {Part.STOPS, Part.METADATA}:
         # The stop alone would be excused from everything, so only the metadata has to answer.
         stopped = old.edited(old.manifest | {"spec": workload.manifest.get("spec")})
-        comparisons.append(Comparison([stopped.as_update_of(old)], denying, Effect.STOP.value, _with_same_spec))
+        comparisons.append(
+            Comparison([stopped.as_update_of(old)], denying, WHY_ALL_IS_EXCUSED[Effect.STOP], _with_same_spec)
+        )
     return comparisons
 
 

@@ -31,21 +31,21 @@ class Writer(enum.Enum):
 
 
 class Effect(enum.Enum):
-    """Each value is why a denial of such a write is only a warning."""
-
-    NOTHING = "this update changes nothing"
+    NOTHING = enum.auto()
     # It only suspends, lowers counts to zero, or removes finalizers or owners.
-    STOP = "a job can always be stopped"
+    STOP = enum.auto()
     # It also lowers a count to some other number.
-    SCALE_DOWN = "the object already had this, and is being scaled down"
+    SCALE_DOWN = enum.auto()
     # It only unsuspends, or raises counts to no more than was admitted.
-    RESUME = "the object was admitted with this, or already had it"
-    PLACE = "Kueue is admitting or evicting the job"
+    RESUME = enum.auto()
+    # Kueue admits or evicts the job, or Trainer passes just that on to the JobSet.
+    PLACE = enum.auto()
     # It changes the object's own metadata, and at most stops the job besides.
-    METADATA = "the object already had this"
-    DEPENDENT = "its owner was admitted with this"
-    EDIT = "the object already had this, with the same value"
-    CREATE = ""
+    METADATA = enum.auto()
+    # A controller writes what it makes for an owner that was judged, as Trainer writes a TrainJob's JobSet.
+    DEPENDENT = enum.auto()
+    EDIT = enum.auto()
+    CREATE = enum.auto()
 
 
 class Mutations(enum.Enum):
