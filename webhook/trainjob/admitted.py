@@ -176,9 +176,9 @@ def is_as_admitted(trainjob: TrainJob) -> bool:
     return admitted.hashes == hashes_of_jobset(trainjob, trainjob.record.mutations)
 
 
-def is_judged(jobset: Workload) -> bool:
-    """Whether a stored JobSet was last changed in traingate's sight, and not during an outage."""
-    return not jobset.record.judged or jobset.record.judged == _mark_of(jobset)
+def is_judged(stored: Workload) -> bool:
+    """False if the record shows a change during an outage. Only a JobSet's is marked for that, so others pass."""
+    return not stored.record.judged or stored.record.judged == _mark_of(stored)
 
 
 def _kueue_patch_hash(trainjob: TrainJob) -> str:
