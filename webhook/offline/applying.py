@@ -16,13 +16,13 @@ from webhook.workload.model import LAST_APPLIED
 _SET_BY_SERVER = ("uid", "resourceVersion", "generation", "creationTimestamp", "deletionTimestamp", "managedFields")
 
 
-def was_stored(manifest: Json) -> bool:
-    """Whether it came out of a cluster, and so has had its defaults and mutations."""
+def has_uid_or_resource_version(manifest: Json) -> bool:
+    """Only an API server sets these, so such an object has had its defaults and mutations."""
     return any(lookup(manifest, ("metadata", key)) for key in ("uid", "resourceVersion"))
 
 
 def shows_signs_of_a_cluster(manifest: Json) -> bool:
-    """Like `was_stored`, but also for an export that has been tidied of its `uid` and `resourceVersion`."""
+    """True even of an export that has been tidied of its `uid` and `resourceVersion`."""
     signs = [*(("metadata", key) for key in _SET_BY_SERVER), LAST_APPLIED, applied.ANNOTATION]
     return any(lookup(manifest, sign) for sign in signs)
 

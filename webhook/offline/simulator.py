@@ -193,8 +193,11 @@ class Simulator:
         )
 
     def store(self, manifest: Json) -> Stored:
-        """The manifest as the cluster would have stored it, whatever policy says of it today."""
-        if applying.was_stored(manifest):
+        """The manifest as the cluster would have stored it, even if a policy denies it today.
+
+        Unless it came from an API server it is mutated as a creation, which replaces the counts in any record it has.
+        """
+        if applying.has_uid_or_resource_version(manifest):
             return Stored(self.received(manifest), applying.last_applied(manifest) or manifest)
         request = self.request(manifest)
         if schema := self._catalog.find(manifest):
