@@ -38,6 +38,7 @@ def shape_of(description: Json, others: dict[str, Json]) -> shape.Shape:
 
 
 def _types(description: Json, others: dict[str, Json]) -> Iterator[tuple[Pattern, shape.Shape]]:
+    """The type of each field that the description points at. An object with another type there is denied."""
     yield ("metadata",), shape.OBJECT_METADATA
     yield ("spec",), {}
     for source in description.get("podSets", ()):
@@ -115,41 +116,44 @@ def resource_of(own: Json) -> Resource:
 def _build(own: Json, others: dict[str, Json], provenance: Provenance) -> Kind:
     relation = own.get("holds") or own.get("becomes")
     inner = None
-    whole = own
+    # A key is read from `with_inherited` if `_with_inner` takes it over from an inner kind, and otherwise from `own`.
+    with_inherited = own
     if relation:
         inner = Inner(
             _build(others[relation["kind"]], others, provenance),
-            _keys(relation["at"]),
+            _path(relation["at"]),
             frozenset(relation["specFields"]),
         )
-        whole = _with_inner(own, others[relation["kind"]], relation["at"])
+        with_inherited = _with_inner(own, others[relation["kind"]], relation["at"])
     resource = resource_of(own)
     return Kind(
         resource=resource,
         provenance=provenance,
-        pod_sets=tuple(map(_pod_set_source, whole["podSets"])),
-        pod_set_noun=whole.get("podSetNoun", "pod set"),
-        pods=_pod_identity(whole.get("pods", {}), resource),
-        suspend=_optional_keys(whole, "suspend"),
-        scheduling_fields=tuple(map(_keys, whole.get("mutableWhileSuspended", ()))),
-        ttls=tuple(map(_time_limit, whole.get("ttls", ()))),
-        deadlines=tuple(map(_time_limit, whole.get("deadlines", ()))),
+        pod_sets=tuple(map(_pod_set_source, with_inherited["podSets"])),
+        pod_set_noun=with_inherited.get("podSetNoun", "pod set"),
+        pods=_pod_identity(with_inherited.get("pods", {}), resource),
+        suspend=_optional_path(with_inherited, "suspend"),
+        scheduling_fields=tuple(map(_path, with_inherited.get("mutableWhileSuspended", ()))),
+        ttls=tuple(map(_time_limit, with_inherited.get("ttls", ()))),
+        deadlines=tuple(map(_time_limit, with_inherited.get("deadlines", ()))),
         partial_pod_specs=tuple(map(parse_pattern, own.get("partialPodSpecs", ()))),
         secret_names=tuple(map(parse_pattern, own.get("secretNames", ()))),
-        defaults=parse_defaults(own.get("defaults", {}), own.get("webhookDefaults", {}), *whole.get("inherited", ())),
+        defaults=parse_defaults(
+            own.get("defaults", {}), own.get("webhookDefaults", {}), *with_inherited.get("inherited", ())
+        ),
         webhook_defaults=parse_defaults(own.get("webhookDefaults", {})),
         ignored_fields=tuple(map(parse_pattern, own.get("ignoredFields", ()))),
         shape=shape_of(own, others),
         is_template=own.get("isTemplate", False),
         inner=inner,
-        claim_templates=tuple(map(_claim_templates, whole.get("claimTemplates", ()))),
-        manager=Manager(_keys(own["managedBy"]["field"]), tuple(own["managedBy"]["own"]))
+        claim_templates=tuple(map(_claim_templates, with_inherited.get("claimTemplates", ()))),
+        manager=Manager(_path(own["managedBy"]["field"]), tuple(own["managedBy"]["own"]))
         if "managedBy" in own
         else None,
         implied_fields=tuple(map(_implied_field, own.get("implied", ()))),
         controller=_controller(own["controller"]) if "controller" in own else None,
         queueing=_queueing(own["kueue"]) if "kueue" in own else None,
-        scale=_optional_keys(own, "scale"),
+        scale=_optional_path(own, "scale"),
         counts=tuple(dict.fromkeys(map(parse_pattern, filter(None, [own.get("scale"), *own.get("counts", ())])))),
         has_editable_templates=own.get("hasEditableTemplates", False),
     )
@@ -157,17 +161,21 @@ def _build(own: Json, others: dict[str, Json], provenance: Provenance) -> Kind:
 
 def _with_inner(outer: Json, inner: Json, at: str) -> Json:
     """The outer description with all that it takes over from the kind that it holds or becomes."""
-    whole: Json = {key: inner[key] for key in ("pods", "podSetNoun", "mutableWhileSuspended") if key in inner}
+    with_inherited: Json = {key: inner[key] for key in ("pods", "podSetNoun", "mutableWhileSuspended") if key in inner}
     if "suspend" in inner:
-        whole["suspend"] = f"{at}.{inner['suspend']}"
-    whole |= outer
-    whole["podSets"] = [_moved_pod_set(source, at) for source in inner["podSets"]]
-    whole["claimTemplates"] = [each | {"each": f"{at}.{each['each']}"} for each in inner.get("claimTemplates", ())]
+        with_inherited["suspend"] = f"{at}.{inner['suspend']}"
+    with_inherited |= outer
+    with_inherited["podSets"] = [_moved_pod_set(source, at) for source in inner["podSets"]]
+    with_inherited["claimTemplates"] = [
+        each | {"each": f"{at}.{each['each']}"} for each in inner.get("claimTemplates", ())
+    ]
     for key in ("ttls", "deadlines"):
         moved = [limit | {"field": f"{at}.{limit['field']}"} for limit in inner.get(key, ())]
-        whole[key] = outer.get(key, []) + moved
-    whole["inherited"] = [with_value({}, _keys(at), inner.get(key, {})) for key in ("defaults", "webhookDefaults")]
-    return whole
+        with_inherited[key] = outer.get(key, []) + moved
+    with_inherited["inherited"] = [
+        with_value({}, _path(at), inner.get(key, {})) for key in ("defaults", "webhookDefaults")
+    ]
+    return with_inherited
 
 
 def _moved_pod_set(source: Json, at: str) -> Json:
@@ -175,12 +183,12 @@ def _moved_pod_set(source: Json, at: str) -> Json:
     return moved | {"job": source["job"] | {"at": f"{at}.{source['job']['at']}"}} if "job" in source else moved
 
 
-def _keys(text: str) -> tuple[str, ...]:
+def _path(text: str) -> tuple[str, ...]:
     return tuple(text.split(".")) if text else ()
 
 
-def _optional_keys(holder: Json, key: str) -> tuple[str, ...] | None:
-    return _keys(holder[key]) if key in holder else None
+def _optional_path(holder: Json, key: str) -> tuple[str, ...] | None:
+    return _path(holder[key]) if key in holder else None
 
 
 def _expression(source: str) -> Program:
@@ -200,7 +208,7 @@ def _claim_templates(templates: Json) -> ClaimTemplates:
 
 
 def _implied_field(implied: Json) -> ImpliedField:
-    return ImpliedField(_keys(implied["field"]), _expression(implied["value"]))
+    return ImpliedField(_path(implied["field"]), _expression(implied["value"]))
 
 
 def _pod_identity(pods: Json, resource: Resource) -> PodIdentity:
@@ -222,18 +230,18 @@ def _controller(controller: Json) -> Controller:
 def _dependent(dependent: Json) -> Dependent:
     group, _, version = dependent["apiVersion"].rpartition("/")
     resource = Resource(group, (version,), dependent["plural"], dependent["kind"], namespaced=True)
-    return Dependent(resource, _optional_keys(dependent, "copyOf"))
+    return Dependent(resource, _optional_path(dependent, "copyOf"))
 
 
 def _queueing(kueue: Json) -> Queueing:
     also_writes = tuple(map(parse_pattern, kueue.get("alsoWrites", ())))
-    return Queueing(_expression(kueue["takes"]), _keys(kueue.get("at", "")), also_writes, kueue.get("stopAnnotation"))
+    return Queueing(_expression(kueue["takes"]), _path(kueue.get("at", "")), also_writes, kueue.get("stopAnnotation"))
 
 
 def _pod_set_source(source: Json) -> PodSetSource:
     return PodSetSource(
         each=parse_pattern(source["each"]),
-        template=_keys(source.get("template", "")),
+        template=_path(source.get("template", "")),
         name=_expression(source["name"]),
         pod_count=_expression(source["count"]),
         gang={key: _expression(text) for key, text in source.get("gang", {}).items()},
@@ -246,9 +254,9 @@ def _pod_set_source(source: Json) -> PodSetSource:
 def _job_source(job: Json) -> JobSource:
     return JobSource(
         depth=len(parse_pattern(job["at"])),
-        job_count=_optional_keys(job, "count"),
+        job_count=_optional_path(job, "count"),
         known_labels=job.get("knownLabels", {}),
         other_labels=tuple(job.get("otherLabels", ())),
-        sets_subdomain=_optional_keys(job, "setsSubdomain"),
+        sets_subdomain=_optional_path(job, "setsSubdomain"),
         exclusive_topology=ExclusiveTopology(**job["exclusiveTopology"]) if "exclusiveTopology" in job else None,
     )
