@@ -36,7 +36,7 @@ lint: $(DEV)
 	$(BIN)/lint-imports
 	$(BIN)/python -m scripts.generate --check
 
-## The built-in schemas and the policy catalogue.
+## The built-in schemas, the policy catalogue, and the chart's CRDs, kinds and rights.
 generate: $(DEV)
 	$(BIN)/python -m scripts.generate
 
