@@ -38,7 +38,7 @@ def shape_of(description: Json, others: dict[str, Json]) -> shape.Shape:
 
 
 def _types(description: Json, others: dict[str, Json]) -> Iterator[tuple[Pattern, shape.Shape]]:
-    """The type of each field that the description points at. An object with another type there is denied."""
+    """The fields whose types are checked. An object with another type in one of them is denied."""
     yield ("metadata",), shape.OBJECT_METADATA
     yield ("spec",), {}
     for source in description.get("podSets", ()):
@@ -116,37 +116,35 @@ def resource_of(own: Json) -> Resource:
 def _build(own: Json, others: dict[str, Json], provenance: Provenance) -> Kind:
     relation = own.get("holds") or own.get("becomes")
     inner = None
-    # A key is read from `with_inherited` if `_with_inner` takes it over from an inner kind, and otherwise from `own`.
-    with_inherited = own
+    # A key is read from `whole` if `_with_inner` takes it over from an inner kind, and otherwise from `own`.
+    whole = own
     if relation:
         inner = Inner(
             _build(others[relation["kind"]], others, provenance),
             _path(relation["at"]),
             frozenset(relation["specFields"]),
         )
-        with_inherited = _with_inner(own, others[relation["kind"]], relation["at"])
+        whole = _with_inner(own, others[relation["kind"]], relation["at"])
     resource = resource_of(own)
     return Kind(
         resource=resource,
         provenance=provenance,
-        pod_sets=tuple(map(_pod_set_source, with_inherited["podSets"])),
-        pod_set_noun=with_inherited.get("podSetNoun", "pod set"),
-        pods=_pod_identity(with_inherited.get("pods", {}), resource),
-        suspend=_optional_path(with_inherited, "suspend"),
-        scheduling_fields=tuple(map(_path, with_inherited.get("mutableWhileSuspended", ()))),
-        ttls=tuple(map(_time_limit, with_inherited.get("ttls", ()))),
-        deadlines=tuple(map(_time_limit, with_inherited.get("deadlines", ()))),
+        pod_sets=tuple(map(_pod_set_source, whole["podSets"])),
+        pod_set_noun=whole.get("podSetNoun", "pod set"),
+        pods=_pod_identity(whole.get("pods", {}), resource),
+        suspend=_optional_path(whole, "suspend"),
+        scheduling_fields=tuple(map(_path, whole.get("mutableWhileSuspended", ()))),
+        ttls=tuple(map(_time_limit, whole.get("ttls", ()))),
+        deadlines=tuple(map(_time_limit, whole.get("deadlines", ()))),
         partial_pod_specs=tuple(map(parse_pattern, own.get("partialPodSpecs", ()))),
         secret_names=tuple(map(parse_pattern, own.get("secretNames", ()))),
-        defaults=parse_defaults(
-            own.get("defaults", {}), own.get("webhookDefaults", {}), *with_inherited.get("inherited", ())
-        ),
+        defaults=parse_defaults(own.get("defaults", {}), own.get("webhookDefaults", {}), *whole.get("inherited", ())),
         webhook_defaults=parse_defaults(own.get("webhookDefaults", {})),
         ignored_fields=tuple(map(parse_pattern, own.get("ignoredFields", ()))),
         shape=shape_of(own, others),
         is_template=own.get("isTemplate", False),
         inner=inner,
-        claim_templates=tuple(map(_claim_templates, with_inherited.get("claimTemplates", ()))),
+        claim_templates=tuple(map(_claim_templates, whole.get("claimTemplates", ()))),
         manager=Manager(_path(own["managedBy"]["field"]), tuple(own["managedBy"]["own"]))
         if "managedBy" in own
         else None,
@@ -161,21 +159,17 @@ def _build(own: Json, others: dict[str, Json], provenance: Provenance) -> Kind:
 
 def _with_inner(outer: Json, inner: Json, at: str) -> Json:
     """The outer description with all that it takes over from the kind that it holds or becomes."""
-    with_inherited: Json = {key: inner[key] for key in ("pods", "podSetNoun", "mutableWhileSuspended") if key in inner}
+    whole: Json = {key: inner[key] for key in ("pods", "podSetNoun", "mutableWhileSuspended") if key in inner}
     if "suspend" in inner:
-        with_inherited["suspend"] = f"{at}.{inner['suspend']}"
-    with_inherited |= outer
-    with_inherited["podSets"] = [_moved_pod_set(source, at) for source in inner["podSets"]]
-    with_inherited["claimTemplates"] = [
-        each | {"each": f"{at}.{each['each']}"} for each in inner.get("claimTemplates", ())
-    ]
+        whole["suspend"] = f"{at}.{inner['suspend']}"
+    whole |= outer
+    whole["podSets"] = [_moved_pod_set(source, at) for source in inner["podSets"]]
+    whole["claimTemplates"] = [each | {"each": f"{at}.{each['each']}"} for each in inner.get("claimTemplates", ())]
     for key in ("ttls", "deadlines"):
         moved = [limit | {"field": f"{at}.{limit['field']}"} for limit in inner.get(key, ())]
-        with_inherited[key] = outer.get(key, []) + moved
-    with_inherited["inherited"] = [
-        with_value({}, _path(at), inner.get(key, {})) for key in ("defaults", "webhookDefaults")
-    ]
-    return with_inherited
+        whole[key] = outer.get(key, []) + moved
+    whole["inherited"] = [with_value({}, _path(at), inner.get(key, {})) for key in ("defaults", "webhookDefaults")]
+    return whole
 
 
 def _moved_pod_set(source: Json, at: str) -> Json:
