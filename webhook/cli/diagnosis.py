@@ -80,10 +80,6 @@ class Webhook(NamedTuple):
         service = self.spec["clientConfig"].get("service")
         return NamespacedName(service["namespace"], service["name"]) if service else None
 
-    @property
-    def version(self) -> str:
-        return str(labels_of(self.configuration).get("app.kubernetes.io/version", ""))
-
 
 def webhook_name(phase: str) -> str:
     return f"{phase}.traingate.dev"
