@@ -81,7 +81,7 @@ def test_install_enforce_upgrade_and_uninstall(cluster):
         # Each kind of read, under the chart's RBAC.
         assert at(ns.get(trainjob()), "spec.runtimePatches")
         clean(ns.trainer_writes(trainjob(), runtime()))
-        admitted(ns.apply(runtime({"spec.template.spec.replicatedJobs[0].groupName": "g"})), "install/tune")
+        admitted(ns.apply(runtime({"spec.template.spec.replicatedJobs[0].groupName": "g"})), "Kueue may stop the")
         ns.assign(jobset(), {"workers": flavor("a", {"pool": "a"})})
         denied(ns.replace(jobset(), {f"{POD}.nodeSelector.pool": "b"}), "kueue-flavors/selector")
 

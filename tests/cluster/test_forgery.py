@@ -67,7 +67,8 @@ def test_the_applied_annotation(ns):
 
     clean(ns.replace(job, {APPLIED: forged, "metadata.labels.again": "yes"}))
     assert (ns.get(job)["spec"], at(ns.get(job), APPLIED)) == (stored["spec"], at(stored, APPLIED))
-    denied(ns.replace(job, {APPLIED: forged, f"{POD}.nodeSelector": {SPOT: "true"}}), "preemption/placement")
+    admitted(ns.replace(job, {APPLIED: forged, f"{POD}.nodeSelector": {SPOT: "true"}}), "preemption/removed")
+    assert ns.get(job)["spec"] == stored["spec"]
 
 
 def test_kueues_labels_and_field_manager(ns):
@@ -77,7 +78,9 @@ def test_kueues_labels_and_field_manager(ns):
     clean(ns.apply(job))
     assert not fits(at(ns.get(job), POD), SPOT_NODE)
     placed = edit(ns.get(job), {"spec.suspend": False, f"{POD}.nodeSelector": {SPOT: "true"}})
-    denied(ns.kubectl("replace", "--field-manager=kueue", given=placed), "preemption/placement")
+    admitted(ns.kubectl("replace", "--field-manager=kueue", given=placed), "preemption/removed")
+    assert not at(ns.get(job), f"{POD}.nodeSelector")
+    assert not fits(at(ns.get(job), POD), SPOT_NODE)
 
 
 def test_our_patch_entry(ns):

@@ -13,7 +13,7 @@ from sandbox.cluster import Cluster
 from sandbox.gate import Gate
 from sandbox.processes import wait_for
 from tests.cluster.harness import Namespace, succeeded
-from tests.cluster.teams import CONFIG_MAPS, api_servers_policy, own, quoting
+from tests.cluster.teams import CONFIG_MAPS, api_servers_policy, own
 from tests.manifests import POD, RUNTIME_POD, edit, jobset, policy, runtime, trainjob
 
 QUEUE = 'metadata.labels["kueue.x-k8s.io/queue-name"]'
@@ -232,19 +232,19 @@ def test_of_a_kind_that_serves_as_params_it_holds_what_the_binding_names(cluster
 
 
 def test_filling_a_namespace_lifts_no_rule_that_looks_into_it(cluster, start, team):
-    lookups = {"get": "cluster.get('ConfigMap', request.namespace, 'filler-0').hasValue()"}
-    lookups["list"] = "size(cluster.list('ConfigMap', request.namespace))"
-    cluster.kubectl(
-        "create", given=[policy(n, reads=[CONFIG_MAPS], validations=quoting(e)) for n, e in lookups.items()]
-    )
+    # Each rule denies only if it has seen the objects.
+    rules = {"get": "!cluster.get('ConfigMap', request.namespace, 'filler-0').hasValue()"}
+    rules["list"] = "size(cluster.list('ConfigMap', request.namespace)) != 8"
+    checks = {name: [{"name": "rule", "expression": rule, "message": f"{name} saw"}] for name, rule in rules.items()}
+    cluster.kubectl("create", given=[policy(name, reads=[CONFIG_MAPS], validations=checks[name]) for name in checks])
     server = start()
     with config_maps(team, {"value": "x" * 700_000}, count=8):
         wait_for(lambda: server.metric("cache_namespaces_over_budget", resource="configmaps") == 1, "the budget", 20)
-        assert re.findall(r"read (\w+)", answer(server, team)) == ["true", "8"]
+        assert re.findall(r"(\w+) saw", answer(server, team)) == ["get", "list"]
     with config_maps(team, {"value": "x" * 700_000}, count=25):
         said = answer(server, team)
-    assert "read true" in said
-    assert "[list/quote] could not be evaluated: the configmaps that it asks for come to over 16 MiB" in said
+    assert "get saw" in said
+    assert "[list/rule] could not be evaluated: the configmaps that it asks for come to over 16 MiB" in said
 
 
 def slow_to_compile(team, name):

@@ -2,7 +2,6 @@
 
 import contextlib
 import functools
-import math
 import time
 from collections.abc import Callable, Iterator, Mapping
 from typing import TYPE_CHECKING, Any
@@ -28,6 +27,8 @@ _ESCAPES = str.maketrans({character: "\\" + character for character in "\\,="})
 TOO_MANY_REQUESTS = 429
 _UNAUTHORIZED = 401
 _MAX_PAUSE = 2
+# A socket takes no endless timeout. This is longer than any watch lasts.
+_MAX_SILENCE = 3600
 _MAX_RETRY_AFTER = 300
 _JSON = "application/json"
 # There is no fallback on whole objects: an API server that cannot leave a Secret's data out must refuse.
@@ -90,7 +91,7 @@ class Api:
         self,
         credentials: "Credentials",
         waiting: Callable[[], contextlib.AbstractContextManager[None]] = contextlib.nullcontext,
-        max_silence: float = math.inf,
+        max_silence: float = _MAX_SILENCE,
     ) -> None:
         # This goes around each wait for the API server, so that a server can let another review run meanwhile.
         self.waiting = waiting
