@@ -17,9 +17,9 @@ LOCKED ?= $(shell $(BIN)/python -c 'import sys; print("yes" if sys.version_info 
 demo: $(INSTALLED)
 	@$(BIN)/python -m sandbox.demo
 
-## The tests that need no cluster.
+## The tests that need no cluster and no package index.
 quick: $(DEV)
-	$(PYTEST) --ignore tests/cluster --ignore tests/controllers --ignore tests/node
+	$(PYTEST) --ignore tests/cluster --ignore tests/controllers --ignore tests/node --ignore tests/test_installation.py
 
 ## All tests. Those that need a cluster skip, saying what to install, if its programs cannot be had.
 test: $(DEV)
