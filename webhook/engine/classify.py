@@ -60,8 +60,15 @@ def read_facts(request: Request, rules: RuleSet, cluster: Cluster) -> tuple[Fact
     settings = rules.settings(request.namespace, lambda: _namespace_labels(request.namespace, reads, report))
     role, config = _role(request, rules, reads, report), rules.config
     environment = Environment(
-        reads, request.namespace, settings.preemption, role, config.nodes, config.kueue, deadline
-    )._replace(needs_public_forms=not request.is_authenticated)
+        reads,
+        request.namespace,
+        settings.preemption,
+        role,
+        config.nodes,
+        config.kueue,
+        deadline,
+        needs_public_forms=not request.is_authenticated,
+    )
 
     workload, is_trainers, judged_owner = None, False, None
     kind = rules.kinds.find(request.resource)

@@ -58,14 +58,10 @@ def check_jobsets(versions: Sequence[Workload], facts: Facts) -> None:
 
     The versions are all judged in this review, so they share the limit.
     """
-    limit = sizes.TRAINJOBS_LIMIT._replace(values=sizes.TRAINJOBS_LIMIT.values // len(versions))
-    for version in versions:
-        if (
-            isinstance(version, TrainJob)
-            and version.rendering.size.exceeds(limit)
-            and not _may_use_margin(versions[0], facts)
-        ):
-            sizes.check(version.jobset, limit, title="the JobSet made from it", has_margin=False)
+    for trainjob in (version for version in versions if isinstance(version, TrainJob)):
+        limit = sizes.TRAINJOBS_LIMIT._replace(values=sizes.TRAINJOBS_LIMIT.values // len(versions))
+        if trainjob.rendering.size.exceeds(limit) and not _may_use_margin(versions[0], facts):
+            sizes.check(trainjob.jobset, limit, title="the JobSet made from it", has_margin=False)
 
 
 def with_least_mutation(workload: Workload, writer: Writer) -> Json:

@@ -215,6 +215,8 @@ def classify_as_written(workload: Workload, writer: Writer) -> Write:
 
 def _effect_of(parts: set[Part]) -> Effect:
     """That of the part which is judged most strictly."""
+    if not parts:
+        return Effect.NOTHING
     if Part.OTHER in parts or Part.SCHEDULING in parts:
         return Effect.EDIT
     if Part.UNSUSPENDS in parts or not _RAISING.isdisjoint(parts):
@@ -223,7 +225,7 @@ def _effect_of(parts: set[Part]) -> Effect:
         return Effect.METADATA
     if Part.LOWERS in parts:
         return Effect.SCALE_DOWN
-    return Effect.STOP if parts else Effect.NOTHING
+    return Effect.STOP
 
 
 def _part(change: Change, workload: Workload, writer: Writer) -> Part:

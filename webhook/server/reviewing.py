@@ -6,6 +6,7 @@ from typing import NamedTuple, Protocol
 
 from webhook import engine
 from webhook.cluster.interface import Cluster
+from webhook.deadline import Deadline
 from webhook.engine import Finding, Request, Verdict
 from webhook.engine.verdict import ENGINE, TRY_AGAIN, Outcome
 from webhook.engine.writers import role_by_name
@@ -55,11 +56,9 @@ class Arrival(NamedTuple):
             request = request._replace(object=None, old=None, original=None)
         return cls(uid, request, body, started)
 
-    def whole_request(self) -> Request:
-        request = (
-            admission.parse(self.body, self.request.deadline.timeout)[1] if len(self.body) > LARGE else self.request
-        )
-        return request._replace(is_authenticated=self.caller.is_authenticated)
+    def whole_request(self, deadline: Deadline) -> Request:
+        request = admission.parse(self.body, deadline.timeout)[1] if len(self.body) > LARGE else self.request
+        return request._replace(is_authenticated=self.caller.is_authenticated, deadline=deadline)
 
 
 class Rules(Protocol):
@@ -89,7 +88,7 @@ class Reviewer:
         flow = Flow(request.namespace, role_by_name(request, rules))
         try:
             with Seat(self.queuing, flow, len(body), request.deadline.timeout, started) as seat:
-                request = arrival.whole_request()._replace(deadline=seat)
+                request = arrival.whole_request(seat)
                 if self._followed and request.namespace in rules.missing and not flow.controller:
                     self._followed.wait_for_policies(request.namespace)
                     rules = self._rules.value

@@ -17,7 +17,7 @@ from webhook.kinds.patterns import Found, find
 from webhook.kube import shape, sizes
 from webhook.kube.diff import Change, differences
 from webhook.kube.shape import Malformed
-from webhook.paths import Json, Path, lookup, with_values
+from webhook.paths import Json, Path, lookup, map_at, with_values
 from webhook.scheduling.modes import MODE_ANNOTATION, Mode, ModeRequest, chosen_or
 from webhook.text import public
 from webhook.workload import applied
@@ -236,8 +236,7 @@ class Workload:
         return self._comparable(None)
 
     def _comparable(self, spec: Any) -> Json:
-        metadata = {key: lookup(self.manifest, ("metadata", key)) for key in _WRITABLE_METADATA}
-        manifest = {"metadata": metadata, "spec": spec}
+        manifest = {"metadata": _writable_metadata(self.manifest), "spec": spec}
         ignored = [found.path for pattern in self.kind.ignored_fields for found in find(manifest, pattern)]
         comparable: Json = with_values(manifest, [(path, None) for path in (LAST_APPLIED, *ignored)])
         return comparable
@@ -248,10 +247,12 @@ class Workload:
         if self.old is None:
             return []
         # Most updates leave the spec alone, and the same spec gets the same defaults.
-        if self.manifest.get("spec") == self.old.manifest.get("spec") and not self.kind.implied_fields:
+        if self.manifest.get("spec") != self.old.manifest.get("spec") or self.kind.implied_fields:
+            before, after = self.old.comparable, self.comparable
+        elif _writable_metadata(self.manifest) != _writable_metadata(self.old.manifest):
             before, after = self.old.comparable_metadata, self.comparable_metadata
         else:
-            before, after = self.old.comparable, self.comparable
+            return []
         found = self.deadline.during(_not_ours(differences(before, after)))
         changes = list(itertools.islice(found, sizes.MAX_CHANGES + 1))
         if len(changes) > sizes.MAX_CHANGES:
@@ -299,6 +300,11 @@ class Workload:
 
     def _unrecorded_modes(self, names: Collection[str], default_mode: str) -> dict[str, str]:
         return chosen_or(default_mode, self.mode_requests, names)
+
+
+def _writable_metadata(manifest: Json) -> Json:
+    metadata = map_at(manifest, "metadata")
+    return {key: metadata.get(key) for key in _WRITABLE_METADATA}
 
 
 def _not_ours(changes: Iterator[Change]) -> Iterator[Change]:
