@@ -7,8 +7,12 @@ from webhook.policy.needs import kinds_read_by
 
 
 def generate() -> str:
-    reads: dict[str, dict[str, list[str]]] = {}
+    reads = {}
     for policy in load(Sources((), None, True)).policies:
-        for resource in sorted(kinds_read_by(rule.inputs for rule in policy.rules)):
-            reads.setdefault(policy.name, {}).setdefault(resource.group, []).append(resource.plural)
+        inputs = [rule.inputs for rule in policy.rules] + [mutation.inputs for mutation in policy.mutations]
+        groups: dict[str, list[str]] = {}
+        for resource in sorted(kinds_read_by(inputs)):
+            groups.setdefault(resource.group, []).append(resource.plural)
+        if groups:
+            reads[policy.name] = {"enabled": policy.enabled, "groups": groups}
     return json.dumps(reads, indent=2, sort_keys=True) + "\n"

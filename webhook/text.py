@@ -88,7 +88,7 @@ class Names:
 
     def one_slip_from(self, name: str) -> str | None:
         """For names that are not to be given away: one that was typed in full, but for one character or case."""
-        slips = (candidate for candidate in self._candidates(name) if _is_one_slip(name, candidate))
+        slips = (candidate for candidate in self._candidates(name) if is_one_slip(name, candidate))
         return self._by_lower.get(name.lower()) or next(slips, None)
 
     def hint(self, name: str, full: str, otherwise: str = "") -> Message:
@@ -109,8 +109,8 @@ def _around(name: str, ordered: list[str]) -> list[str]:
     return ordered[start : start + 2 * _NEIGHBOURS]
 
 
-def _is_one_slip(typed: str, real: str) -> bool:
-    """Whether one character is wrong, extra or missing, or two neighbours are swapped."""
+def is_one_slip(typed: str, real: str) -> bool:
+    """Whether at most one character is wrong, extra or missing, or two neighbours are swapped."""
     same = 0
     while same < min(len(typed), len(real)) and typed[same] == real[same]:
         same += 1

@@ -4,10 +4,12 @@ metadata:
   name: node-fit
 spec:
   description: >-
-    Warns if no node could hold one of the job's pods, or the nodes could not hold all of them at once, even when
-    empty, and gives the most that would fit. It looks at the Nodes that exist and at `nodes.shapes` in Config.
+    Warns if no node could hold one of the job's pods, the nodes could not hold all that need each other, or Kueue could
+    not place them in its topology, even when empty, and gives the most that would fit. It looks at the Nodes that exist
+    and at `nodes.shapes` in Config.
   kinds: ["*"]
   validations:
     - {name: selector, report: workload.obstacles.nodeFit.selector, action: Warn}
     - {name: pod, report: workload.obstacles.nodeFit.pod, action: Warn}
     - {name: gang, report: workload.obstacles.nodeFit.gang, action: Warn}
+    - {name: topology, report: workload.obstacles.nodeFit.topology, action: Warn}

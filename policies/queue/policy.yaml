@@ -11,6 +11,7 @@ spec:
     - {name: local-queue, report: workload.obstacles.queue.localQueue, action: Warn}
     - {name: cluster-queue, report: workload.obstacles.queue.clusterQueue, action: Warn}
     - {name: workload, report: workload.obstacles.queue.workload, action: Warn}
+    - {name: devices, report: workload.obstacles.queue.devices, action: Warn}
     - {name: coverage, report: workload.obstacles.queue.coverage, action: Warn}
     - {name: flavor, report: workload.obstacles.queue.flavor, action: Warn}
     - {name: quota, report: workload.obstacles.queue.quota, action: Warn}

@@ -20,6 +20,7 @@ _COMMANDS = {
     "policies": "policies",
     "rehearse": "rehearse",
     "serve": "serve",
+    "snapshot": "snapshot",
     "test": "test",
 }
 

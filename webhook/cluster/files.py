@@ -5,6 +5,7 @@ from collections import ChainMap
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any, TypeVar
 
+from webhook.cluster import snapshots
 from webhook.cluster.interface import (
     CLUSTER_RUNTIMES,
     RUNTIMES,
@@ -15,11 +16,11 @@ from webhook.cluster.interface import (
     Right,
     Selection,
     Unknown,
+    identity_of,
     spec_fields_of,
 )
 from webhook.cluster.inventory import (
-    ADMISSION_CHECKS,
-    CLUSTER_QUEUES,
+    INVENTORY_KINDS,
     LIMIT_RANGES,
     RESOURCE_QUOTAS,
     as_policies_see_it,
@@ -29,8 +30,7 @@ from webhook.paths import Json, lookup
 T = TypeVar("T")
 
 # Whoever gives objects of the first kind gives those of the second with them, so that none means that there are none.
-# Cohorts are not among them: a queue may name a cohort that has no object, so their absence shows nothing.
-_COMPANIONS = {RESOURCE_QUOTAS: LIMIT_RANGES, CLUSTER_QUEUES: ADMISSION_CHECKS}
+_COMPANIONS = {RESOURCE_QUOTAS: LIMIT_RANGES}
 _CRD = ("apiextensions.k8s.io", "CustomResourceDefinition")
 # This stands for the plural of a kind that only files have.
 _NOT_SERVED = ""
@@ -65,16 +65,26 @@ class FileCluster:
         # The outer key is a group and a kind.
         self._objects: dict[tuple[str, str], dict[NamespacedName, Json]] = {}
         self._fallback = fallback
-        for item in objects:
+        given = list(objects)
+        for item in given:
             self.add(item)
-        # Whoever lists a cluster's runtimes as context means that those are all there are.
-        self._knows_all_runtimes = bool(self._of(RUNTIMES) or self._of(CLUSTER_RUNTIMES))
-        # The same goes for the inventory, kind by kind. What is added later exists, but says nothing of the rest.
-        self._whole_kinds = frozenset(self._objects)
+        # Whoever gives objects of a kind as context means that those are all there are, unless a snapshot says where
+        # it looked. What is added later exists, but says nothing of the rest.
+        whole = set(self._objects)
         if fallback is None:
-            implied = [companion for given, companion in _COMPANIONS.items() if self._of(given)]
-            self._whole_kinds |= {(resource.group, resource.kind) for resource in implied}
+            whole |= {companion.identity for kind, companion in _COMPANIONS.items() if self._of(kind)}
+        self._snapshot = snapshots.listed_in(item for item in given if identity_of(item) == snapshots.IDENTITY)
+        self._listed = {kind: {snapshots.EVERY_NAMESPACE} for kind in whole} | self._snapshot
         self._indexes: dict[tuple[object, ...], Any] = {}
+
+    def _has_all(self, resource: Resource, namespace: str) -> bool:
+        return not self._listed.get(resource.identity, set()).isdisjoint((namespace, snapshots.EVERY_NAMESPACE))
+
+    def _has_all_runtimes(self, resource: Resource, namespace: str) -> bool:
+        """Other than in a snapshot, the two kinds of runtime are given together."""
+        if self._snapshot:
+            return self._has_all(resource, namespace)
+        return self._has_all(RUNTIMES, namespace) or self._has_all(CLUSTER_RUNTIMES, namespace)
 
     @property
     def inventory(self) -> Inventory:
@@ -92,7 +102,7 @@ class FileCluster:
 
     def objects(self, resource: Resource, namespace: str = "") -> Mapping[str, Json] | None:
         live = self._fallback.inventory.objects(resource, namespace) if self._fallback else None
-        if live is None and (resource.group, resource.kind) not in self._whole_kinds:
+        if live is None and not self._has_all(resource, namespace):
             return None
         own = self._own_index(resource, _by_namespace).get(namespace, {})
         if live is None:
@@ -100,9 +110,13 @@ class FileCluster:
         # ChainMap asks for maps that it could write to, but nothing writes to this one.
         return ChainMap(own, live) if own else live  # type: ignore[arg-type]
 
+    def known(self, resource: Resource, namespace: str = "") -> Mapping[str, Json]:
+        found = self.objects(resource, namespace)
+        return self._own_index(resource, _by_namespace).get(namespace, {}) if found is None else found
+
     def index(self, resource: Resource, build: Callable[[Iterable[Json]], T]) -> T | None:
         live = self._fallback.inventory.index(resource, _by_name) if self._fallback else None
-        if live is None and (resource.group, resource.kind) not in self._whole_kinds:
+        if live is None and not self._has_all(resource, snapshots.EVERY_NAMESPACE):
             return None
         return self._own_index(resource, build, live)
 
@@ -135,7 +149,7 @@ class FileCluster:
             return found
         if self._fallback is not None:
             return self._fallback.get(resource, namespace, name, deadline)
-        if self._knows_all_runtimes and resource in (RUNTIMES, CLUSTER_RUNTIMES):
+        if resource in (RUNTIMES, CLUSTER_RUNTIMES) and self._has_all_runtimes(resource, namespace):
             return None
         raise Unknown(f"{resource.kind} '{name}' is not available (give it with --context, or use a cluster)")
 
@@ -144,7 +158,7 @@ class FileCluster:
         if self._fallback is not None:
             for item in self._fallback.find(resource, namespace, deadline, labels):
                 found.setdefault(NamespacedName.of(item), item)
-        elif not self._of(resource):
+        elif not self._of(resource) and not self._has_all(resource, namespace):
             raise _none_given(resource.kind)
         return list(found.values())
 
@@ -164,6 +178,8 @@ class FileCluster:
                 return Resource(group, (version,), _NOT_SERVED, kind, lookup(crd, ("spec", "scope")) != "Cluster")
         if objects := self._objects.get((group, kind)):
             return Resource(group, (version,), _NOT_SERVED, kind, any(key.namespace for key in objects))
+        if (group, kind) in self._snapshot and (known := INVENTORY_KINDS.get((group, kind))):
+            return known
         if self._fallback is None:
             raise _none_given(kind)
         return None
@@ -180,10 +196,14 @@ class FileCluster:
             for key, item in self._of(resource).items()
             if namespace in ("", key.namespace) and name in ("", key.name)
         }
+        if trimmed := [key for key, item in found.items() if snapshots.is_trimmed(item)]:
+            if self._fallback is None:
+                raise Unknown(f"a snapshot has only parts of {resource.kind}s (give whole ones with a later --context)")
+            found = {key: found[key] for key in found.keys() - trimmed}
         if self._fallback is not None and resource.plural != _NOT_SERVED and not (name and found):
             for item in self._fallback.look_up(resource, selection, deadline, max_bytes):
                 found.setdefault(NamespacedName.of(item), item)
-        elif self._fallback is None and resource.identity not in self._whole_kinds and not (name and found):
+        elif self._fallback is None and not self._has_all(resource, namespace) and not (name and found):
             raise _none_given(resource.kind)
         return [found[key] for key in sorted(found)]
 

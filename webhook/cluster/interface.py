@@ -137,6 +137,9 @@ class Inventory(Protocol):
     def objects(self, resource: Resource, namespace: str = "") -> Mapping[str, Json] | None:
         """All objects of the kind in the namespace, by name. Looking one up does not cost more in a larger cluster."""
 
+    def known(self, resource: Resource, namespace: str = "") -> Mapping[str, Json]:
+        """The objects that are known to exist. Unless `objects` gives them too, there may be others."""
+
     def index(self, resource: Resource, build: Callable[[Iterable[Json]], T]) -> T | None:
         """What `build` makes of all objects of the kind. It is kept, under that function, until one of them changes.
 

@@ -9,7 +9,7 @@ import time
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any, TypeVar
 
-from webhook.cluster.interface import Inventory, Resource, identity_of
+from webhook.cluster.interface import FLAVORS, NAMESPACES, Inventory, Resource, identity_of
 from webhook.paths import Json, with_value
 from webhook.text import public
 
@@ -22,6 +22,7 @@ _PATIENCE_SECONDS = 0.2
 
 _CORE = "", ("v1",)
 _KUEUE = "kueue.x-k8s.io", ("v1beta2", "v1beta1")
+_DRA = "resource.k8s.io", ("v1", "v1beta2", "v1beta1")
 
 NODES = Resource(*_CORE, "nodes", "Node", False)
 LIMIT_RANGES = Resource(*_CORE, "limitranges", "LimitRange", True)
@@ -32,13 +33,27 @@ SECRETS = Resource(*_CORE, "secrets", "Secret", True)
 CLAIMS = Resource(*_CORE, "persistentvolumeclaims", "PersistentVolumeClaim", True)
 PRIORITY_CLASSES = Resource("scheduling.k8s.io", ("v1",), "priorityclasses", "PriorityClass", False)
 RUNTIME_CLASSES = Resource("node.k8s.io", ("v1",), "runtimeclasses", "RuntimeClass", False)
-DEVICE_CLASSES = Resource("resource.k8s.io", ("v1",), "deviceclasses", "DeviceClass", False)
+STORAGE_CLASSES = Resource("storage.k8s.io", ("v1",), "storageclasses", "StorageClass", False)
+DEVICE_CLASSES = Resource(*_DRA, "deviceclasses", "DeviceClass", False)
+RESOURCE_CLAIMS = Resource(*_DRA, "resourceclaims", "ResourceClaim", True)
+RESOURCE_CLAIM_TEMPLATES = Resource(*_DRA, "resourceclaimtemplates", "ResourceClaimTemplate", True)
 LOCAL_QUEUES = Resource(*_KUEUE, "localqueues", "LocalQueue", True)
 CLUSTER_QUEUES = Resource(*_KUEUE, "clusterqueues", "ClusterQueue", False)
 COHORTS = Resource(*_KUEUE, "cohorts", "Cohort", False)
 TOPOLOGIES = Resource(*_KUEUE, "topologies", "Topology", False)
 ADMISSION_CHECKS = Resource(*_KUEUE, "admissionchecks", "AdmissionCheck", False)
 WORKLOAD_PRIORITY_CLASSES = Resource(*_KUEUE, "workloadpriorityclasses", "WorkloadPriorityClass", False)
+
+# Every kind that an inventory can hold, by its group and kind. The scope of an object in a file is taken from here.
+INVENTORY_KINDS = {
+    resource.identity: resource
+    for resource in (
+        *(NAMESPACES, NODES, LIMIT_RANGES, RESOURCE_QUOTAS, SERVICE_ACCOUNTS, CONFIG_MAPS, SECRETS, CLAIMS),
+        *(PRIORITY_CLASSES, RUNTIME_CLASSES, STORAGE_CLASSES),
+        *(DEVICE_CLASSES, RESOURCE_CLAIMS, RESOURCE_CLAIM_TEMPLATES),
+        *(LOCAL_QUEUES, CLUSTER_QUEUES, COHORTS, FLAVORS, TOPOLOGIES, ADMISSION_CHECKS, WORKLOAD_PRIORITY_CLASSES),
+    )
+}
 
 
 class NotedInventory:
@@ -60,6 +75,10 @@ class NotedInventory:
         if found is None:
             self._note_unseen(resource, namespace)
         return found
+
+    def known(self, resource: Resource, namespace: str = "") -> Mapping[str, Json]:
+        found = self.objects(resource, namespace)
+        return self._inventory.known(resource, namespace if resource.namespaced else "") if found is None else found
 
     def index(self, resource: Resource, build: Callable[[Iterable[Json]], T]) -> T | None:
         built = self._inventory.index(resource, build)
@@ -143,6 +162,15 @@ def as_policies_see_it(item: Json) -> Json:
     if identity_of(item) == SECRETS.identity:
         return {field: item[field] for field in ("apiVersion", "kind", "metadata")}
     return item
+
+
+def joined(*parts: Fields) -> Fields:
+    """Each kind that any part has, with the fields that any part has of it."""
+    fields: dict[Resource, tuple[str, ...]] = {}
+    for part in parts:
+        for resource, own in part.items():
+            fields[resource] = (*fields.get(resource, ()), *own)
+    return fields
 
 
 def keeping(fields: Iterable[str]) -> Transform:

@@ -7,7 +7,7 @@ from typing import Any, TypeVar
 from webhook.cluster.api import Api, path_of
 from webhook.cluster.informer import Informer
 from webhook.cluster.interface import NamespacedName, ReadFailed, Resource
-from webhook.cluster.inventory import METADATA_ONLY, NODES, Fields, keeping
+from webhook.cluster.inventory import METADATA_ONLY, NODES, Fields, Transform, keeping
 from webhook.deadline import NO_DEADLINE
 from webhook.paths import Json
 
@@ -15,6 +15,16 @@ T = TypeVar("T")
 _ByNamespace = dict[str, dict[str, Json]]
 
 _EVERY_NAMESPACE = ""
+
+
+def list_objects(api: Api, resource: Resource, namespace: str, transform: Transform) -> list[Json] | None:
+    """None if the kind is not installed. Raises ReadFailed."""
+    for version in resource.versions:
+        identity = {"apiVersion": f"{resource.group}/{version}".removeprefix("/"), "kind": resource.kind}
+        pages = api.pages(path_of(resource, version, namespace), NO_DEADLINE.reads_end, resource in METADATA_ONLY)
+        if kept := [[transform(item | identity) for item in page["items"]] for page in pages]:
+            return [item for page in kept for item in page]
+    return None
 
 
 class ListedInventory:
@@ -31,6 +41,9 @@ class ListedInventory:
     def objects(self, resource: Resource, namespace: str = "") -> Mapping[str, Json] | None:
         listed = self._listed(resource, namespace)
         return None if listed is None else listed.get(namespace, {})
+
+    def known(self, resource: Resource, namespace: str = "") -> Mapping[str, Json]:
+        return self.objects(resource, namespace) or {}
 
     def index(self, resource: Resource, build: Callable[[Iterable[Json]], T]) -> T | None:
         listed = self._listed(resource, _EVERY_NAMESPACE)
@@ -57,20 +70,14 @@ class ListedInventory:
 
     def _list(self, resource: Resource, namespace: str) -> _ByNamespace | None:
         """None if the kind is not installed."""
-        transform = keeping(self._fields[resource])
-        for version in resource.versions:
-            identity = {"apiVersion": f"{resource.group}/{version}".removeprefix("/"), "kind": resource.kind}
-            path = path_of(resource, version, namespace)
-            listed: _ByNamespace = {}
-            is_installed = False
-            for page in self._api.pages(path, NO_DEADLINE.reads_end, resource in METADATA_ONLY):
-                is_installed = True
-                for item in page["items"]:
-                    key = NamespacedName.of(item)
-                    listed.setdefault(key.namespace, {})[key.name] = transform(item | identity)
-            if is_installed:
-                return listed
-        return None
+        objects = list_objects(self._api, resource, namespace, keeping(self._fields[resource]))
+        if objects is None:
+            return None
+        listed: _ByNamespace = {}
+        for item in objects:
+            key = NamespacedName.of(item)
+            listed.setdefault(key.namespace, {})[key.name] = item
+        return listed
 
 
 # The server's inventory comes from watches, so a review makes no call for it.
@@ -111,6 +118,9 @@ class WatchedInventory:
     def objects(self, resource: Resource, namespace: str = "") -> Mapping[str, Json] | None:
         informer = self.informers.get(resource)
         return informer.store.objects(namespace) if informer and informer.is_visible else None
+
+    def known(self, resource: Resource, namespace: str = "") -> Mapping[str, Json]:
+        return self.objects(resource, namespace) or {}
 
     def index(self, resource: Resource, build: Callable[[Iterable[Json]], T]) -> T | None:
         informer = self.informers.get(resource)

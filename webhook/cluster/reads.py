@@ -26,6 +26,9 @@ class _PartialInventory(NotedInventory):
     def objects(self, resource: Resource, namespace: str = "") -> Mapping[str, Json] | None:
         return None if resource in self._hidden else super().objects(resource, namespace)
 
+    def known(self, resource: Resource, namespace: str = "") -> Mapping[str, Json]:
+        return {} if resource in self._hidden else super().known(resource, namespace)
+
     def index(self, resource: Resource, build: Callable[[Iterable[Json]], T]) -> T | None:
         return None if resource in self._hidden else super().index(resource, build)
 
@@ -46,6 +49,10 @@ class Reads:
         reads = copy.copy(self)
         reads.inventory = _PartialInventory(self.inventory, kinds)
         return reads
+
+    def assume(self, note: str) -> None:
+        if note not in self.assumptions:
+            self.assumptions.append(note)
 
     def _once(self, question: object, ask: Callable[[], Any]) -> Any:
         if question not in self._answers:
@@ -106,8 +113,7 @@ class Reads:
             found = None
         if found is None:
             note = f"Namespace '{name}' is not available and was taken to have no labels (give it with --context)"
-            if note not in self.assumptions:
-                self.assumptions.append(public(note))
+            self.assume(public(note))
         namespace: Json = {"spec": {"finalizers": ["kubernetes"]}, "status": {"phase": "Active"}} | (found or {})
         metadata = namespace.get("metadata") or {"name": name}
         labels = (metadata.get("labels") or {}) | {"kubernetes.io/metadata.name": name}

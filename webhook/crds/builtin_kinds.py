@@ -6,13 +6,16 @@ A policy may count on such a field. If one fails for want of it, that says nothi
 import re
 
 from webhook.cluster.interface import Resource
+from webhook.cluster.inventory import INVENTORY_KINDS
 from webhook.kube import pods, shape
 from webhook.paths import Json, Path, lookup, with_value
 
+# This is for the kinds that traingate itself never reads, and that only a user's policy may be about.
 _CLUSTER_SCOPED = (
-    r"Cluster\w+|\w*(Priority|Storage|Runtime|Ingress|Gateway|Device|VolumeAttributes)Class|Namespace|Node|PersistentVolume"
+    r"Cluster\w+|\w*(Priority|Ingress|Gateway|VolumeAttributes|Snapshot)Class|PersistentVolume|ResourceSlice"
     r"|CustomResourceDefinition|APIService|CSIDriver|CSINode|VolumeAttachment|CertificateSigningRequest|FlowSchema"
-    r"|PriorityLevelConfiguration|\w+WebhookConfiguration|\w+AdmissionPolicy(Binding)?|ResourceFlavor|AdmissionCheck|Cohort"
+    r"|PriorityLevelConfiguration|\w+WebhookConfiguration|\w+AdmissionPolicy(Binding)?"
+    r"|MultiKueue(Cluster|Config)|ProvisioningRequestConfig"
 )
 _POD_SPECS: dict[tuple[str, str], Path] = {
     ("v1", "Pod"): ("spec",),
@@ -31,6 +34,8 @@ def guess_resource(manifest: Json) -> Resource:
     """A guess from Kubernetes' naming conventions. For a kind that breaks them, --crds gives the facts."""
     group, _, version = manifest["apiVersion"].rpartition("/")
     kind = manifest["kind"]
+    if known := INVENTORY_KINDS.get((group, kind)):
+        return known._replace(versions=(version,))
     return Resource(group, (version,), _plural(kind), kind, namespaced=not re.fullmatch(_CLUSTER_SCOPED, kind))
 
 

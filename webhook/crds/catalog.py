@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import orjson
 
 from webhook.cel import CompileError, Program, compile_expression
-from webhook.cluster.interface import TRAINING_KINDS, Resource
+from webhook.cluster.interface import JOBSETS, TRAINING_KINDS, Resource
 from webhook.manifests.document import Document, InputError
 from webhook.paths import Json, lookup
 from webhook.text import nearest
@@ -71,6 +71,14 @@ def _require_rules(schema: Any) -> None:
 @functools.cache
 def _builtin_schemas() -> list[Schema]:
     return [Schema(TRAINING_KINDS[kind], root, is_builtin=True) for kind, root in builtin_definitions().items()]
+
+
+def pod_spec_schema() -> Json:
+    (jobset,) = (schema.root for schema in _builtin_schemas() if schema.resource == JOBSETS)
+    node: Json = jobset["properties"]["spec"]["properties"]["replicatedJobs"]["items"]
+    for field in ("template", "spec", "template", "spec"):
+        node = node["properties"][field]
+    return node
 
 
 def _from_crd(crd: Document) -> Iterable[Schema]:

@@ -170,10 +170,12 @@ def _remember_checks(schema: Json) -> _Checks:
 class Inspection:
     """The problems of one object, and the parts of it that have CEL rules."""
 
-    def __init__(self, value: Json, schema: Json) -> None:
+    def __init__(self, value: Json, schema: Json, is_builtin: bool = False, path: Path = ()) -> None:
+        """`path` is where the value stands, if it is only a part of an object."""
+        self._is_builtin = is_builtin
         self.problems: list[FieldError] = []
         self.parts_with_rules: list[PartWithRules] = []
-        self._visit(value, schema, ())
+        self._visit(value, schema, path)
 
     def _report(self, cause: Cause, path: Path, message: str) -> None:
         self.problems.append(FieldError(path, message, cause))
@@ -214,7 +216,8 @@ class Inspection:
                 # `kubectl apply` drops null fields, such as the `creationTimestamp: null` that Go writes in templates.
                 continue
             elif not field and not schema.get("x-kubernetes-preserve-unknown-fields"):
-                self._report(Cause.UNKNOWN_FIELD, (*path, key), _unknown_field_message((*path, key), properties))
+                message = _unknown_field_message((*path, key), properties, self._is_builtin)
+                self._report(Cause.UNKNOWN_FIELD, (*path, key), message)
         for key in schema.get("required", ()):
             if key not in value:
                 self._report(Cause.MISSING_FIELD, (*path, key), "this field is required; add it")
@@ -250,7 +253,7 @@ def _wrong_type_message(value: Any, allowed: tuple[type, ...]) -> str:
     return message
 
 
-def _unknown_field_message(path: Path, known: Iterable[str]) -> str:
+def _unknown_field_message(path: Path, known: Iterable[str], is_builtin: bool) -> str:
     name = str(path[-1])
     if path in _RETIRED_FIELDS:
         remedy = _RETIRED_FIELDS[path]
@@ -260,4 +263,6 @@ def _unknown_field_message(path: Path, known: Iterable[str]) -> str:
         remedy = f"did you mean '{close}'?"
     else:
         remedy = "remove it, or check its indentation"
+        if is_builtin:
+            remedy += " (the schema is built in, so give --crds if the field is from a newer release)"
     return f"unknown field '{name}'; {remedy}"

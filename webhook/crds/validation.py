@@ -8,7 +8,7 @@ from webhook.cel import BudgetExceeded, EvalError, Program
 from webhook.cel.syntax import RESERVED
 from webhook.cel.times import Duration, Timestamp
 from webhook.cel.values import NOTHING, Maybe
-from webhook.crds.catalog import RULES, Schema, compiled_rule
+from webhook.crds.catalog import RULES, Schema, compiled_rule, pod_spec_schema
 from webhook.crds.structure import Inspection, PartWithRules
 from webhook.kube.errors import Cause, FieldError
 from webhook.kube.names import dns1123_label, dns1123_subdomain, label_value, qualified_name
@@ -85,7 +85,7 @@ class Validation(NamedTuple):
 
 def validate(value: Json, old: Json | None, schema: Schema) -> Validation:
     """`value` has its defaults. `old` is the stored object if this is an update."""
-    inspection = Inspection(value, schema.root)
+    inspection = Inspection(value, schema.root, schema.is_builtin)
     problems = metadata_problems(value.get("metadata")) + inspection.problems
     if old is not None:
         problems = [problem for problem in problems if not _is_ratcheted(problem, value, old, schema.root)]
@@ -101,6 +101,13 @@ def validate(value: Json, old: Json | None, schema: Schema) -> Validation:
                 path = (*part.path, *parse_path(rule.get("fieldPath", "")))
                 problems.append(FieldError(path, message, Cause.CEL_RULE))
     return Validation(problems, unchecked)
+
+
+def unknown_fields_in_template(template: Json, path: Path) -> list[FieldError]:
+    """For a kind that has no schema here. Its CRD may differ in what it requires, but no pod has other fields."""
+    schema = {"type": "object", "properties": {"metadata": METADATA, "spec": pod_spec_schema()}}
+    problems = Inspection(template, schema, is_builtin=True, path=path).problems
+    return [problem for problem in problems if problem.cause is Cause.UNKNOWN_FIELD]
 
 
 def _is_ratcheted(problem: FieldError, value: Json, old: Json, root: Json) -> bool:

@@ -16,6 +16,7 @@ from webhook.policy.model import Policy
 from webhook.text import Message, private, public, public_form
 from webhook.trainjob.model import OwnedJobSet, TrainJob
 from webhook.view import CLUSTER_FIELDS
+from webhook.workload.model import Workload
 
 SEE_CHECK = "; `traingate check --live` says more"
 
@@ -49,8 +50,19 @@ def sees_only_the_request(policy: Policy, facts: Facts) -> bool:
     workload = facts.workload
     if policy.param_source or isinstance(workload, TrainJob | OwnedJobSet):
         return False
+    if workload is not None and _counts_gpus(policy) and _claims_devices(workload):
+        return False
     names = {name for program in _programs(policy) for name in program.reads}
     return names.isdisjoint(_CLUSTER_VARIABLES) and CLUSTER_FIELDS.isdisjoint(n.rpartition(".")[2] for n in names)
+
+
+def _counts_gpus(policy: Policy) -> bool:
+    inputs = [rule.inputs for rule in policy.rules] + [mutation.inputs for mutation in policy.mutations]
+    return any("gpus" in each.field_names for each in inputs)
+
+
+def _claims_devices(workload: Workload) -> bool:
+    return any(pod_set.spec.get("resourceClaims") for pod_set in workload.pod_sets)
 
 
 def _programs(policy: Policy) -> Iterator[Program]:

@@ -132,7 +132,9 @@ def evaluate(
         if (bound.policy.rules and not rules) or not _can_judge(target, bound, report):
             continue
         for params in _params_for(target, bound, environment, report):
-            visible = kyverno.with_exceptions(variables, bound, report) if bound.policy.kyverno else variables
+            visible: Json | None = variables
+            if bound.policy.kyverno:
+                visible = kyverno.with_exceptions(variables, target, bound, environment, report)
             if visible is None:
                 continue
             scope = scope_for(visible, bound.policy, params, environment)

@@ -16,6 +16,7 @@ from webhook.text import public
 from webhook.trainjob.admitted import is_judged
 from webhook.trainjob.model import OwnedJobSet, TrainJob
 from webhook.workload import dependents
+from webhook.workload.additions import whole_template
 from webhook.workload.dependents import Made
 from webhook.workload.model import PodSet, Workload, name_from, name_of
 
@@ -111,8 +112,8 @@ def _changed_pod_sets(workload: Workload) -> list[PodSet]:
     old = workload.old
     if old is None or not is_judged(old):
         return workload.pod_sets
-    stored = {pod_set.name: pod_set.template for pod_set in old.pod_sets}
-    return [pod_set for pod_set in workload.pod_sets if not same(stored.get(pod_set.name), pod_set.template)]
+    stored = {pod_set.name: whole_template(old, pod_set) for pod_set in old.pod_sets}
+    return [each for each in workload.pod_sets if not same(stored.get(each.name), whole_template(workload, each))]
 
 
 def first_pod(workload: Workload, pod_set: PodSet, namespace: str) -> Json:
@@ -125,7 +126,8 @@ def first_pod(workload: Workload, pod_set: PodSet, namespace: str) -> Json:
     for key in ("labels", "annotations", "finalizers"):
         if value := lookup(pod_set.template, ("metadata", key)):
             metadata[key] = value
-    return with_pod_defaults({"apiVersion": "v1", "kind": "Pod", "metadata": metadata, "spec": pod_set.spec})
+    spec = whole_template(workload, pod_set).get("spec") or {}
+    return with_pod_defaults({"apiVersion": "v1", "kind": "Pod", "metadata": metadata, "spec": spec})
 
 
 def _user(username: str) -> Json:

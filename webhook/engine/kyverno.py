@@ -5,13 +5,14 @@ from webhook.cel.values import type_name
 from webhook.cluster.interface import PODS
 from webhook.engine.report import FAILURES, Report
 from webhook.engine.request import Derivation, Facts, Request, Target
-from webhook.engine.scope import as_bool, strongest_action
+from webhook.engine.scope import as_bool, strongest_action, variables_for
 from webhook.engine.verdict import Finding
 from webhook.paths import Json, Path, lookup
 from webhook.policy.matching import Route
 from webhook.policy.model import ACTIONS, Format, KyvernoException, Policy, Rule
 from webhook.policy.ruleset import BoundPolicy, Settings
 from webhook.text import public
+from webhook.view import Environment
 
 
 def is_for(policy: Policy, target: Target) -> bool:
@@ -30,7 +31,8 @@ def pod_templates(request: Request, settings: Settings) -> list[Target]:
         if bound.policy.kyverno and (path := bound.policy.kyverno.pod_controllers.get(controller)):
             old = request.old and _as_pod(request.old, path, request.namespace)
             write = request._replace(resource=PODS, object=_as_pod(request.object, path, request.namespace), old=old)
-            return [Target(write, None, Derivation(path, public("its pods"), is_projected=True), controller=controller)]
+            derivation = Derivation(path, public("its pods"), is_projected=True)
+            return [Target(write, None, derivation, controller=controller, controllers_write=request)]
     return []
 
 
@@ -40,13 +42,16 @@ def _as_pod(manifest: Json, path: Path, namespace: str) -> Json:
     return manifest | {"metadata": metadata, "spec": lookup(manifest, (*path, "spec"))}
 
 
-def with_exceptions(variables: Json, bound: BoundPolicy, report: Report) -> Json | None:
+def with_exceptions(
+    variables: Json, target: Target, bound: BoundPolicy, environment: Environment, report: Report
+) -> Json | None:
     """The variables, with what the matching PolicyExceptions allow. None if the policy is not to run."""
     assert bound.policy.kyverno is not None
+    seen = variables_for(target.controllers_write, None, environment) if target.controllers_write else variables
     matching, failures = [], []
     for exception in bound.policy.kyverno.exceptions:
         try:
-            if not exception.has_expired() and _matches(exception, variables):
+            if not exception.has_expired() and _matches(exception, seen):
                 matching.append(exception)
         except FAILURES as error:
             failures.append((exception, error))

@@ -111,6 +111,8 @@ class Target(NamedTuple):
     incomplete: TrainJob | None = None
     # For the pod template of a kind that is not described, its group and plural. Only Kyverno's policies see it.
     controller: tuple[str, str] | None = None
+    # For such a template, the write of the object that has it. That is what Kyverno's exceptions see.
+    controllers_write: Request | None = None
 
     @property
     def runtime_problem(self) -> EvalError | None:

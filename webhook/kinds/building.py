@@ -9,6 +9,7 @@ from webhook.cluster.interface import Resource
 from webhook.kinds.defaults import parse_defaults
 from webhook.kinds.model import (
     ClaimTemplates,
+    ContainerSource,
     Controller,
     Dependent,
     ExclusiveTopology,
@@ -43,6 +44,7 @@ def _types(description: Json, others: dict[str, Json]) -> Iterator[tuple[Pattern
     yield ("spec",), {}
     for source in description.get("podSets", ()):
         yield (*parse_pattern(source["each"]), *parse_pattern(source.get("template", ""))), shape.POD_TEMPLATE
+        yield from ((parse_pattern(each["field"]), shape.CONTAINER) for each in source.get("addedContainers", ()))
         if "job" in source:
             yield (*parse_pattern(source["job"]["at"]), "metadata"), shape.NAMED["metadata"]
     if at := description.get("kueue", {}).get("at"):
@@ -228,8 +230,13 @@ def _dependent(dependent: Json) -> Dependent:
 
 
 def _queueing(kueue: Json) -> Queueing:
-    also_writes = tuple(map(parse_pattern, kueue.get("alsoWrites", ())))
-    return Queueing(_expression(kueue["takes"]), _path(kueue.get("at", "")), also_writes, kueue.get("stopAnnotation"))
+    return Queueing(
+        takes=_expression(kueue["takes"]),
+        can_take=_optional_expression(kueue, "canTake"),
+        at=_path(kueue.get("at", "")),
+        also_writes=tuple(map(parse_pattern, kueue.get("alsoWrites", ()))),
+        stop_annotation=kueue.get("stopAnnotation"),
+    )
 
 
 def _pod_set_source(source: Json) -> PodSetSource:
@@ -242,7 +249,14 @@ def _pod_set_source(source: Json) -> PodSetSource:
         waits_for=_optional_expression(source, "waitsFor"),
         job=_job_source(source["job"]) if "job" in source else None,
         least_count=_optional_expression(source, "leastCount"),
+        is_queued=_optional_expression(source, "isQueued"),
+        added_containers=tuple(map(_container_source, source.get("addedContainers", ()))),
+        added_volumes=_optional_expression(source, "addedVolumes"),
     )
+
+
+def _container_source(container: Json) -> ContainerSource:
+    return ContainerSource(container["name"], _path(container["field"]), _optional_expression(container, "when"))
 
 
 def _job_source(job: Json) -> JobSource:

@@ -37,6 +37,15 @@ class JobSource(NamedTuple):
     exclusive_topology: ExclusiveTopology | None
 
 
+class ContainerSource(NamedTuple):
+    """A container that the controller adds to a pod set's pods, with fields that a user writes outside the template."""
+
+    name: str
+    field: tuple[str, ...]
+    # It says whether the container is added.
+    when: Program | None
+
+
 class PodSetSource(NamedTuple):
     """One place in which a kind has pod sets. The expressions see each value found there as `item`, under its `key`."""
 
@@ -52,6 +61,11 @@ class PodSetSource(NamedTuple):
     job: JobSource | None = None
     # It gives the fewest pods with which the job can start, or null if it needs them all.
     least_count: Program | None = None
+    # It says whether Kueue makes a pod set of its own from the item.
+    is_queued: Program | None = None
+    added_containers: tuple[ContainerSource, ...] = ()
+    # It gives the names of the volumes that the controller adds to these pods, besides those of the kind's `pods`.
+    added_volumes: Program | None = None
 
 
 class ImpliedField(NamedTuple):
@@ -98,6 +112,8 @@ class Queueing(NamedTuple):
 
     # It says whether Kueue manages the object without having been configured to.
     takes: Program
+    # It says whether Kueue could be configured to. Without it, it could.
+    can_take: Program | None
     # Where the object stands that Kueue queues. It is empty unless that is a template, as in a CronJob.
     at: tuple[str, ...]
     # What Kueue may write besides the suspend field and the scheduling fields.

@@ -40,6 +40,10 @@ _IN_VOLUME = {
     "csi": _NameField(SECRET, ("nodePublishSecretRef", "name")),
     **dict.fromkeys(VOLUMES_WITH_SECRET_REF, _NameField(SECRET, ("secretRef", "name"))),
 }
+_CSI_ATTRIBUTES = ("csi", "volumeAttributes")
+# Unless they are given a Secret, these drivers read the one that is named after the storage account.
+_AZURE_DRIVERS = ("file.csi.azure.com", "blob.csi.azure.com")
+_ACCOUNT_ATTRIBUTES = ("storageaccount", "storageaccountname")
 
 
 def object_references(pod_spec: Json) -> Iterator[ObjectReference]:
@@ -52,9 +56,20 @@ def object_references(pod_spec: Json) -> Iterator[ObjectReference]:
             yield ObjectReference(SECRET, name, ("imagePullSecrets", index, "name"), pull_secret)
     for index, volume in enumerate(pod_spec.get("volumes") or ()):
         yield from _in_sources(volume, ("volumes", index), _IN_VOLUME)
+        if attributes := lookup(volume, _CSI_ATTRIBUTES):
+            yield from _in_attributes(attributes, volume["csi"].get("driver"), ("volumes", index, *_CSI_ATTRIBUTES))
         if projected := volume.get("projected"):
             for position, projection in enumerate(projected.get("sources") or ()):
                 yield from _in_sources(projection, ("volumes", index, "projected", "sources", position), _IN_PROJECTION)
+
+
+def _in_attributes(attributes: Json, driver: object, path: Path) -> Iterator[ObjectReference]:
+    """The drivers for Azure and SMB take `secretName` in any case, and another driver can hardly mean anything else."""
+    named = {key: value for key, value in attributes.items() if value and key.lower() == "secretname"}
+    if not named and driver in _AZURE_DRIVERS:
+        accounts = {key: value for key, value in attributes.items() if value and key.lower() in _ACCOUNT_ATTRIBUTES}
+        named = {key: f"azure-storage-account-{account}-secret" for key, account in accounts.items()}
+    return (ObjectReference(SECRET, name, (*path, key), {}) for key, name in named.items())
 
 
 def _in_container(container: Json, path: Path) -> Iterator[ObjectReference]:

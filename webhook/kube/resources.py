@@ -1,5 +1,6 @@
 """What a pod asks for in all, added up as Kubernetes does. Amounts are whole numbers of billionths of a unit."""
 
+import re
 from collections.abc import Iterable, Mapping
 from typing import Literal
 
@@ -12,6 +13,10 @@ Bound = Literal["requests", "limits"]
 UNIT = 10**9
 MILLI = 10**6
 _MEBI = 2**20 * UNIT
+# A pod that asks for a resource of this name, followed by that of a DeviceClass, gets devices of that class.
+DEVICE_CLASS_PREFIX = "deviceclass.resource.kubernetes.io/"
+# These are devices, or slices of one. A name that merely has "gpu" in it may count megabytes, as gpu-mem does.
+_GPU = re.compile(r".+/gpu(\.shared)?|nvidia\.com/mig-.+|gpu\.intel\.com/(i915|xe)")
 # Ephemeral containers cannot ask for resources.
 _CONTAINER_LISTS = ("containers", "initContainers")
 
@@ -73,6 +78,10 @@ def containers_total(pod_spec: Json, bound: Bound) -> Amounts:
 
 def is_extended_resource(name: str) -> bool:
     return "/" in name and "kubernetes.io/" not in name
+
+
+def is_gpu(name: str) -> bool:
+    return _GPU.fullmatch(name) is not None
 
 
 def is_pod_level_resource(name: str) -> bool:

@@ -28,34 +28,33 @@ _METADATA: Json = {"labels": _STRINGS, "annotations": _STRINGS, "name": str, "ge
 _REFERENCE: Shape = {"name": str}
 _ENV: Shape = [{"name": str, "valueFrom": {"secretKeyRef": _REFERENCE}}]
 _RESOURCES: Shape = {"limits": {}, "requests": {}, "claims": [_REFERENCE]}
-_CONTAINERS: Shape = [
-    {
-        "name": str,
-        "image": str,
-        "env": _ENV,
-        "envFrom": [{"secretRef": _REFERENCE}],
-        "resources": _RESOURCES,
-        "ports": [{}],
-        "volumeMounts": [{"name": str, "mountPath": str}],
-    }
-]
+CONTAINER: Shape = {
+    "name": str,
+    "image": str,
+    "env": _ENV,
+    "envFrom": [{"secretRef": _REFERENCE}],
+    "resources": _RESOURCES,
+    "ports": [{}],
+    "volumeMounts": [{"name": str, "mountPath": str}],
+}
 _REQUIREMENTS: Shape = [{"key": str, "operator": str, "values": [str]}]
 _TERMS: Shape = {"nodeSelectorTerms": [{"matchExpressions": _REQUIREMENTS, "matchFields": _REQUIREMENTS}]}
 _VOLUME: Shape = {
     "name": str,
     "projected": {"sources": [{"secret": _REFERENCE}]},
-    "csi": {"nodePublishSecretRef": _REFERENCE},
+    "csi": {"nodePublishSecretRef": _REFERENCE, "volumeAttributes": _STRINGS},
     "secret": {"secretName": str},
     "azureFile": {"secretName": str},
     **{source: {"secretRef": _REFERENCE} for source in VOLUMES_WITH_SECRET_REF},
 }
 POD_SPEC: Shape = {
-    "containers": _CONTAINERS,
-    "initContainers": _CONTAINERS,
-    "ephemeralContainers": _CONTAINERS,
+    "containers": [CONTAINER],
+    "initContainers": [CONTAINER],
+    "ephemeralContainers": [CONTAINER],
     "volumes": [_VOLUME],
     "imagePullSecrets": [_REFERENCE],
     "schedulingGates": [_REFERENCE],
+    "resourceClaims": [{"resourceClaimName": str, "resourceClaimTemplateName": str}],
     "nodeSelector": _STRINGS,
     "tolerations": [{"key": str, "operator": str, "value": str, "effect": str}],
     "affinity": {"nodeAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": _TERMS}},

@@ -21,8 +21,10 @@ from webhook.preflight.queue.assessment import Assessment, PodSetAssessment
 from webhook.preflight.queue.finder import assess_queue
 from webhook.preflight.queue.requests import can_count
 from webhook.preflight.queue.routing import named_queue, runs_elsewhere
-from webhook.preflight.references import ALWAYS_THERE, REFERENCED_KINDS, references_of
+from webhook.preflight.references import ALWAYS_THERE, REFERENCED_KINDS, references_of, storage_class_of
 from webhook.trainjob.model import runtime_problem
+from webhook.workload.additions import WholePods
+from webhook.workload.dependents import claims_of
 from webhook.workload.model import PodSet, Workload
 
 
@@ -85,7 +87,7 @@ def _prospect(workload: Workload, environment: Environment, findings: list[Findi
     unreported = []
     reporting = {finding.inputs.field_names for finding in findings}
     for name, finder in FINDERS.items():
-        for obstacle in finder.find(workload, environment):
+        for obstacle in finder.obstacles(workload, environment):
             obstacles.append(obstacle)
             if not any(name in fields and obstacle.cause.value in fields for fields in reporting):
                 unreported.append(obstacle)
@@ -96,6 +98,7 @@ def _prospect(workload: Workload, environment: Environment, findings: list[Findi
     else:
         answer = Answer.BLOCKED if obstacles else Answer.CLEAR
 
+    workload = WholePods(workload).workload
     assessment, fit = assess_queue(workload, environment), assess_nodes(workload, environment)
     in_queue = {each.name: each for each in assessment.pod_sets} if assessment else {}
     on_nodes = {each.name: each for each in fit.pod_sets} if fit else {}
@@ -135,7 +138,8 @@ def _beside_the_point(
         for reference in references_of(pod_set.spec)
         if reference.name not in ALWAYS_THERE.get(reference.resource, ())
     }
-    yield from REFERENCED_KINDS.keys() - named
+    named |= {reference.resource for claim in claims_of(workload) for reference in storage_class_of(claim.template, ())}
+    yield from REFERENCED_KINDS.keys() - named - {inventory.DEVICE_CLASSES}
     if not named_queue(workload):
         yield inventory.LOCAL_QUEUES
     if environment.nodes.shapes:
@@ -144,7 +148,8 @@ def _beside_the_point(
         yield inventory.COHORTS
     # A DeviceClass can only supply what the nodes lack.
     placements = [placement for each in pod_sets if each.on_nodes for placement in each.on_nodes.placements]
-    if all(placement.most_pods != 0 for placement in placements):
+    claims_devices = inventory.RESOURCE_CLAIM_TEMPLATES in named
+    if not claims_devices and all(placement.most_pods != 0 for placement in placements):
         yield inventory.DEVICE_CLASSES
 
 

@@ -19,6 +19,7 @@ from webhook.engine.attribution import with_causes
 from webhook.engine.classify import classified, read_facts
 from webhook.engine.verdict import Outcome
 from webhook.kinds.model import Provenance
+from webhook.kinds.patterns import find
 from webhook.kube.errors import CannotJudge, Cause, FieldError
 from webhook.kube.names import AUTHENTICATED, service_account_groups
 from webhook.manifests.document import Document
@@ -225,6 +226,7 @@ class Simulator:
         if schema is None:
             covered = bool(verdict.evaluated or findings or verdict.unchecked)
             findings, unchecked = _without_want_of_defaults(findings, manifest)
+            findings = self._unknown_fields(manifest, old) + findings
             return WriteResult(request, result, findings, unchecked + verdict.unchecked, covered)
         if result is not request.object:
             result = with_defaults(result, schema.root)
@@ -251,6 +253,20 @@ class Simulator:
         if problems and old is None and applied.read(result).mutations:
             schema_findings = self._with_causes(schema_findings, request._replace(object=result), schema)
         return WriteResult(request, result, schema_findings + findings, unchecked + verdict.unchecked, covered=True)
+
+    def _unknown_fields(self, manifest: Json, old: Json | None) -> list[Finding]:
+        """Those in the pod templates of a built-in kind that has no schema. What a cluster has stored, it knows."""
+        kind = self.rules.kinds.of(manifest)
+        if kind is None or kind.provenance is not Provenance.OPTIONAL:
+            return []
+        templates = (found for source in kind.pod_sets for found in find(manifest, (*source.each, *source.template)))
+        problems = (
+            problem for path, value in templates for problem in validation.unknown_fields_in_template(value, path)
+        )
+        findings = [_as_finding(problem) for problem in problems if lookup(old, problem.path) is None]
+        # No CRD could tell us of the fields that a newer Kubernetes has given its own kinds.
+        is_custom = "." in kind.resource.group
+        return findings if is_custom else [finding._replace(action=WARN) for finding in findings]
 
     def _with_causes(self, findings: list[Finding], mutated: Request, schema: Schema) -> list[Finding]:
         def judge(version: Workload, _: object) -> tuple[list[Finding], Json]:

@@ -3,21 +3,18 @@
 from collections.abc import Iterable, Iterator
 
 from webhook.cluster.interface import Readable, Resource
-from webhook.cluster.inventory import Fields
+from webhook.cluster.inventory import Fields, joined
 from webhook.paths import Json
 from webhook.policy.matching import selection_of
 from webhook.policy.model import Policy, RuleInputs
 from webhook.policy.ruleset import RuleSet
+from webhook.preflight.devices import GPU_FIELDS
 from webhook.preflight.finders import FINDERS
 
 
 def every_field() -> Fields:
-    """Each kind that any finder reads, with the fields that any of them reads."""
-    fields: dict[Resource, tuple[str, ...]] = {}
-    for finder in FINDERS.values():
-        for resource, own in finder.reads.items():
-            fields[resource] = (*fields.get(resource, ()), *own)
-    return fields
+    """Each kind that any finder or the view reads, with the fields that any of them reads."""
+    return joined(*(finder.reads for finder in FINDERS.values()), GPU_FIELDS)
 
 
 def needed_fields(rules: RuleSet) -> Fields:
@@ -29,6 +26,8 @@ def needed_fields(rules: RuleSet) -> Fields:
 def kinds_read_by(all_inputs: Iterable[RuleInputs]) -> set[Resource]:
     kinds: set[Resource] = set()
     for inputs in all_inputs:
+        if "gpus" in inputs.field_names:
+            kinds.update(GPU_FIELDS)
         if "obstacles" in inputs.field_names:
             # An expression that names no finder takes the obstacles whole.
             for finder in inputs.field_names & FINDERS.keys() or FINDERS:

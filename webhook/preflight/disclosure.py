@@ -35,7 +35,7 @@ def _said_without_the_cluster(
     if alone is not sent or any(environment.reads.inventory.objects(k, environment.namespace) for k in hidden):
         without_hidden = environment._replace(reads=environment.reads.hiding(hidden))
         try:
-            obstacles = list(FINDERS[finder].find(alone, without_hidden))
+            obstacles = FINDERS[finder].obstacles(alone, without_hidden)
         # The wording must have no say in the verdict.
         except CannotJudge:
             return set()

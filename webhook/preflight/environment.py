@@ -34,6 +34,8 @@ class Environment(NamedTuple):
     tenants_budget: TenantsBudget | None = None
     # Whether policies' messages need a public form too, since the caller is not authenticated.
     needs_public_forms: bool = False
+    # Whether the view is for a mutation, which may point at any container in a pod's `spec` by its index.
+    is_mutating: bool = False
     # What the table of writes says of the write under review.
     is_edit: bool = False
     gets_preflight: bool = True

@@ -5,6 +5,7 @@ from webhook.preflight.nodes.finder import FINDER as NODE_FIT
 from webhook.preflight.queue.finder import FINDER as QUEUE
 from webhook.preflight.references import FINDER as REFERENCES
 from webhook.preflight.structure.finder import FINDER as POD_STRUCTURE
+from webhook.preflight.typos.finder import FINDER as TYPOS
 
 # Each key is a field of `workload.obstacles`.
 FINDERS = {
@@ -13,4 +14,5 @@ FINDERS = {
     "queue": QUEUE,
     "nodeFit": NODE_FIT,
     "references": REFERENCES,
+    "typos": TYPOS,
 }

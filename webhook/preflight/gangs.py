@@ -1,32 +1,34 @@
-"""How a workload's pods run together, as far as its kind's description says."""
+"""How a workload's pods run together, as far as its kind's description and their commands say."""
 
 import re
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
-from webhook.cel import BudgetExceeded, EvalError
-from webhook.kinds.patterns import find
 from webhook.kube.pods import containers_of
-from webhook.kube.shape import ANY_FIELD, Shape, fits
-from webhook.paths import Json, Path, list_at, lookup, text_at
+from webhook.kube.shape import ANY_FIELD, Malformed, Shape, fits
+from webhook.paths import Json, Path, list_at, text_at
 from webhook.trainjob.model import TrainJob
 from webhook.trainjob.plugins import is_plugins_secret
 from webhook.workload.dependents import jobs_of
 from webhook.workload.model import PodSet, Workload
 
-# These tell torchrun, JAX and XGBoost how many pods to wait for. An elastic range such as 1:4 is no number.
+# These tell torchrun, JAX and XGBoost how many pods to wait for. Of an elastic range such as 2:4, the first counts.
 _SIZE_VARIABLES = ("PET_NNODES", "JAX_NUM_PROCESSES", "DMLC_NUM_WORKER")
-_SIZE_OPTION = re.compile(r"--nnodes[= ]([0-9]{1,9})(?![0-9:])")
-_NUMBER = re.compile(r"[0-9]{1,9}")
+_SIZE = re.compile(r"([0-9]{1,9})(?::[0-9]+)?")
+_SIZE_OPTION = re.compile(r"--nnodes[= ]([0-9]{1,9})(?![0-9])")
+# With this, Horovod starts on whichever workers are there.
+_ELASTIC_HOROVOD = "--host-discovery-script"
 
 
 class Gang(NamedTuple):
     """Of one pod set."""
 
+    # How many of its pods must run at once for any to get on. It is 0 if each works by itself.
+    minimum: int = 0
+    # Whether that is known, from the kind or from what the pods are told. Otherwise it is only the likelier reading.
+    is_known: bool = False
     # Into how many equal groups its pods fall.
     replicas: int = 1
-    # Whether more pods follow as the first ones finish, which shows that they do not wait for each other.
-    runs_in_waves: bool = False
     # For each pod set that it waits for, whether that one must have finished, not just started.
     waits_for: Mapping[str, bool] = {}
     # A node label. Each replica needs one value of it to itself.
@@ -36,33 +38,57 @@ class Gang(NamedTuple):
     added_tolerations: Sequence[Json] = ()
 
 
-_FIELDS = {"runsInWaves": "runs_in_waves", "addedTolerations": "added_tolerations"}
-_TYPES: Shape = {"runs_in_waves": bool, "added_tolerations": [{ANY_FIELD: str}], "waits_for": {ANY_FIELD: bool}}
+_TYPES: Shape = {
+    "minimum": int,
+    "needEachOther": bool,
+    "runsInWaves": bool,
+    "addedTolerations": [{ANY_FIELD: str}],
+    "waitsFor": {ANY_FIELD: bool},
+}
 
 
 def gangs_of(workload: Workload) -> dict[Path, Gang] | None:
     """By each pod set's `item_path`. None if the object is too malformed to tell, which its schema reports."""
-    # The expressions were written for the kind that has the pod sets, which may be one that this kind becomes.
-    holder = lookup(workload.defaulted, workload.inner_path)
+    is_elastic = any(_ELASTIC_HOROVOD in _command_line(pod_set.spec) for pod_set in workload.pod_sets)
     gangs = {}
-    for source in workload.kind.pod_sets:
-        for found in find(workload.defaulted, source.each):
-            variables = {"item": found.value, "key": found.path[-1], "object": holder}
-            try:
-                values = {_FIELDS[key]: program.evaluate(variables) for key, program in source.gang.items()}
-                values["waits_for"] = source.waits_for.evaluate(variables) if source.waits_for else {}
-            except (EvalError, BudgetExceeded):
-                return None
-            if not fits(values, _TYPES):
-                return None
-            gangs[found.path] = Gang(**values)
     for pod_set in workload.pod_sets:
+        if (described := _described(workload, pod_set)) is None:
+            return None
+        minimum, is_known = (0, False) if is_elastic else _size(workload, pod_set, described)
+        gang = Gang(minimum, is_known, waits_for=described.get("waitsFor") or {})
+        gang = gang._replace(added_tolerations=described.get("addedTolerations") or ())
         if jobs := jobs_of(workload, pod_set):
             topology = jobs.exclusive_topology.value if jobs.exclusive_topology else ""
-            gangs[pod_set.item_path] = gangs[pod_set.item_path]._replace(
-                replicas=jobs.replicas, exclusive_topology=topology, added_labels=jobs.known_labels
-            )
+            gang = gang._replace(replicas=jobs.replicas, exclusive_topology=topology, added_labels=jobs.known_labels)
+        gangs[pod_set.item_path] = gang
     return gangs
+
+
+def _described(workload: Workload, pod_set: PodSet) -> Json | None:
+    """The values of the expressions in the kind's description."""
+    programs = pod_set.source.gang | ({"waitsFor": pod_set.source.waits_for} if pod_set.source.waits_for else {})
+    try:
+        values = {key: workload.work_out_for(pod_set, program, key) for key, program in programs.items()}
+    except Malformed:
+        return None
+    return values if fits(values, _TYPES) else None
+
+
+def _size(workload: Workload, pod_set: PodSet, described: Json) -> tuple[int, bool]:
+    """A gang's `minimum` and `is_known`. What the program is told comes before what is usual for the kind."""
+    if described.get("runsInWaves"):
+        return 0, False
+    if declared := _declared_size(pod_set.spec):
+        return (0, False) if declared == 1 else (min(declared, pod_set.least_count), True)
+    minimum = pod_set.least_count if described.get("minimum") is None else described["minimum"]
+    is_known = bool(described.get("needEachOther")) or _has_trainers_keys(workload, pod_set)
+    return max(min(minimum, pod_set.least_count), 0), is_known
+
+
+def _has_trainers_keys(workload: Workload, pod_set: PodSet) -> bool:
+    """Trainer makes keys for pods only so that they can call each other, as those of MPI do."""
+    volumes = pod_set.spec.get("volumes") or ()
+    return isinstance(workload, TrainJob) and any(is_plugins_secret(workload.name, volume) for volume in volumes)
 
 
 def stages(workload: Workload) -> list[list[PodSet]]:
@@ -91,28 +117,38 @@ def stages(workload: Workload) -> list[list[PodSet]]:
     return alone + list(groups.values())
 
 
+def needed_at_once(workload: Workload) -> list[list[PodSet]]:
+    """The stages, in which each pod set has only the pods that must run at once. One that needs none is left out."""
+    gangs = gangs_of(workload) or {}
+    return [
+        [each._replace(pod_count=gangs[each.item_path].minimum) for each in stage if gangs[each.item_path].minimum]
+        for stage in stages(workload)
+    ]
+
+
 def needing_each_other(workload: Workload, pod_sets: Sequence[PodSet]) -> list[list[PodSet]]:
     """Those of one stage's pod sets, in groups, in which no pod is known to get anywhere unless all of them run."""
-    found = [[pod_set] for pod_set in pod_sets if 1 < pod_set.pod_count <= _declared_size(pod_set.spec)]
-    if isinstance(workload, TrainJob):
-        # Trainer makes keys for pods only so that they can call each other, as those of MPI do.
-        connected = [
-            pod_set
-            for pod_set in pod_sets
-            if any(is_plugins_secret(workload.name, volume) for volume in pod_set.spec.get("volumes") or ())
-        ]
-        if connected:
-            found.append(connected)
+    gangs = gangs_of(workload) or {}
+    known = [pod_set for pod_set in pod_sets if gangs[pod_set.item_path].is_known]
+    by_size: dict[int, list[PodSet]] = {}
+    for pod_set in known:
+        by_size.setdefault(_declared_size(pod_set.spec), []).append(pod_set)
+    # Those that are told no size are held together by their controller.
+    found = [by_size.pop(0)] if 0 in by_size else []
+    for size, alike in by_size.items():
+        is_one_run = sum(pod_set.pod_count for pod_set in alike) <= size
+        found += [alike] if is_one_run else [[pod_set] for pod_set in alike]
     return found
 
 
+def _command_line(pod_spec: Json) -> str:
+    fields = (container.fields for container in containers_of(pod_spec))
+    return " ".join(str(word) for each in fields for word in list_at(each, "command") + list_at(each, "args"))
+
+
 def _declared_size(pod_spec: Json) -> int:
-    """How many pods the program is told to wait for, or 0."""
-    sizes = []
-    for container in containers_of(pod_spec):
-        for variable in container.fields.get("env") or ():
-            if variable.get("name") in _SIZE_VARIABLES and _NUMBER.fullmatch(text_at(variable, "value")):
-                sizes.append(variable["value"])
-        words = list_at(container.fields, "command") + list_at(container.fields, "args")
-        sizes += _SIZE_OPTION.findall(" ".join(map(str, words)))
+    """How many pods the program is told to wait for, or 0. An option wins over a variable."""
+    variables = (variable for container in containers_of(pod_spec) for variable in container.fields.get("env") or ())
+    values = (text_at(variable, "value") for variable in variables if variable.get("name") in _SIZE_VARIABLES)
+    sizes = _SIZE_OPTION.findall(_command_line(pod_spec)) or [size[1] for size in map(_SIZE.fullmatch, values) if size]
     return min(map(int, sizes), default=0)

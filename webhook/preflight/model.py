@@ -10,6 +10,7 @@ from webhook.cluster.inventory import Fields
 from webhook.kube.errors import FieldError
 from webhook.paths import Path
 from webhook.preflight.environment import Environment
+from webhook.workload.additions import WholePods
 from webhook.workload.model import Workload
 
 
@@ -46,6 +47,14 @@ class Finder(NamedTuple):
     reads: Fields = MappingProxyType({})
     # The kinds whose values it puts into the pods before it quotes those.
     applies_to_pods: tuple[Resource, ...] = ()
+    # Whether a change of the object's own annotations can bring an obstacle.
+    reads_annotations: bool = False
+
+    def obstacles(self, workload: Workload, environment: Environment) -> list[Obstacle]:
+        """The containers that a controller adds count, and an obstacle in one is at the field that its author wrote."""
+        whole = WholePods(workload)
+        found = self.find(whole.workload, environment)
+        return list(dict.fromkeys(each._replace(path=whole.as_written(each.path)) for each in found))
 
 
 def sees_any(environment: Environment, *kinds: Resource) -> bool:

@@ -8,21 +8,25 @@ from webhook.cluster.interface import Resource
 from webhook.cluster.inventory import (
     CLAIMS,
     CONFIG_MAPS,
+    DEVICE_CLASSES,
     PRIORITY_CLASSES,
+    RESOURCE_CLAIM_TEMPLATES,
     RUNTIME_CLASSES,
     SECRETS,
     SERVICE_ACCOUNTS,
+    STORAGE_CLASSES,
     Fields,
 )
 from webhook.kube.pods import containers_of
 from webhook.kube.references import VOLUMES_WITH_SECRET_REF, ObjectReference, object_references
 from webhook.paths import Json, Path, list_at, lookup, map_at, text_at
+from webhook.preflight import devices
 from webhook.preflight.classes import BUILT_IN_PRIORITIES
 from webhook.preflight.environment import Environment
 from webhook.preflight.gangs import needing_each_other, stages
 from webhook.preflight.model import Finder, Obstacle
 from webhook.preflight.queue.routing import MULTIKUEUE_FIELDS, runs_elsewhere
-from webhook.text import Message, Names, private, public, reworded
+from webhook.text import Message, Names, private, public, reworded, suggestion
 from webhook.trainjob.model import TrainJob
 from webhook.trainjob.sources import SetBy
 from webhook.workload.dependents import Claim, claims_of
@@ -33,6 +37,9 @@ class ReferenceCause(enum.StrEnum):
     SERVICE_ACCOUNT = "serviceAccount"
     PRIORITY_CLASS = "priorityClass"
     RUNTIME_CLASS = "runtimeClass"
+    STORAGE_CLASS = "storageClass"
+    DEVICE_CLASS = "deviceClass"
+    CLAIM_TEMPLATE = "resourceClaimTemplate"
     CLAIM = "claim"
     SHARED_CLAIM = "sharedClaim"
     CONFIG_MAP = "configMap"
@@ -44,6 +51,9 @@ _SUMMARIES: dict[enum.StrEnum, str] = {
     ReferenceCause.SERVICE_ACCOUNT: "the pods' ServiceAccount does not exist",
     ReferenceCause.PRIORITY_CLASS: "the pods' PriorityClass does not exist",
     ReferenceCause.RUNTIME_CLASS: "the pods' RuntimeClass does not exist",
+    ReferenceCause.STORAGE_CLASS: "the StorageClass of a claim that is made for the pods does not exist",
+    ReferenceCause.DEVICE_CLASS: "a DeviceClass that the pods claim does not exist",
+    ReferenceCause.CLAIM_TEMPLATE: "a ResourceClaimTemplate of the pods does not exist",
     ReferenceCause.CLAIM: "a PersistentVolumeClaim of the pods does not exist, or cannot be used",
     ReferenceCause.SHARED_CLAIM: "the pods share a claim whose access mode does not allow that",
     ReferenceCause.CONFIG_MAP: "a ConfigMap that the pods need does not exist",
@@ -55,6 +65,9 @@ REFERENCED_KINDS = {
     SERVICE_ACCOUNTS: ReferenceCause.SERVICE_ACCOUNT,
     PRIORITY_CLASSES: ReferenceCause.PRIORITY_CLASS,
     RUNTIME_CLASSES: ReferenceCause.RUNTIME_CLASS,
+    STORAGE_CLASSES: ReferenceCause.STORAGE_CLASS,
+    DEVICE_CLASSES: ReferenceCause.DEVICE_CLASS,
+    RESOURCE_CLAIM_TEMPLATES: ReferenceCause.CLAIM_TEMPLATE,
     CLAIMS: ReferenceCause.CLAIM,
     CONFIG_MAPS: ReferenceCause.CONFIG_MAP,
     SECRETS: ReferenceCause.SECRET,
@@ -65,6 +78,7 @@ _READS: Fields = {
     **dict.fromkeys(REFERENCED_KINDS, ()),
     CLAIMS: ("metadata.deletionTimestamp", "spec.accessModes", "status.accessModes", "status.phase"),
     CONFIG_MAPS: ("data.*", "binaryData.*"),
+    **devices.TEMPLATE_FIELDS,
     **MULTIKUEUE_FIELDS,
 }
 # The cluster makes these itself, in a new namespace a moment after that is created.
@@ -115,6 +129,20 @@ def references_of(pod_spec: Json) -> Iterator[Reference]:
     for found in object_references(pod_spec):
         if _is_needed(found, pod_spec, mounted):
             yield Reference(_BY_KIND[found.kind], found.name, ("spec", *found.path), _keys_of(found))
+    for index, volume in enumerate(pod_spec.get("volumes") or ()):
+        if "ephemeral" in volume:
+            path = ("spec", "volumes", index, "ephemeral", "volumeClaimTemplate")
+            yield from storage_class_of(map_at(volume, "ephemeral", "volumeClaimTemplate"), path)
+    for claim in devices.named_claims(pod_spec):
+        if claim.resource == RESOURCE_CLAIM_TEMPLATES:
+            yield Reference(claim.resource, claim.name, ("spec", *claim.path))
+
+
+def storage_class_of(claim_template: Json, path: Path) -> Iterator[Reference]:
+    """A claim that picks a volume which exists may name a class that does not."""
+    spec = map_at(claim_template, "spec")
+    if (name := text_at(spec, "storageClassName")) and not spec.get("volumeName") and not spec.get("selector"):
+        yield Reference(STORAGE_CLASSES, name, (*path, "spec", "storageClassName"))
 
 
 def _is_needed(reference: ObjectReference, pod_spec: Json, mounted: set[str]) -> bool:
@@ -124,6 +152,9 @@ def _is_needed(reference: ObjectReference, pod_spec: Json, mounted: set[str]) ->
         case ("volumes", _, "persistentVolumeClaim", *_):
             # The scheduler looks for every claim, but the kubelet sets up only the volumes that a container uses.
             return True
+        case ("volumes", _, "csi", "volumeAttributes", *_):
+            # The driver may look for it in another namespace, or do without.
+            return False
         case ("volumes", index, source, *_):
             # Whether the Secret of an in-tree storage driver is read depends on the driver, so nothing is said of it.
             return source not in VOLUMES_WITH_SECRET_REF and pod_spec["volumes"][index].get("name") in mounted
@@ -173,12 +204,17 @@ def keeps_to_one_node(pod_spec: Json) -> bool:
 
 
 class _Use(NamedTuple):
-    pod_set: PodSet
+    # None for a reference in a template of claims, whose path leads into the workload's document.
+    pod_set: PodSet | None
     reference: Reference
 
     @property
+    def root(self) -> Path:
+        return self.pod_set.path if self.pod_set else ()
+
+    @property
     def path(self) -> Path:
-        return (*self.pod_set.path, *self.reference.path)
+        return (*self.root, *self.reference.path)
 
 
 class _Suggestions:
@@ -211,7 +247,9 @@ def find_obstacles(workload: Workload, environment: Environment) -> list[Obstacl
         for reference in references_of(pod_set.spec)
         if reference.resource in seen
     ]
-    made_claims = list(claims_of(workload)) if CLAIMS in seen else []
+    made_claims = list(claims_of(workload))
+    if STORAGE_CLASSES in seen:
+        uses += [_Use(None, each) for claim in made_claims for each in storage_class_of(claim.template, claim.path)]
     made = {(CLAIMS, claim.name) for claim in made_claims} | _made_by_controller(uses, workload)
     obstacles: list[Obstacle] = []
     suggestions = _Suggestions()
@@ -219,7 +257,9 @@ def find_obstacles(workload: Workload, environment: Environment) -> list[Obstacl
         if (use.reference.resource, use.reference.name) not in made:
             obstacles += _lacking(use, seen[use.reference.resource], environment.namespace, suggestions)
     claim_uses = [use for use in uses if use.reference.resource == CLAIMS]
-    if claim_uses or made_claims:
+    if DEVICE_CLASSES in seen:
+        obstacles += _missing_device_classes(workload, environment, seen[DEVICE_CLASSES])
+    if claim_uses or (made_claims and CLAIMS in seen):
         obstacles += _shared_claims(claim_uses, made_claims, seen[CLAIMS], workload)
     return [] if not obstacles or runs_elsewhere(workload, environment) else obstacles
 
@@ -236,7 +276,7 @@ def _made_by_controller(uses: Iterable[_Use], workload: Workload) -> set[tuple[R
 
 
 def _lacking(use: _Use, objects: Mapping[str, Json], namespace: str, suggestions: _Suggestions) -> Iterator[Obstacle]:
-    resource, name, job = use.reference.resource, use.reference.name, use.pod_set.name
+    resource, name, job = use.reference.resource, use.reference.name, use.pod_set.name if use.pod_set else ""
     title, is_secret = f'{resource.kind} "{name}"', resource == SECRETS
     found = objects.get(name)
     if found is None:
@@ -263,7 +303,26 @@ def _lacking(use: _Use, objects: Mapping[str, Json], namespace: str, suggestions
             message = public(f'{title} has the key "{key.name}" {place}; use a volume')
         else:
             message = public(f'{title} has no key "{key.name}"') + suggestions.ending(key.name, title, maps, is_secret)
-        yield Obstacle(ReferenceCause.KEY, message, (*use.pod_set.path, *key.path), job)
+        yield Obstacle(ReferenceCause.KEY, message, (*use.root, *key.path), job)
+
+
+def _missing_device_classes(
+    workload: Workload, environment: Environment, classes: Mapping[str, Json]
+) -> Iterator[Obstacle]:
+    """The scheduler looks up the class of every choice, even one that it would not need."""
+    for pod_set in workload.each_pod_set():
+        for claim in devices.named_claims(pod_set.spec) if pod_set.pod_count > 0 else ():
+            requests = (
+                devices.looked_up(claim, environment).requests if claim.resource == RESOURCE_CLAIM_TEMPLATES else ()
+            )
+            wanted = (choice.device_class for request in requests or () for choice in request.choices)
+            if name := next((name for name in wanted if name and name not in classes), None):
+                ending = suggestion(name, classes) or "; install its driver, or name another"
+                missing = private(
+                    f'DeviceClass "{name}", which does not exist{ending}', "a DeviceClass that does not exist"
+                )
+                message = public(f"{claim.title} asks for ") + missing
+                yield Obstacle(ReferenceCause.DEVICE_CLASS, message, (*pod_set.spec_path, *claim.path), pod_set.name)
 
 
 class _Holder(NamedTuple):
@@ -282,7 +341,7 @@ def _shared_claims(
     made_by_volume = {claim.volume_name: claim for claim in made if not claim.is_per_pod}
     uses_by_pod_set: dict[Path, list[_Use]] = {}
     for use in uses:
-        uses_by_pod_set.setdefault(use.pod_set.path, []).append(use)
+        uses_by_pod_set.setdefault(use.root, []).append(use)
     for stage in stages(workload):
         holders: dict[str, list[_Holder]] = {}
         for pod_set in stage:

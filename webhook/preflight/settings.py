@@ -80,6 +80,13 @@ class Transformation(NamedTuple):
     multiply_by: str
 
 
+class DeviceClassMapping(NamedTuple):
+    # The name under which Kueue charges the class's devices.
+    resource: str
+    # If not, it charges a counter or a capacity of each device, which only the cluster's ResourceSlices tell.
+    counts_devices: bool
+
+
 class ResourceSettings(NamedTuple):
     """Without arguments, these are Kueue's defaults."""
 
@@ -87,8 +94,8 @@ class ResourceSettings(NamedTuple):
     # By the name of the input.
     transformations: Mapping[str, Transformation] = {}
     ignores_undeclared: bool = False
-    # If so, Kueue may charge an extended resource under another name, which only the cluster's DeviceClasses tell.
-    maps_device_classes: bool = False
+    # By the name of the DeviceClass.
+    device_classes: Mapping[str, DeviceClassMapping] = {}
 
     def charged(self, requests: Amounts) -> Amounts:
         """What a pod with these requests is charged for."""
@@ -119,7 +126,11 @@ def read_settings(resources: Json | None) -> ResourceSettings | None:
         tuple(resources.get("excludeResourcePrefixes", ())),
         transformations,
         ignores_undeclared=resources.get("quotaCheckStrategy") == "IgnoreUndeclared",
-        maps_device_classes=bool(resources.get("deviceClassMappings")),
+        device_classes={
+            class_name: DeviceClassMapping(entry["name"], counts_devices=not entry.get("sources"))
+            for entry in resources.get("deviceClassMappings", ())
+            for class_name in entry["deviceClassNames"]
+        },
     )
 
 

@@ -57,16 +57,25 @@ def _toleration(key: str, value: str) -> Json:
     return {"key": key, "operator": "Equal", "value": value, "effect": "NoSchedule"}
 
 
+_KARPENTER = Markers(
+    labels={_KARPENTER_CAPACITY: ("spot",)}, on_demand_labels={_KARPENTER_CAPACITY: ("on-demand", "reserved")}
+)
 PROVIDERS = {
     "gke": Markers(
         labels={_GKE_SPOT: ("true",), _GKE_PROVISIONING: ("spot",), _GKE_PREEMPTIBLE: ("true",)},
         tolerations=(_toleration(_GKE_SPOT, "true"),),
         on_demand_labels={_GKE_SPOT: ("false",), _GKE_PROVISIONING: ("standard",), _GKE_PREEMPTIBLE: ("false",)},
     ),
-    "eks": Markers(labels={_EKS_CAPACITY: ("SPOT",)}, on_demand_labels={_EKS_CAPACITY: ("ON_DEMAND",)}),
-    "karpenter": Markers(
-        labels={_KARPENTER_CAPACITY: ("spot",)}, on_demand_labels={_KARPENTER_CAPACITY: ("on-demand", "reserved")}
+    # Autopilot refuses a pod whose node affinity has a key that is not on its list, and of these it lists only one.
+    "gke-autopilot": Markers(
+        labels={_GKE_SPOT: ("true",)},
+        tolerations=(_toleration(_GKE_SPOT, "true"),),
+        on_demand_labels={_GKE_SPOT: ("false",)},
     ),
+    "eks": Markers(labels={_EKS_CAPACITY: ("SPOT",)}, on_demand_labels={_EKS_CAPACITY: ("ON_DEMAND",)}),
+    # Auto Mode provisions by Karpenter's label, and does not support that of managed node groups.
+    "eks-auto-mode": _KARPENTER,
+    "karpenter": _KARPENTER,
     "aks": Markers(
         labels={_AKS_PRIORITY: ("spot",)},
         tolerations=(_toleration(_AKS_PRIORITY, "spot"),),

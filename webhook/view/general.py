@@ -61,6 +61,7 @@ FIELDS = {
     "pointer": Field(lambda view: format_pointer(spec_path(view))),
     "parent": Field(lambda view: view.workload.owner.manifest if isinstance(view.workload, OwnedJobSet) else None),
     "controller": Field(lambda view: view.environment.writer),
+    "isSubmitted": Field(lambda view: view.environment.gets_preflight),
     "ttls": Field(lambda view: _time_limits(view, view.workload.kind.ttls), [_TIME_LIMIT], needs_runtime=True),
     "deadlines": Field(_deadlines, [_TIME_LIMIT], needs_runtime=True),
 }

@@ -3,8 +3,9 @@
 from collections.abc import Iterator
 
 from webhook.kube.images import parse_image
-from webhook.paths import Json, lookup
+from webhook.paths import Json, format_pointer, lookup
 from webhook.view.fields import Field, View, record
+from webhook.workload.additions import added_containers
 
 
 def _parts(text: str) -> Json:
@@ -14,7 +15,13 @@ def _parts(text: str) -> Json:
 
 def _places(view: View) -> Iterator[tuple[Json, object, str, str]]:
     """For each container and volume: its names, its image if any, and the path and pointer of that."""
+    workload = view.workload
+    # An added container that names no image has that of another, which is listed already.
+    added = (each.path for pod_set in workload.pod_sets for each in added_containers(workload, pod_set))
+    inheriting = {format_pointer(path) for path in added if not lookup(workload.defaulted, (*path, "image"))}
     for container in view["containers"]:
+        if container["pointer"] in inheriting:
+            continue
         yield container, container["spec"].get("image"), f"{container['path']}.image", f"{container['pointer']}/image"
     for pod in view["pods"]:
         for index, volume in enumerate(pod["spec"].get("volumes") or ()):

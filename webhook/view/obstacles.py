@@ -17,24 +17,25 @@ _CAUSES = {name: [cause.value for cause in finder.causes] for name, finder in FI
 _SHAPE: dict[str, Shape] = {name: {cause: [_OBSTACLE] for cause in causes} for name, causes in _CAUSES.items()}
 
 
-def _is_looked_at(workload: Workload, environment: Environment) -> bool:
+def _is_looked_at(finder: Finder, workload: Workload, environment: Environment) -> bool:
     if not environment.gets_preflight or workload.kind.is_template or runtime_problem(workload):
         return False
     if isinstance(workload, OwnedJobSet):
         # The TrainJob's own view has them for a policy that sees it, and tells an edit's obstacles from old ones.
         return not workload.shows_owner and workload.owner.old is None
-    # Of the metadata, only the labels name a queue and a priority.
-    return workload.old is None or any(change.path[:2] != ("metadata", "annotations") for change in workload.changes)
+    if workload.old is None:
+        return True
+    return any(finder.reads_annotations or each.path[:2] != ("metadata", "annotations") for each in workload.changes)
 
 
 def _new_obstacles(finder: Finder, workload: Workload, environment: Environment) -> list[Obstacle]:
     """Those that the write brings. An old one has been told already."""
-    if not _is_looked_at(workload, environment):
+    if not _is_looked_at(finder, workload, environment):
         return []
-    obstacles = list(finder.find(workload, environment))
+    obstacles = finder.obstacles(workload, environment)
     if not obstacles or workload.old is None or runtime_problem(workload.old):
         return obstacles
-    known = {obstacle._replace(path=()) for obstacle in finder.find(workload.old, environment)}
+    known = {obstacle._replace(path=()) for obstacle in finder.obstacles(workload.old, environment)}
     return [obstacle for obstacle in obstacles if obstacle._replace(path=()) not in known]
 
 

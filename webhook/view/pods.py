@@ -15,40 +15,48 @@ from webhook.trainjob.secrets import Supplied, in_pods
 from webhook.view import totals
 from webhook.view.fields import Field, Located, View, record, require_types
 from webhook.workload import secrets
+from webhook.workload.additions import added_containers, whole_template
 from webhook.workload.model import PodSet, Workload
 from webhook.workload.secrets import SecretReference, Use
 
 POD = record("job", "count", "metadata", "spec", "path", "pointer", preemption=record("mode", "met", "reason", "path"))
 POD |= record("requests", "gpus", "maySpot")
+_POD_RESOURCES: Json = {"resources": {"limits": {}, "requests": {}}}
 _SECRET_REF = record("name", "path", "fromRuntime", "isNew")
 
 
 class _Pod(Struct):
-    __slots__ = ("_deadline", "_mode", "_pod_set", "_preemption")
+    __slots__ = ("_environment", "_mode", "_pod_set", "_whole_spec")
     fields = POD
 
     def __init__(self, pod_set: PodSet, view: View) -> None:
         self._pod_set = pod_set
-        self._deadline = view.workload.deadline
+        self._environment = view.environment
         self._mode = view.mode_of(pod_set.name)
-        self._preemption = view.environment.preemption
+        self._whole_spec = whole_template(view.workload, pod_set).get("spec") or {}
         metadata = pod_set.template.get("metadata") or {}
-        self.update(job=pod_set.name, count=pod_set.pod_count, metadata=metadata, spec=pod_set.spec)
+        spec = pod_set.spec if view.environment.is_mutating else self._whole_spec
+        self.update(job=pod_set.name, count=pod_set.pod_count, metadata=metadata, spec=spec)
+
+    def count_gpus(self) -> totals.Gpus:
+        require_types(self._whole_spec, _POD_RESOURCES)
+        return totals.gpus_of_pod(self._whole_spec, self._environment)
 
     def compute(self, field: str) -> Any:
         if field == "path":
             return format_path(self._pod_set.path)
         if field == "pointer":
             return format_pointer(self._pod_set.path)
-        self._deadline.check()
+        self._environment.deadline.check()
         if field == "requests":
-            require_types(self["spec"], {"resources": {"limits": {}, "requests": {}}})
-            return totals.as_quantities(totals.requests_of_pod(self["spec"]))
+            require_types(self._whole_spec, _POD_RESOURCES)
+            return totals.as_quantities(totals.requests_of_pod(self._whole_spec))
         if field == "gpus":
-            return totals.count_gpus(self["requests"])
+            return self.count_gpus().in_all
+        settings = self._environment.preemption
         if field == "maySpot":
-            return preemption.may_spot(self["spec"], self._mode, self._preemption)
-        problem = preemption.shortfall(self["spec"], self._mode, self._preemption.markers)
+            return preemption.may_spot(self["spec"], self._mode, settings)
+        problem = preemption.shortfall(self["spec"], self._mode, settings.markers)
         if problem is None:
             return Located(self._pod_set.path, mode=self._mode, met=True, reason="")
         return Located((*self._pod_set.spec_path, problem.field), mode=self._mode, met=False, reason=problem.reason)
@@ -64,19 +72,26 @@ def _requests(view: View) -> dict[str, QuantityValue]:
     return totals.as_quantities(added(of_pod_sets))
 
 
+def _gpus(view: View) -> int:
+    pods = view.workload.deadline.during(view["pods"])
+    return totals.gpus_of_job((pod["count"], pod.count_gpus()) for pod in pods if pod["count"] > 0)
+
+
 def _containers(view: View) -> list[Json]:
-    return [
-        {
-            "name": container.get("name") or "",
-            "job": pod["job"],
-            "spec": container,
-            "path": f"{pod['path']}.spec.{field}[{index}]",
-            "pointer": f"{pod['pointer']}/spec/{field}/{index}",
-        }
-        for pod in view["pods"]
-        for field in CONTAINER_LISTS
-        for index, container in enumerate(pod["spec"].get(field) or ())
-    ]
+    """One that a controller adds to several pod sets is written once, and so is listed once."""
+    found: dict[str, Json] = {}
+    for pod_set, pod in zip(view.workload.pod_sets, view["pods"], strict=True):
+        places = [
+            (container, f"{pod['path']}.spec.{field}[{index}]", f"{pod['pointer']}/spec/{field}/{index}")
+            for field in CONTAINER_LISTS
+            for index, container in enumerate(pod_set.spec.get(field) or ())
+        ]
+        for path, fields in added_containers(view.workload, pod_set):
+            places.append((fields, format_path(path), format_pointer(path)))
+        for spec, text, pointer in places:
+            item = {"name": spec.get("name") or "", "job": pod_set.name, "spec": spec, "path": text, "pointer": pointer}
+            found.setdefault(pointer, item)
+    return list(found.values())
 
 
 def _node_selectors(view: View) -> list[Json]:
@@ -155,7 +170,7 @@ FIELDS = {
     "pods": Field(lambda view: [_Pod(pod_set, view) for pod_set in view.workload.pod_sets], [POD], needs_runtime=True),
     "podsByJob": Field(lambda view: {pod["job"]: pod for pod in view["pods"]}, needs_runtime=True),
     "requests": Field(_requests, needs_runtime=True),
-    "gpus": Field(lambda view: totals.count_gpus(view["requests"]), needs_runtime=True),
+    "gpus": Field(_gpus, needs_runtime=True),
     "containers": Field(_containers, [record("name", "job", "spec", "path", "pointer")], needs_runtime=True),
     "nodeSelectors": Field(
         _node_selectors, [record("job", "name", "value", "path")], needs_runtime=True, shows=("nodeSelector",)

@@ -64,6 +64,8 @@ class PodSet(NamedTuple):
     item_path: Path
     # The fewest of its pods with which the job can start.
     least_count: int
+    # The part of the kind's description that it comes from.
+    source: PodSetSource
 
     @property
     def spec(self) -> Json:
@@ -178,6 +180,14 @@ class Workload:
         return queueing is not None and self.work_out(queueing.takes, "a queueing rule", (), bool)
 
     @lazy
+    def can_be_taken_by_kueue(self) -> bool:
+        """Whether a queue label can mean anything on it."""
+        queueing = self.kind.queueing
+        if queueing is None or queueing.can_take is None:
+            return queueing is not None
+        return bool(self.work_out(queueing.can_take, "a queueing rule", (), bool))
+
+    @lazy
     def defaulted(self) -> Json:
         self.deadline.check()
         # This comes first, because defaults make a dozen values out of an empty pod set.
@@ -203,14 +213,23 @@ class Workload:
         return self.deadline.during(self.pod_sets)
 
     def _pod_set(self, source: PodSetSource, found: Found) -> PodSet:
-        variables = {"item": found.value, "key": found.path[-1], "object": lookup(self.defaulted, self.inner_path)}
+        variables = self._variables_at(found.path)
         name = self.work_out(source.name, "a name", found.path, str, **variables)
         least = count = self.work_out(source.pod_count, "a number of pods", found.path, int, **variables)
         if source.least_count is not None:
             fewer = self.work_out(source.least_count, "a least number of pods", found.path, int, NoneType, **variables)
             least = count if fewer is None else min(count, fewer)
         template = lookup(found.value, source.template) or {}
-        return PodSet(name, (*found.path, *source.template), count, template, found.path, least)
+        return PodSet(name, (*found.path, *source.template), count, template, found.path, least, source)
+
+    def _variables_at(self, item_path: Path) -> Json:
+        """The expressions were written for the kind that has the pod sets, which may be one that this kind becomes."""
+        item, holder = lookup(self.defaulted, item_path), lookup(self.defaulted, self.inner_path)
+        return {"item": item, "key": item_path[-1], "object": holder}
+
+    def work_out_for(self, pod_set: PodSet, program: Program, what: str, *types: type) -> Any:
+        """The value of an expression of the pod set's `source`. Raises Malformed."""
+        return self.work_out(program, what, pod_set.item_path, *types, **self._variables_at(pod_set.item_path))
 
     @lazy
     def is_suspended(self) -> bool:

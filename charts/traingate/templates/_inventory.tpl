@@ -9,10 +9,10 @@ What the policies that are switched on read of the cluster, as JSON: the resourc
 {{- if kindIs "slice" $settings.policies -}}
   {{- $policies = $settings.policies -}}
 {{- else if .Values.builtinPolicies -}}
-  {{- /* With existingConfigMap, `config` names no policy, so each counts as on, which is its default. */ -}}
+  {{- /* With existingConfigMap, `config` names no policy, so each is as it is by default. */ -}}
   {{- $config := .Values.config | default dict -}}
   {{- range $policy := keys $reads -}}
-    {{- $isOn := dig "policies" $policy "enabled" true $config -}}
+    {{- $isOn := dig "policies" $policy "enabled" (get $reads $policy).enabled $config -}}
     {{- range $override := $config.overrides -}}
       {{- $isOn = or $isOn (dig "policies" $policy "enabled" false $override) -}}
     {{- end -}}
@@ -26,7 +26,7 @@ What the policies that are switched on read of the cluster, as JSON: the resourc
   {{- if not (hasKey $reads $policy) -}}
     {{- fail (printf "inventory.policies has %q; use any of: %s" $policy (keys $reads | sortAlpha | join ", ")) -}}
   {{- end -}}
-  {{- range $group, $resources := get $reads $policy -}}
+  {{- range $group, $resources := (get $reads $policy).groups -}}
     {{- $allowed := $settings.secrets | default false | ternary $resources (without $resources "secrets") -}}
     {{- $_ := set $byGroup $group (concat (get $byGroup $group | default list) $allowed | uniq | sortAlpha) -}}
   {{- end -}}

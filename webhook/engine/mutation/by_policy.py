@@ -74,7 +74,7 @@ class MutationRun:
 
 
 def _evaluate(which: BoundMutation, workload: Workload, facts: Facts, report: Report) -> Patches:
-    variables = variables_for(facts.request.about(workload), workload, facts.environment)
+    variables = variables_for(facts.request.about(workload), workload, facts.environment._replace(is_mutating=True))
     scope = scope_for(variables, which.bound.policy, which.bound.params, facts.environment)
     patches = Patches([], scope.get(METER) or Meter(facts.environment.deadline))
     if METER in scope:

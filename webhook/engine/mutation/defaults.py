@@ -80,7 +80,10 @@ class Defaulter:
         if self._workload.kind.path_in_pod_template(path) == ():
             spec = outside | _as_map(defaults.get("spec") or {})
             return {"metadata": defaults.get("metadata"), "spec": spec or None}
-        if len(path) > 1 and path[-2] in _LISTS_OF_MERGED_ITEMS and "spec" in defaults:
+        is_added_container = any(
+            path == container.field for source in self._workload.kind.pod_sets for container in source.added_containers
+        )
+        if (is_added_container or (len(path) > 1 and path[-2] in _LISTS_OF_MERGED_ITEMS)) and "spec" in defaults:
             return {key: value for key, value in defaults.items() if key != "spec"} | _as_map(defaults["spec"])
         return defaults
 

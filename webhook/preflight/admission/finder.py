@@ -12,7 +12,7 @@ from webhook.preflight.admission.chain import Admission, Plugin, PluginInputs, a
 from webhook.preflight.admission.pod_security import enforced_standard
 from webhook.preflight.classes import default_priority
 from webhook.preflight.environment import Environment
-from webhook.preflight.gangs import needing_each_other, stages
+from webhook.preflight.gangs import needed_at_once, needing_each_other
 from webhook.preflight.limit_ranges import limit_ranges_in, ranges_of
 from webhook.preflight.model import Finder, Obstacle, sees_any
 from webhook.preflight.queue.routing import MULTIKUEUE_FIELDS, runs_elsewhere
@@ -83,7 +83,7 @@ def find_obstacles(workload: Workload, environment: Environment) -> list[Obstacl
             admissions[pod_set.path] = admit(pod_set.template, setting)
             for plugin, error in admissions[pod_set.path].errors:
                 obstacles.append(Obstacle.of(_CAUSES[plugin], error.below(pod_set.path), pod_set.name))
-    for stage in stages(workload) if setting.quotas else ():
+    for stage in filter(None, needed_at_once(workload)) if setting.quotas else ():
         for quota in setting.quotas:
             obstacles += _totals_over(quota, stage, admissions, workload)
     return [] if not obstacles or runs_elsewhere(workload, environment) else obstacles

@@ -148,6 +148,14 @@ class Fleet:
             return 0
         return self.answers.get(("labelled", key), lambda: union(self.by_label(key).values()))
 
+    def domains(self, key: str, nodes: NodeSet) -> Iterator[NodeSet]:
+        """Those of the nodes that have the label, one value of it at a time."""
+        by_value, remaining = self.by_label(key), nodes & self.labelled(key)
+        while remaining:
+            domain = remaining & by_value[str(self.nodes[remaining.bit_length() - 1].labels[key])]
+            yield domain
+            remaining ^= domain
+
     def named(self, name: str) -> NodeSet:
         position = self.tables.get("names", self._positions_by_name).get(name)
         return 0 if position is None else 1 << position

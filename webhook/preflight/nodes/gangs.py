@@ -26,6 +26,7 @@ _MAX_CONTESTED = 16
 class Limit(enum.Enum):
     RESOURCE = enum.auto()
     HOST_PORT = enum.auto()
+    AFFINITY = enum.auto()
     ANTI_AFFINITY = enum.auto()
     EXCLUSIVE_TOPOLOGY = enum.auto()
 
@@ -73,6 +74,11 @@ def room_for(fleet: Fleet, fit: Fit, enough: int = MANY) -> Capacity:
         by_capacity = free | {1: free.get(1, 0) | bound} if bound else free
         most = _domain_count(fleet, key, bound, fit.fitting, enough) + _total(fleet, free, fit.fitting)
         room = _tighter(room, by_capacity, most, Limit.ANTI_AFFINITY, key)
+    for key in sorted(demand.attractions):
+        # A node that is still to come may be in any domain.
+        if not fit.fitting & fleet.planned and not _domains_holding(fleet, key, by_capacity, enough, 1):
+            most = max(domain_sizes(fleet, key, by_capacity), default=0)
+            room = _tighter(room, by_capacity, most, Limit.AFFINITY, key)
     if key := demand.exclusive_topology:
         size = max(1, demand.pod_count // max(1, demand.replicas))
         most = _domains_holding(fleet, key, by_capacity, size, -(-enough // size)) * size
@@ -101,29 +107,20 @@ def _is_per_node(fleet: Fleet, key: str) -> bool:
     return len(fleet.by_label(key)) == labelled.bit_count() and not labelled & fleet.planned
 
 
-def _domains(fleet: Fleet, key: str, nodes: NodeSet) -> Iterator[NodeSet]:
-    """Those of the nodes that have the label, one value of it at a time."""
-    by_value, remaining = fleet.by_label(key), nodes & fleet.labelled(key)
-    while remaining:
-        domain = remaining & by_value[str(fleet.nodes[remaining.bit_length() - 1].labels[key])]
-        yield domain
-        remaining ^= domain
-
-
 def _domain_count(fleet: Fleet, key: str, nodes: NodeSet, among: NodeSet, enough: int) -> int:
     """How many values of the label the nodes can have. Where a shape does not list it, each node may have its own."""
     labelled = nodes & fleet.labelled(key)
     if _is_per_node(fleet, key):
         known = labelled.bit_count()
     else:
-        domains = itertools.islice(_domains(fleet, key, nodes), min(enough, len(fleet.nodes)))
+        domains = itertools.islice(fleet.domains(key, nodes), min(enough, len(fleet.nodes)))
         known = fleet.answers.get(("domains", key, labelled, enough), lambda: len(list(domains)))
     return known + fleet.count(nodes & fleet.planned & ~labelled, among)
 
 
 def _domain_sizes(fleet: Fleet, key: str, by_capacity: Mapping[int, NodeSet]) -> Iterator[int]:
     among = union(by_capacity.values())
-    for domain in _domains(fleet, key, among):
+    for domain in fleet.domains(key, among):
         yield _total(fleet, {pods: nodes & domain for pods, nodes in by_capacity.items() if nodes & domain}, among)
 
 

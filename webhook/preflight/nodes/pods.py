@@ -5,13 +5,14 @@ from typing import NamedTuple
 
 from webhook.kube import resources
 from webhook.kube.resources import UNIT, Amounts, is_extended_resource, rounded_up
-from webhook.paths import Json, lookup
+from webhook.paths import Json, Path, lookup
 from webhook.preflight.limit_ranges import Range, with_range_defaults
 from webhook.scheduling import terms
 
 ANY_TOLERATION: Json = {"operator": "Exists"}
 _ANY_ADDRESS = "0.0.0.0"
 ANTI_AFFINITY = ("affinity", "podAntiAffinity", "requiredDuringSchedulingIgnoredDuringExecution")
+AFFINITY = ("affinity", "podAffinity", "requiredDuringSchedulingIgnoredDuringExecution")
 # Controllers add labels like these, which may differ from pod to pod.
 _CONTROLLERS_LABELS = ("kubernetes.io/", "k8s.io/", "kubeflow.org/", "job-name", "controller-uid")
 
@@ -30,8 +31,8 @@ class HostPort(NamedTuple):
     address: str
 
 
-class Repulsion(NamedTuple):
-    """A required anti-affinity that selects the pod itself. Pods with an equal one never share a topology domain."""
+class OwnTerm(NamedTuple):
+    """A term of a required pod affinity or anti-affinity that selects the pod itself."""
 
     topology_key: str
     selector: str
@@ -49,10 +50,13 @@ class Demand(NamedTuple):
     # All of the pods get the same one of these.
     placements: Sequence[Placement] = (Placement(),)
     host_ports: frozenset[HostPort] = frozenset()
-    repulsions: frozenset[Repulsion] = frozenset()
+    # Pods that have an equal one of these never share a topology domain.
+    repulsions: frozenset[OwnTerm] = frozenset()
     # The pods fall into `replicas` equal groups. With a node label here, each needs one value of it to itself.
     exclusive_topology: str = ""
     replicas: int = 1
+    # The topology keys of which all of the pods must share one domain.
+    attractions: frozenset[str] = frozenset()
 
 
 def requests_of(spec: Json, ranges: Sequence[Range], overhead: Json | None) -> Amounts:
@@ -93,9 +97,9 @@ def host_ports(spec: Json) -> frozenset[HostPort]:
     return frozenset(found)
 
 
-def repulsions(spec: Json, labels: Mapping[str, str], namespace: str) -> Iterator[Repulsion]:
-    """`labels` are those that all of the pods are known to have."""
-    for term in lookup(spec, ANTI_AFFINITY) or ():
+def own_terms(spec: Json, field: Path, labels: Mapping[str, str], namespace: str) -> Iterator[OwnTerm]:
+    """`field` is AFFINITY or ANTI_AFFINITY, and `labels` are those that all of the pods are known to have."""
+    for term in lookup(spec, field) or ():
         selector, own_keys = term.get("labelSelector"), term.get("matchLabelKeys") or []
         if selector is None or not term.get("topologyKey") or term.get("mismatchLabelKeys"):
             continue
@@ -105,7 +109,7 @@ def repulsions(spec: Json, labels: Mapping[str, str], namespace: str) -> Iterato
         wanted = [terms.requirement(key, "In", (value,)) for key, value in pairs] + terms.expressions_of(selector)
         if all(not _is_unknown(e.get("key") or "", labels) and terms.accepts(e, labels.get(e["key"])) for e in wanted):
             text = "; ".join(sorted(f"{e['key']} {e['operator']} {e.get('values')}" for e in wanted))
-            yield Repulsion(term["topologyKey"], text)
+            yield OwnTerm(term["topologyKey"], text)
 
 
 def _is_unknown(key: str, labels: Mapping[str, str]) -> bool:

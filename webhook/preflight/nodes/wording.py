@@ -15,7 +15,7 @@ from webhook.preflight.nodes import selection
 from webhook.preflight.nodes.fit import Fit, fits_of
 from webhook.preflight.nodes.fleet import MANY, Fleet, NodeSet, is_in_bytes, positions
 from webhook.preflight.nodes.gangs import Capacity, Limit, Shortage, domain_sizes, room_for
-from webhook.preflight.nodes.pods import ANTI_AFFINITY, Demand
+from webhook.preflight.nodes.pods import AFFINITY, ANTI_AFFINITY, Demand
 from webhook.scheduling import terms
 from webhook.text import Message, Names, nearest, plural, private, public, shorten
 
@@ -53,7 +53,7 @@ def _requirement(expression: Json) -> str:
     return shorten(f"{key} {operator} [{listed(values)}]" if values else f"{key} {operator}", 130)
 
 
-def _nearest(fleet: Fleet, topic: object, name: str, known: Iterable[str]) -> Message:
+def nearest_among(fleet: Fleet, topic: object, name: str, known: Iterable[str]) -> Message:
     """The end of a sentence. Only neighbours are compared, since there may be 5,000 hostnames."""
     ordered = fleet.tables.get(("sorted", topic), lambda: sorted(map(str, known)))
     start = max(0, min(bisect.bisect(ordered, name) - _NEIGHBOURS, len(ordered) - 2 * _NEIGHBOURS))
@@ -80,7 +80,9 @@ def why_no_node(fleet: Fleet, fit: Fit) -> FieldError:
     """For a pod that fits on no node. The text follows the words "a pod"."""
     spec = fit.demand.spec
     if not fit.named:
-        hint = _nearest(fleet, "names", spec["nodeName"], (node.name for node in fleet.nodes if node.shape is None))
+        hint = nearest_among(
+            fleet, "names", spec["nodeName"], (node.name for node in fleet.nodes if node.shape is None)
+        )
         missing = public(f"names node '{shorten(spec['nodeName'], 80)}', which does not exist")
         return FieldError(("nodeName",), missing + hint)
     if not fit.terms:
@@ -129,11 +131,11 @@ def _label_hint(fleet: Fleet, expression: Json) -> str:
         return public("")
     values = fleet.by_label(key)
     if not values:
-        return _nearest(fleet, "keys", key, fleet.label_keys)
+        return nearest_among(fleet, "keys", key, fleet.label_keys)
     if expression["operator"] == "Exists":
         return public("")
     choices = f"; nodes have {', '.join(sorted(values))}" if len(values) <= 2 * _MAX_LISTED else ""
-    hint = _nearest(fleet, ("values", key), expression["values"][0], values)
+    hint = nearest_among(fleet, ("values", key), expression["values"][0], values)
     return private(hint or choices, hint.public)
 
 
@@ -159,7 +161,7 @@ def too_large(fleet: Fleet, fit: Fit, nodes: NodeSet) -> FieldError:
     if resource in fleet.resources:
         return FieldError(path, public(f"{asked}; no node {among} has any"))
     return FieldError(
-        path, public(f"{asked}; no node has any") + _nearest(fleet, "resources", resource, fleet.resources)
+        path, public(f"{asked}; no node has any") + nearest_among(fleet, "resources", resource, fleet.resources)
     )
 
 
@@ -171,6 +173,9 @@ def why_too_many(fleet: Fleet, room: Capacity) -> FieldError:
     held = f"the {plural(nodes, 'node')} that it can use can hold at most {room.pods}"
     if room.limit is Limit.HOST_PORT:
         return FieldError((), public(f"{start}, each on its own node because of host port {key}; {held}"))
+    if room.limit is Limit.AFFINITY:
+        text = f"{start}, and its pod affinity keeps them all in one {key}; the largest can hold {room.pods}"
+        return FieldError(AFFINITY, public(text))
     if room.limit is Limit.ANTI_AFFINITY:
         text = f"{start}, and its anti-affinity allows one for each {key}; at most {room.pods} fit"
         return FieldError(ANTI_AFFINITY, public(text))
@@ -193,7 +198,7 @@ def _why_too_few_domains(fleet: Fleet, room: Capacity) -> str:
         return public(f"{start}; there is room for at most {plural(room.pods // size, 'such replica')}")
     if sizes := domain_sizes(fleet, key, room.by_capacity):
         return public(f"{start}; the largest can hold {plural(max(sizes), 'pod')}")
-    hint = public("") if key in fleet.label_keys else _nearest(fleet, "keys", key, fleet.label_keys)
+    hint = public("") if key in fleet.label_keys else nearest_among(fleet, "keys", key, fleet.label_keys)
     return public(f"{start}; no node that it can use has that label") + hint
 
 

@@ -6,10 +6,12 @@ from typing import NamedTuple
 from webhook.cluster.interface import FLAVORS, Inventory
 from webhook.cluster.inventory import RUNTIME_CLASSES, TOPOLOGIES
 from webhook.kube.errors import FieldError
-from webhook.kube.resources import UNIT, Amounts, pod_requests
+from webhook.kube.resources import UNIT, Amounts, added, pod_requests
 from webhook.paths import Json
+from webhook.preflight.environment import Environment
 from webhook.preflight.limit_ranges import Range
 from webhook.preflight.queue import matching, requests
+from webhook.preflight.queue.claims import device_charges
 from webhook.preflight.queue.cohorts import Ceiling, CohortTrees
 from webhook.preflight.queue.matching import TopologyRequest, level_objection, topology_request
 from webhook.preflight.queue.objects import ClusterQueue, Flavor, FlavorResource, ResourceGroup, read_flavor
@@ -46,6 +48,9 @@ class FlavorAssessment(NamedTuple):
     def is_usable(self) -> bool:
         return not self.objection
 
+    def holds(self, requests: Amounts) -> bool:
+        return all(amount <= self.ceilings[resource].total for resource, amount in requests.items())
+
 
 class GroupAssessment(NamedTuple):
     """A resource group that a pod set draws on. It gets exactly one of the flavors."""
@@ -67,6 +72,10 @@ class PodSetAssessment(NamedTuple):
     # What one pod is charged, and what all are. Amounts are in billionths of a unit.
     pod_requests: Amounts
     requests: Amounts
+    # What Kueue takes one pod to need of a node, whatever it charges.
+    node_requests: Amounts
+    # Whether Kueue may charge it for devices in a way that cannot be worked out here.
+    has_unknown_charges: bool
     resource_errors: tuple[FieldError, ...]
     topology: TopologyRequest | None
     # The remaining fields are empty if there is no ClusterQueue to look at.
@@ -90,22 +99,29 @@ class Assessment(NamedTuple):
     cluster_queue: str | None
     # Whether MultiKueue makes its pods in another cluster, so that this one's nodes and objects do not matter.
     runs_elsewhere: bool
-    # In the order of the job's pod sets.
+    # In the order of the job's pod sets, less any that Kueue does not count.
     pod_sets: tuple[PodSetAssessment, ...]
 
 
-def count_requests(
-    pod_set: QueuedPodSet, ranges: Sequence[Range], settings: ResourceSettings, inventory: Inventory
-) -> PodSetAssessment:
+def count_requests(pod_set: QueuedPodSet, ranges: Sequence[Range], environment: Environment) -> PodSetAssessment:
     """The part of an assessment that does not depend on the queue."""
-    written = pod_set.template.get("spec") or {}
-    runtime_classes = inventory.objects(RUNTIME_CLASSES) if written.get("runtimeClassName") else None
+    written, settings = pod_set.template.get("spec") or {}, environment.kueue or ResourceSettings()
+    runtime_classes = environment.reads.inventory.objects(RUNTIME_CLASSES) if written.get("runtimeClassName") else None
     spec = requests.with_kueues_defaults(written, ranges, runtime_classes or {})
-    charged = requests.rounded(settings.charged(pod_requests(spec)))
-    each = {name: max(amount, 0) for name, amount in charged.items()}
-    total = {name: amount * pod_set.pod_count for name, amount in each.items()}
-    resource_errors, topology = tuple(requests.resource_errors(spec, ranges)), topology_request(pod_set.template)
-    return PodSetAssessment(pod_set.name, pod_set.pod_count, each, total, resource_errors, topology)
+    asked = pod_requests(spec)
+    devices = device_charges(spec, asked, environment)
+    kept = {name: amount for name, amount in settings.charged(asked).items() if name not in devices.replaced}
+    each = {name: max(amount, 0) for name, amount in requests.rounded(added([kept, devices.amounts])).items()}
+    return PodSetAssessment(
+        pod_set.name,
+        pod_set.pod_count,
+        pod_requests=each,
+        requests={name: amount * pod_set.pod_count for name, amount in each.items()},
+        node_requests=requests.rounded(asked),
+        has_unknown_charges=devices.is_partial,
+        resource_errors=tuple(requests.resource_errors(spec, ranges)),
+        topology=topology_request(pod_set.template),
+    )
 
 
 class _Candidate(NamedTuple):
@@ -128,7 +144,7 @@ class QueueAssessor:
     ) -> None:
         self._queue, self._trees, self._inventory = queue, trees, inventory
         self._markers, self._settings = markers, settings
-        manifests = inventory.objects(FLAVORS) or {}
+        manifests = inventory.known(FLAVORS)
         self._flavors = {name: read_flavor(manifests.get(name)) for name in queue.flavors}
         self._covered = {resource for group in queue.groups for resource in group.resources}
         self._all_have_topology = all(flavor and flavor.topology for flavor in self._flavors.values())
@@ -210,6 +226,6 @@ class QueueAssessor:
             is_reserved = flavor.topology and not self._all_may_have_topology
             return "is only for pods that ask for a topology" if is_reserved else ""
         if flavor.topology:
-            return level_objection(counted.topology, flavor, self._inventory.objects(TOPOLOGIES))
+            return level_objection(counted.topology, flavor, self._inventory.known(TOPOLOGIES))
         is_for_nodes = any(name in counted.requests and name not in self._own_charges for name in group.resources)
         return "has no topology, but the pods ask for one" if is_for_nodes else ""

@@ -10,7 +10,7 @@ from collections.abc import Iterable
 from typing import NamedTuple
 
 from webhook.cluster.interface import Inventory
-from webhook.cluster.inventory import COHORTS
+from webhook.cluster.inventory import CLUSTER_QUEUES, COHORTS
 from webhook.paths import Json, text_at
 from webhook.preflight.queue.objects import (
     ClusterQueue,
@@ -25,6 +25,7 @@ from webhook.text import Names
 
 _Totals = collections.Counter[FlavorResource]
 _NO_QUOTA = FlavorQuota()
+ENDLESS = 10**200
 # A cohort that is only named, with no object of its own, has no quota, limits or parent.
 _IMPLICIT = Cohort("", {})
 
@@ -56,7 +57,9 @@ def _lent(totals: _Totals, quotas: Quotas) -> dict[FlavorResource, int]:
 class ClusterQueues:
     """An index of the inventory."""
 
-    def __init__(self, manifests: Iterable[Json]) -> None:
+    def __init__(self, manifests: Iterable[Json], are_all: bool = True) -> None:
+        # If not, these are the ones among the checked files, and the cluster may have others.
+        self.are_all = are_all
         self.by_name = {text_at(manifest, "metadata", "name"): read_cluster_queue(manifest) for manifest in manifests}
         self.names = Names(self.by_name)
         # What each cohort's own queues lend to it.
@@ -65,6 +68,11 @@ class ClusterQueues:
             if queue and queue.cohort:
                 lent = _lent(_nominal(queue.quotas), queue.quotas)
                 self.lent.setdefault(queue.cohort, collections.Counter()).update(lent)
+
+
+def cluster_queues(inventory: Inventory) -> ClusterQueues:
+    whole = inventory.index(CLUSTER_QUEUES, ClusterQueues)
+    return whole or ClusterQueues(inventory.known(CLUSTER_QUEUES).values(), are_all=False)
 
 
 class _Cohorts:
@@ -76,7 +84,7 @@ class _Cohorts:
 
 class CohortTrees:
     def __init__(self, queues: ClusterQueues, cohorts: _Cohorts | None) -> None:
-        self._are_cohorts_seen = cohorts is not None
+        self._are_cohorts_seen, self._are_queues_seen = cohorts is not None, queues.are_all
         self._cohorts = cohorts.by_name if cohorts else {}
         parents = [cohort.parent for cohort in self._cohorts.values() if cohort.parent]
         children: dict[str, list[str]] = {name: [] for name in (*self._cohorts, *parents, *queues.lent)}
@@ -108,6 +116,9 @@ class CohortTrees:
             return Ceiling(quota.nominal, 0)
         if self.has_cycle_above(queue):
             return Ceiling(quota.nominal, 0, is_known=False)
+        if not self._are_queues_seen:
+            # Queues that cannot be seen may lend it all that it is allowed to borrow.
+            return Ceiling(quota.nominal, ENDLESS if quota.borrowing_limit is None else quota.borrowing_limit)
         # Each step is a total and its limits, from the queue up to the root.
         steps, name = [(quota.nominal, quota)], queue.cohort
         while name:

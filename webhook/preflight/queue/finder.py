@@ -11,6 +11,7 @@ from webhook.cluster.inventory import (
     LIMIT_RANGES,
     LOCAL_QUEUES,
     PRIORITY_CLASSES,
+    RESOURCE_CLAIM_TEMPLATES,
     RUNTIME_CLASSES,
     TOPOLOGIES,
     WORKLOAD_PRIORITY_CLASSES,
@@ -18,12 +19,14 @@ from webhook.cluster.inventory import (
 )
 from webhook.paths import Json, lookup, text_at
 from webhook.preflight.classes import BUILT_IN_PRIORITIES
+from webhook.preflight.devices import TEMPLATE_FIELDS
 from webhook.preflight.environment import Environment
 from webhook.preflight.limit_ranges import Range
 from webhook.preflight.model import Finder, Obstacle, sees_any
 from webhook.preflight.queue import requests, shortfalls, state
 from webhook.preflight.queue.assessment import Assessment, PodSetAssessment, QueueAssessor, QueuedPodSet, count_requests
-from webhook.preflight.queue.cohorts import ClusterQueues, cohort_trees
+from webhook.preflight.queue.claims import claim_errors
+from webhook.preflight.queue.cohorts import cluster_queues, cohort_trees
 from webhook.preflight.queue.routing import (
     check_controllers,
     label_of,
@@ -37,9 +40,9 @@ from webhook.preflight.queue.routing import (
 from webhook.preflight.queue.shortfalls import Lack, Shortfall
 from webhook.preflight.settings import ResourceSettings
 from webhook.scheduling.flavors import MAX_POD_SETS, PREBUILT_LABEL, QUEUE_LABEL
-from webhook.text import Names, public, suggestion
+from webhook.text import Names, public, reworded, suggestion
 from webhook.trainjob.model import TrainJob
-from webhook.workload.model import Workload
+from webhook.workload.model import PodSet, Workload
 
 _PRIORITY_LABEL = "kueue.x-k8s.io/priority-class"
 # Kueue leaves these alone unless it is told otherwise.
@@ -50,6 +53,7 @@ class QueueCause(enum.StrEnum):
     LOCAL_QUEUE = "localQueue"
     CLUSTER_QUEUE = "clusterQueue"
     WORKLOAD = "workload"
+    DEVICES = "devices"
     COVERAGE = "coverage"
     FLAVOR = "flavor"
     QUOTA = "quota"
@@ -60,6 +64,7 @@ _SUMMARIES: dict[enum.StrEnum, str] = {
     QueueCause.LOCAL_QUEUE: "the job's LocalQueue is missing or on hold",
     QueueCause.CLUSTER_QUEUE: "the job's ClusterQueue would not admit it",
     QueueCause.WORKLOAD: "Kueue would not queue the job, because of a LimitRange, its priority class or its size",
+    QueueCause.DEVICES: "Kueue cannot count the devices that the pods claim",
     QueueCause.COVERAGE: "the ClusterQueue has no quota for a resource that the pods ask for",
     QueueCause.FLAVOR: "the pods can use none of the ClusterQueue's flavors",
     QueueCause.QUOTA: "the pods ask for more than the ClusterQueue can ever give",
@@ -87,11 +92,12 @@ _READS: Fields = {
     RUNTIME_CLASSES: ("overhead.podFixed",),
     LIMIT_RANGES: ("spec.limits",),
     NAMESPACES: ("metadata.labels",),
+    **TEMPLATE_FIELDS,
 }
 
 
 def assess_queue(workload: Workload, environment: Environment) -> Assessment | None:
-    """What Kueue would make of the workload. None if it is not queued, or if LocalQueues cannot be seen."""
+    """What Kueue would make of the workload. None if it is not queued, or if its LocalQueue cannot be seen."""
     job = _queued(workload, environment)
     if job is None:
         return None
@@ -109,10 +115,12 @@ def _may_be_queued(workload: Workload, environment: Environment) -> bool:
 
 
 def _queued(workload: Workload, environment: Environment) -> "_QueuedJob | None":
-    local_queues = environment.reads.inventory.objects(LOCAL_QUEUES, environment.namespace)
-    if local_queues is None or not _may_be_queued(workload, environment):
+    inventory = environment.reads.inventory
+    local_queues = inventory.known(LOCAL_QUEUES, environment.namespace)
+    if not _may_be_queued(workload, environment):
         return None
-    if not named_queue(workload) and local_queue_of(workload) not in local_queues:
+    is_known_to_be_missing = named_queue(workload) and sees_any(environment, LOCAL_QUEUES)
+    if local_queue_of(workload) not in local_queues and not is_known_to_be_missing:
         return None
     if not all(requests.can_count(pod_set.spec) for pod_set in workload.pod_sets):
         return None
@@ -122,14 +130,26 @@ def _queued(workload: Workload, environment: Environment) -> "_QueuedJob | None"
 
 
 def find_obstacles(workload: Workload, environment: Environment) -> Iterator[Obstacle]:
-    if not sees_any(environment, LOCAL_QUEUES) and len(workload.pod_sets) <= MAX_POD_SETS:
-        return
-    if job := _queued(workload, environment):
-        yield from job.obstacles()
+    has_queues = sees_any(environment, LOCAL_QUEUES) or environment.reads.inventory.known(
+        LOCAL_QUEUES, environment.namespace
+    )
+    if has_queues and (job := _queued(workload, environment)):
+        yield from job.obstacles() if workload.is_taken_by_kueue else map(_if_it_is_queued, job.obstacles())
         return
     if named_queue(workload) and len(workload.pod_sets) > MAX_POD_SETS and _may_be_queued(workload, environment):
         # Nothing shows that there is a Kueue, and without one the label does no harm.
         yield _too_many_pod_sets(workload, is_certain=False)
+
+
+def _if_it_is_queued(obstacle: Obstacle) -> Obstacle:
+    """For a kind that Kueue leaves alone unless it is configured otherwise."""
+    message = reworded(obstacle.message, lambda text: text and f"if Kueue is set up for this kind, {text}")
+    return obstacle._replace(message=message, is_certain=False)
+
+
+def _is_counted(workload: Workload, pod_set: PodSet) -> bool:
+    is_queued = pod_set.source.is_queued
+    return is_queued is None or workload.work_out_for(pod_set, is_queued, "a queueing rule", bool)
 
 
 def _too_many_pod_sets(workload: Workload, is_certain: bool) -> Obstacle:
@@ -143,10 +163,11 @@ def _too_many_pod_sets(workload: Workload, is_certain: bool) -> Obstacle:
 class _QueuedJob:
     def __init__(self, workload: Workload, environment: Environment, local_queues: Mapping[str, Json]) -> None:
         self._workload, self._environment, self._local_queues = workload, environment, local_queues
+        self._pod_sets = [pod_set for pod_set in workload.pod_sets if _is_counted(workload, pod_set)]
         self._inventory = inventory = environment.reads.inventory
         self.local_queue, self.is_in_default_queue = local_queue_of(workload), not named_queue(workload)
         self.queue_name = text_at(local_queues.get(self.local_queue), "spec", "clusterQueue")
-        self._queues = inventory.index(CLUSTER_QUEUES, ClusterQueues) if self.queue_name else None
+        self._queues = cluster_queues(inventory) if self.queue_name else None
         self._queue = self._queues.by_name.get(self.queue_name) if self._queues else None
         self._trees = cohort_trees(self._queues, inventory) if self._queues else None
         self._controllers = check_controllers(workload, environment)
@@ -158,10 +179,10 @@ class _QueuedJob:
         modes = {} if self.runs_elsewhere else self._workload.modes(preemption.default_mode)
         pod_sets = [
             QueuedPodSet(pod_set.name, max(pod_set.least_count, 0), pod_set.template, modes.get(pod_set.name, ""))
-            for pod_set in self._workload.pod_sets
+            for pod_set in self._pod_sets
         ]
         in_time = self._workload.deadline.during(pod_sets)
-        counted = tuple(count_requests(pod_set, ranges, settings, self._inventory) for pod_set in in_time)
+        counted = tuple(count_requests(pod_set, ranges, self._environment) for pod_set in in_time)
         if self._queue is None or self._trees is None or len(pod_sets) > MAX_POD_SETS:
             return counted
         assessor = QueueAssessor(self._queue, self._trees, self._inventory, preemption.markers, settings)
@@ -174,7 +195,8 @@ class _QueuedJob:
         for stoppage in filter(None, self._cluster_queue_stoppages()):
             yield Obstacle(QueueCause.CLUSTER_QUEUE, stoppage.message, queue_field, is_certain=stoppage.is_certain)
         yield from self._missing_priority_class()
-        if len(self._workload.pod_sets) > MAX_POD_SETS:
+        yield from self._uncountable_claims()
+        if len(self._pod_sets) > MAX_POD_SETS:
             yield _too_many_pod_sets(self._workload, is_certain=True)
             return
         # Where LimitRanges disagree on a default, Kueue may take any, so an obstacle must stand whichever it takes.
@@ -187,7 +209,7 @@ class _QueuedJob:
         yield from obstacles
 
     def _cluster_queue_stoppages(self) -> Iterator[state.Stoppage | None]:
-        if self._queues and self.queue_name not in self._queues.by_name:
+        if self._queues and self._queues.are_all and self.queue_name not in self._queues.by_name:
             yield state.missing_cluster_queue(self.queue_name, self.local_queue, self._queues)
         if self._queue is None or self._trees is None:
             return
@@ -201,7 +223,7 @@ class _QueuedJob:
         """Kueue takes the label's class, or else that of the first pod set that has one."""
         path = label_path(self._workload, _PRIORITY_LABEL)
         resource, name = WORKLOAD_PRIORITY_CLASSES, label_of(self._workload, _PRIORITY_LABEL)
-        for pod_set in self._workload.pod_sets:
+        for pod_set in self._pod_sets:
             if not name and (name := text_at(pod_set.spec, "priorityClassName")):
                 resource, path = PRIORITY_CLASSES, (*pod_set.spec_path, "priorityClassName")
                 # Where such pods would be made in this cluster, `references` reports their class.
@@ -214,9 +236,16 @@ class _QueuedJob:
             message = public(f"{resource.kind} '{name}' does not exist, so Kueue cannot queue the job")
             yield Obstacle(QueueCause.WORKLOAD, message + Names(classes).hint(name, suggestion(name, classes)), path)
 
+    def _uncountable_claims(self) -> Iterator[Obstacle]:
+        for pod_set in self._pod_sets:
+            subject = public(f'Kueue would not admit {self._workload.kind.pod_set_noun} "{pod_set.name}": ')
+            for error in claim_errors(pod_set.spec, self._environment):
+                path = (*pod_set.spec_path, *error.path)
+                yield Obstacle(QueueCause.DEVICES, subject + error.message, path, pod_set.name, is_certain=True)
+
     def _pod_set_obstacles(self, ranges: Sequence[Range]) -> Iterator[Obstacle]:
         assessed, noun = self.assess_pod_sets(ranges), self._workload.kind.pod_set_noun
-        for pod_set, assessment in zip(self._workload.pod_sets, assessed, strict=True):
+        for pod_set, assessment in zip(self._pod_sets, assessed, strict=True):
             for error in assessment.resource_errors:
                 message = public(f'Kueue would not admit {noun} "{pod_set.name}": ') + error.message
                 yield Obstacle(QueueCause.WORKLOAD, message, (*pod_set.spec_path, *error.path), pod_set.name, True)
@@ -249,4 +278,4 @@ def _subject(noun: str, names: Sequence[str]) -> str:
     return f"{noun}s {', '.join(others)} and {last}" if others else f"{noun} {last}"
 
 
-FINDER = Finder(_SUMMARIES, find_obstacles, _READS, applies_to_pods=(LIMIT_RANGES,))
+FINDER = Finder(_SUMMARIES, find_obstacles, _READS, applies_to_pods=(LIMIT_RANGES, RESOURCE_CLAIM_TEMPLATES))

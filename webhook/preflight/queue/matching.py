@@ -3,6 +3,8 @@
 Each objection completes a sentence that starts with the flavor's name.
 """
 
+import itertools
+import re
 from collections.abc import Mapping
 from typing import NamedTuple
 
@@ -67,37 +69,61 @@ def _pairs(labels: Mapping[str, str]) -> str:
 _PREFIX = "kueue.x-k8s.io/podset-"
 
 
+class Slice(NamedTuple):
+    """The pods fall into slices of this size, and each slice must lie within one domain of the level."""
+
+    level: str
+    # It is 0 if the annotation has no number, which Kueue's webhook refuses.
+    size: int
+
+
 class TopologyRequest(NamedTuple):
-    # The node labels that the flavor's Topology must have as levels.
-    levels: tuple[str, ...]
+    # The level of which all the pods want one domain, or "".
+    level: str
+    is_required: bool
+    # Each of these divides those of the one before it.
+    slices: tuple[Slice, ...]
     # The name of its pod set group, or "".
     group: str
+
+    @property
+    def levels(self) -> list[str]:
+        """The node labels that the flavor's Topology must have as levels."""
+        return [self.level] * bool(self.level) + [each.level for each in self.slices]
 
 
 def topology_request(template: Json) -> TopologyRequest | None:
     annotations = lookup(template, ("metadata", "annotations")) or {}
     asked = {key.removeprefix(_PREFIX): value or "" for key, value in annotations.items() if key.startswith(_PREFIX)}
     whole = [asked[key] for key in ("required-topology", "preferred-topology") if key in asked]
-    slices = _slice_levels(asked)
+    slices = _slices(asked)
     if not whole and not slices and "unconstrained-topology" not in asked:
         return None
-    return TopologyRequest((*whole[:1], *slices), asked.get("group-name", "") if whole else "")
+    group = asked.get("group-name", "") if whole else ""
+    return TopologyRequest(whole[0] if whole else "", "required-topology" in asked, slices, group)
 
 
-def _slice_levels(asked: Mapping[str, str]) -> list[str]:
+def _slices(asked: Mapping[str, str]) -> tuple[Slice, ...]:
     if constraints := asked.get("slice-required-topology-constraints"):
         try:
             layers = orjson.loads(constraints)
         except orjson.JSONDecodeError:
             # Kueue's webhook refuses the job, which is another policy's to say.
-            return []
-        return [text_at(layer, "topology") for layer in layers] if type(layers) is list else []
-    return [asked["slice-required-topology"]] if {"slice-required-topology", "slice-size"} <= asked.keys() else []
+            return ()
+        layers = layers if type(layers) is list else ()
+        return tuple(Slice(text_at(layer, "topology"), _size(lookup(layer, ("size",)))) for layer in layers)
+    if {"slice-required-topology", "slice-size"} <= asked.keys():
+        return (Slice(asked["slice-required-topology"], _size(asked["slice-size"])),)
+    return ()
 
 
-def level_objection(request: TopologyRequest, flavor: Flavor, topologies: Mapping[str, Json] | None) -> str:
+def _size(written: object) -> int:
+    return int(str(written)) if re.fullmatch(r"[0-9]{1,10}", str(written)) else 0
+
+
+def level_objection(request: TopologyRequest, flavor: Flavor, topologies: Mapping[str, Json]) -> str:
     """For a flavor that has a Topology."""
-    levels = read_levels((topologies or {}).get(flavor.topology))
+    levels = read_levels(topologies.get(flavor.topology))
     if levels is None:
         return ""
     for level in request.levels:
@@ -105,4 +131,9 @@ def level_objection(request: TopologyRequest, flavor: Flavor, topologies: Mappin
             close = nearest(level, levels, cutoff=0.8)
             hint = f"did you mean '{close}'?" if close else f"it has {', '.join(levels)}"
             return f"has no topology level '{level}' ({hint})"
+    for position, (outer, inner) in enumerate(itertools.pairwise(request.levels)):
+        # The first slices may be at the level of the whole pod set, but each further layer must be lower.
+        may_be_equal = position == 0 and bool(request.level)
+        if levels.index(inner) < levels.index(outer) + (not may_be_equal):
+            return f"has the level '{inner}' no lower than '{outer}', so it cannot make slices there"
     return ""

@@ -4,7 +4,7 @@ from webhook.cluster.inventory import ADMISSION_CHECKS, CLUSTER_QUEUES, LOCAL_QU
 from webhook.paths import Path, lookup, text_at
 from webhook.preflight.environment import Environment
 from webhook.preflight.queue import state
-from webhook.preflight.queue.cohorts import ClusterQueues
+from webhook.preflight.queue.cohorts import cluster_queues
 from webhook.scheduling.flavors import QUEUE_LABEL
 from webhook.workload.model import Workload
 
@@ -28,8 +28,8 @@ def label_of(workload: Workload, key: str) -> str:
 
 
 def named_queue(workload: Workload) -> str:
-    """A label means nothing on a kind that Kueue does not know."""
-    return label_of(workload, QUEUE_LABEL) if workload.kind.queueing else ""
+    """A label means nothing on an object that Kueue cannot queue."""
+    return label_of(workload, QUEUE_LABEL) if workload.can_be_taken_by_kueue else ""
 
 
 def local_queue_of(workload: Workload) -> str:
@@ -48,10 +48,10 @@ def other_manager(workload: Workload) -> str:
 def check_controllers(workload: Workload, environment: Environment) -> list[str]:
     """Those of the admission checks of the workload's queue, with "" for a check that is missing or cannot be seen."""
     inventory = environment.reads.inventory
-    local_queues = inventory.objects(LOCAL_QUEUES, environment.namespace) or {}
+    local_queues = inventory.known(LOCAL_QUEUES, environment.namespace)
     local_queue = local_queues.get(local_queue_of(workload))
     name = text_at(local_queue, "spec", "clusterQueue")
-    queues = inventory.index(CLUSTER_QUEUES, ClusterQueues) if name else None
+    queues = cluster_queues(inventory) if name else None
     queue = queues.by_name.get(name) if queues else None
     return list(state.check_controllers(queue, inventory).values()) if queue else []
 

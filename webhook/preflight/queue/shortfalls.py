@@ -42,7 +42,7 @@ def describe_request(resource: str, amount: int) -> str:
 def uncovered(pod_set: PodSetAssessment, queue: ClusterQueue, settings: ResourceSettings | None) -> Iterator[Shortfall]:
     covered = [resource for group in queue.groups for resource in group.resources]
     for name in pod_set.uncovered:
-        if settings is not None and settings.maps_device_classes and "/" in name:
+        if pod_set.has_unknown_charges and name in pod_set.node_requests and "/" in name:
             continue
         close = nearest(name, (other for other in covered if other not in pod_set.requests), cutoff=0.8)
         hint = f"did you mean {close}?" if close else f"it covers {', '.join(covered) or 'nothing'}"
@@ -65,7 +65,12 @@ def topology_shortfall(pod_set: PodSetAssessment, are_settings_known: bool) -> S
         return Shortfall(Lack.FLAVOR, (pod_set.name,), message, is_certain=True)
     may_get_one = any(flavor.topology or not flavor.is_seen for flavors in usable for flavor in flavors)
     # A member of a group that requests nothing takes the flavor of the other member.
-    if may_get_one or pod_set.uncovered or (pod_set.pod_set_group and not pod_set.requests):
+    if (
+        may_get_one
+        or pod_set.uncovered
+        or pod_set.has_unknown_charges
+        or (pod_set.pod_set_group and not pod_set.requests)
+    ):
         return None
     message = "must be placed by topology, but requests nothing that a flavor with a topology gives; add a request"
     return Shortfall(Lack.FLAVOR, (pod_set.name,), message, is_certain=are_settings_known)

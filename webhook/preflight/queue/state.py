@@ -51,8 +51,8 @@ def missing_cluster_queue(name: str, local_queue: str, queues: ClusterQueues) ->
 
 def check_controllers(queue: ClusterQueue, inventory: Inventory) -> dict[str, str]:
     """The controller of each of the queue's AdmissionChecks, or "" for a check that is missing or cannot be seen."""
-    checks = inventory.objects(ADMISSION_CHECKS) if queue.checks else None
-    return {name: text_at((checks or {}).get(name), "spec", "controllerName") for name in queue.checks}
+    checks = inventory.known(ADMISSION_CHECKS) if queue.checks else {}
+    return {name: text_at(checks.get(name), "spec", "controllerName") for name in queue.checks}
 
 
 def inactivity(queue: ClusterQueue, trees: CohortTrees, inventory: Inventory) -> Stoppage | None:
@@ -78,7 +78,7 @@ def _inactivity_reasons(queue: ClusterQueue, trees: CohortTrees, inventory: Inve
     for name in queue.flavors:
         if flavors is not None and name not in flavors:
             yield f"lists ResourceFlavor '{name}', which does not exist"
-        elif topology := text_at((flavors or {}).get(name), "spec", "topologyName"):
+        elif topology := text_at(inventory.known(FLAVORS).get(name), "spec", "topologyName"):
             topologies = inventory.objects(TOPOLOGIES)
             if topologies is not None and topology not in topologies:
                 yield f"lists flavor {name}, whose Topology '{topology}' does not exist"
@@ -117,7 +117,7 @@ def namespace_refusal(queue: ClusterQueue, namespace: str, inventory: Inventory)
     requirements += terms.expressions_of(selector)
     if not requirements:
         return None
-    found = (inventory.objects(NAMESPACES) or {}).get(namespace)
+    found = inventory.known(NAMESPACES).get(namespace)
     labels = lookup(found, ("metadata", "labels"))
     labels = (labels if type(labels) is dict else {}) | {_NAMESPACE_NAME_LABEL: namespace}
     for requirement in requirements:

@@ -1,4 +1,4 @@
-"""Why the API server would refuse the Jobs, Pods or claims that a workload becomes, in any cluster."""
+"""Why the API server would refuse the Jobs, Pods or claims that a workload becomes, or the kubelet its pods."""
 
 import enum
 from collections.abc import Iterator
@@ -10,12 +10,14 @@ from webhook.paths import Json, Path, lookup, map_at, starts_with, with_value
 from webhook.preflight.environment import Environment
 from webhook.preflight.model import Finder, Obstacle
 from webhook.preflight.structure.jobs import Checked, as_submitted, job_errors
+from webhook.preflight.structure.kubelet import kubelet_errors
 from webhook.preflight.structure.names import LABELS, QUALIFIED_NAME
 from webhook.preflight.structure.pods import bare_pod_errors
 from webhook.preflight.structure.rules import MAX_ERRORS, WrongType, containers_of, names_of, quoted
 from webhook.preflight.structure.volumes import CLAIM_TEMPLATE
 from webhook.text import public
 from webhook.trainjob.model import TrainJob
+from webhook.workload.additions import added_volumes
 from webhook.workload.dependents import Claim, Jobs, claims_of, jobs_of
 from webhook.workload.model import PodSet, Workload
 
@@ -32,12 +34,14 @@ class StructureCause(enum.StrEnum):
     POD = "pod"
     # Only recent releases of Kubernetes refuse it.
     RECENT = "recent"
+    KUBELET = "kubelet"
 
 
 _SUMMARIES: dict[enum.StrEnum, str] = {
     StructureCause.JOB: "the API server would refuse the Job for this field",
     StructureCause.POD: "the API server would refuse the pods for this field",
     StructureCause.RECENT: "recent releases of Kubernetes would refuse the pods for this field",
+    StructureCause.KUBELET: "the kubelet could not start the pods because of this field",
 }
 
 
@@ -57,6 +61,8 @@ def find_obstacles(workload: Workload, environment: Environment) -> list[Obstacl
             obstacles += _pod_obstacles(workload, pod_set, claims)
         elif jobs.replicas > 0:
             obstacles += _job_obstacles(workload, pod_set, jobs, claims, checked)
+        for error in kubelet_errors(pod_set.spec) if pod_set.pod_count > 0 else ():
+            obstacles.append(Obstacle.of(StructureCause.KUBELET, error.below(pod_set.path), pod_set.name))
         if workload.kind.provenance is not Provenance.ALWAYS_ON:
             obstacles += _selector_obstacles(pod_set)
         if len(obstacles) > MAX_ERRORS and sum(obstacle.is_certain for obstacle in obstacles) > MAX_ERRORS:
@@ -158,7 +164,7 @@ def _job_template(workload: Workload, path: Path, source: JobSource) -> Json:
 
 def _added_volumes(workload: Workload, pod_set: PodSet, claims: dict[str, Claim]) -> list[str]:
     """The volumes that the pods mount and their template lacks, if the controller adds them."""
-    addable = {*claims, *workload.kind.pods.added_volumes}
+    addable = {*claims, *added_volumes(workload, pod_set)}
     if not addable:
         return []
     mounts = [mount for _, container in containers_of(pod_set.spec) for mount in container.get("volumeMounts") or ()]

@@ -21,6 +21,8 @@ spec:
         object.metadata.?annotations[?'kueue.x-k8s.io/job-min-parallelism']
           .optMap(least, least.matches('^[0-9]{1,9}$') ? int(least) : null).orValue(null)
       gang:
+        # Without a subdomain, the pods have no names by which to call each other.
+        minimum: "item.?template.?spec.?subdomain.hasValue() ? null : 0"
         runsInWaves: item.?completions.orValue(0) > item.?parallelism.orValue(1)
       job: {at: ""}
   pods:

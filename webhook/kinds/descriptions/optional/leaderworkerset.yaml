@@ -15,6 +15,7 @@ spec:
       name: "'leader'"
       count: object.spec.?replicas.orValue(1)
       leastCount: "1"
+      gang: {needEachOther: "true"}
     # Without a leader's template, this one serves for both.
     - each: spec.leaderWorkerTemplate.workerTemplate
       name: "has(object.spec.leaderWorkerTemplate.leaderTemplate) ? 'worker' : 'main'"
@@ -24,6 +25,7 @@ spec:
       leastCount: >-
         object.spec.leaderWorkerTemplate.?size.orValue(1) -
           (has(object.spec.leaderWorkerTemplate.leaderTemplate) ? 1 : 0)
+      gang: {needEachOther: "true"}
   pods:
     creator: system:serviceaccount:kube-system:statefulset-controller
     owner: {apiVersion: apps/v1, kind: StatefulSet, name: "{name}"}

@@ -16,6 +16,7 @@ spec:
       template: template
       name: key.lowerAscii()
       count: "item.?replicas.orValue(key == 'Worker' && object.apiVersion == 'kubeflow.org/v2beta1' ? 0 : 1)"
+      gang: {needEachOther: "true"}
   pods:
     creator: system:serviceaccount:mpi-operator:mpi-operator
     generateName: "{name}-{podSet}-"
@@ -32,7 +33,8 @@ spec:
   mutableWhileSuspended:
     [metadata.labels, metadata.annotations, spec.nodeSelector, spec.tolerations, spec.schedulingGates]
   kueue:
-    takes: object.apiVersion == 'kubeflow.org/v2beta1'
+    takes: &isMpiOperators object.apiVersion == 'kubeflow.org/v2beta1'
+    canTake: *isMpiOperators
     alsoWrites: [metadata.annotations]
   counts: [spec.mpiReplicaSpecs.*.replicas]
   ttls:

@@ -17,17 +17,40 @@ items:
           creator: system:serviceaccount:default:kuberay-operator
           owner: {apiVersion: ray.io/v1, kind: RayCluster, name: "{name}"}
           generateName: "{name}-{podSet}-"
-          addedVolumes: [ray-tls, ray-token]
+          addedVolumes: [ray-tls, ray-token, gcs-storage]
         hasEditableTemplates: true
         managedBy: {field: spec.managedBy, own: [ray.io/kuberay-operator]}
         suspend: spec.suspend
         mutableWhileSuspended:
           [metadata.labels, metadata.annotations, spec.nodeSelector, spec.tolerations, spec.schedulingGates]
       podSets:
-        - {each: spec.headGroupSpec, template: template, name: "'head'", count: "1"}
+        - each: spec.headGroupSpec
+          <<: &head
+            template: template
+            name: "'head'"
+            count: "1"
+            # The first container gets shared memory unless it has its own. Its logs are shared with those that
+            # KubeRay adds.
+            addedVolumes: &addedVolumes >-
+              [object.spec.?rayClusterSpec.orValue(object.spec)].map(cluster, {
+                'shared-mem': 'plasma-directory' in item.?rayStartParams.orValue({}) ||
+                  item.?template.?spec.?containers[?0].?volumeMounts.orValue([])
+                    .exists(mount, mount.?mountPath.orValue('') == '/dev/shm'),
+                'ray-logs': !has(cluster.historyServerOptions) &&
+                  !(key == 'headGroupSpec' && cluster.?enableInTreeAutoscaling.orValue(false))
+              }).map(isLeftOut, isLeftOut.filter(name, !isLeftOut[name]))[0]
+          addedContainers:
+            - name: autoscaler
+              field: spec.autoscalerOptions
+              when: object.spec.?enableInTreeAutoscaling.orValue(false)
+            - &collector {name: collector, field: spec.historyServerOptions.collectorOptions}
         - each: spec.workerGroupSpecs[*]
+          addedContainers: [*collector]
+          # Ray uses each replica as it comes.
+          gang: {minimum: "item.?numOfHosts.orValue(1) > 1 ? item.numOfHosts : 0"}
           <<: &workerGroup
             template: template
+            addedVolumes: *addedVolumes
             name: item.?groupName.orValue('')
             # KubeRay keeps `replicas` within the group's bounds, and each replica is `numOfHosts` pods, or one at least.
             count: >-
@@ -58,6 +81,9 @@ items:
       # The autoscaler lists here the pods that it wants gone.
       ignoredFields: ["spec.workerGroupSpecs[*].scaleStrategy"]
       types:
+        spec.enableInTreeAutoscaling: boolean
+        spec.headGroupSpec.rayStartParams: map
+        spec.workerGroupSpecs[*].rayStartParams: map
         spec.workerGroupSpecs[*].groupName: string
         spec.workerGroupSpecs[*].replicas: integer
         spec.workerGroupSpecs[*].minReplicas: integer
@@ -74,11 +100,25 @@ items:
       plural: rayjobs
       <<: *ray
       podSets:
-        - {each: spec.rayClusterSpec.headGroupSpec, template: template, name: "'head'", count: "1"}
-        - {each: "spec.rayClusterSpec.workerGroupSpecs[*]", <<: *workerGroup}
+        - each: spec.rayClusterSpec.headGroupSpec
+          <<: *head
+          addedContainers:
+            - name: autoscaler
+              field: spec.rayClusterSpec.autoscalerOptions
+              when: object.spec.rayClusterSpec.?enableInTreeAutoscaling.orValue(false)
+            - &jobsCollector {name: collector, field: spec.rayClusterSpec.historyServerOptions.collectorOptions}
+        - each: spec.rayClusterSpec.workerGroupSpecs[*]
+          <<: *workerGroup
+          addedContainers: [*jobsCollector]
+          # KubeRay submits the job once all pods run, but the autoscaler may take a group down to its minimum first.
+          gang:
+            minimum: >-
+              object.spec.rayClusterSpec.?enableInTreeAutoscaling.orValue(false) ?
+                item.?minReplicas.orValue(0) * item.?numOfHosts.orValue(1) : null
         - each: spec.submitterPodTemplate
           name: "'submitter'"
           count: "object.spec.?submissionMode.orValue('K8sJobMode') == 'K8sJobMode' ? 1 : 0"
+          isQueued: object.spec.?submissionMode.orValue('K8sJobMode') == 'K8sJobMode'
       implied:
         # KubeRay runs this pod if the job has no template for it, and Kueue writes it into the job on admission.
         - field: spec.submitterPodTemplate
@@ -105,7 +145,8 @@ items:
           # This Job runs the submitter.
           - {apiVersion: batch/v1, kind: Job, plural: jobs}
       kueue:
-        takes: size(object.?spec.?clusterSelector.orValue({})) == 0
+        takes: &hasOwnCluster size(object.?spec.?clusterSelector.orValue({})) == 0
+        canTake: *hasOwnCluster
         alsoWrites: [metadata.annotations, spec.submitterPodTemplate]
       ttls:
         # The CRD fills in 0. The TTL removes the cluster, and the RayJob stays.
@@ -129,6 +170,9 @@ items:
         - spec.rayClusterSpec.workerGroupSpecs[*].maxReplicas
         - spec.rayClusterSpec.workerGroupSpecs[*].suspend
       types:
+        spec.rayClusterSpec.enableInTreeAutoscaling: boolean
+        spec.rayClusterSpec.headGroupSpec.rayStartParams: map
+        spec.rayClusterSpec.workerGroupSpecs[*].rayStartParams: map
         spec.rayClusterSpec.workerGroupSpecs[*].groupName: string
         spec.rayClusterSpec.workerGroupSpecs[*].replicas: integer
         spec.rayClusterSpec.workerGroupSpecs[*].minReplicas: integer

@@ -16,6 +16,14 @@ items:
             # The operator takes a role in any case.
             name: key.lowerAscii()
             count: item.?replicas.orValue(1)
+          gang: &elastic
+            needEachOther: "true"
+            # An elastic job starts with `minReplicas`, or else `maxReplicas`. A master counts as one of those.
+            minimum: >-
+              key.lowerAscii() != 'worker' ? null :
+              object.spec.?elasticPolicy.?minReplicas.or(object.spec.?elasticPolicy.?maxReplicas)
+                .optMap(least, least - size(object.spec.?pytorchReplicaSpecs.orValue({}).filter(role, role != key)))
+                .orValue(null)
       scale: spec.pytorchReplicaSpecs.Worker.replicas
       ttls: [{of: PyTorchJob, field: spec.runPolicy.ttlSecondsAfterFinished}]
       deadlines:
@@ -45,7 +53,13 @@ items:
     spec:
       kind: TFJob
       plural: tfjobs
-      podSets: [{each: spec.tfReplicaSpecs.*, <<: *role}]
+      # With parameter servers, workers may train without waiting for each other.
+      podSets:
+        - each: spec.tfReplicaSpecs.*
+          <<: *role
+          gang:
+            minimum: "key.lowerAscii() == 'worker' && object.spec.?enableDynamicWorker.orValue(false) ? 1 : null"
+            needEachOther: "!object.spec.tfReplicaSpecs.exists(role, role.lowerAscii() == 'ps') && key != 'Evaluator'"
       ttls: [{of: TFJob, field: spec.runPolicy.ttlSecondsAfterFinished}]
       deadlines:
         - {of: TFJob, field: spec.runPolicy.activeDeadlineSeconds}
@@ -60,7 +74,7 @@ items:
     spec:
       kind: XGBoostJob
       plural: xgboostjobs
-      podSets: [{each: spec.xgbReplicaSpecs.*, <<: *role}]
+      podSets: [{each: spec.xgbReplicaSpecs.*, <<: *role, gang: {needEachOther: "true"}}]
       ttls: [{of: XGBoostJob, field: spec.runPolicy.ttlSecondsAfterFinished}]
       deadlines:
         - {of: XGBoostJob, field: spec.runPolicy.activeDeadlineSeconds}
@@ -75,7 +89,7 @@ items:
     spec:
       kind: PaddleJob
       plural: paddlejobs
-      podSets: [{each: spec.paddleReplicaSpecs.*, <<: *role}]
+      podSets: [{each: spec.paddleReplicaSpecs.*, <<: *role, gang: *elastic}]
       ttls: [{of: PaddleJob, field: spec.runPolicy.ttlSecondsAfterFinished}]
       deadlines:
         - {of: PaddleJob, field: spec.runPolicy.activeDeadlineSeconds}
@@ -90,7 +104,7 @@ items:
     spec:
       kind: JAXJob
       plural: jaxjobs
-      podSets: [{each: spec.jaxReplicaSpecs.*, <<: *role}]
+      podSets: [{each: spec.jaxReplicaSpecs.*, <<: *role, gang: {needEachOther: "true"}}]
       ttls: [{of: JAXJob, field: spec.runPolicy.ttlSecondsAfterFinished}]
       deadlines:
         - {of: JAXJob, field: spec.runPolicy.activeDeadlineSeconds}

@@ -1,0 +1,15 @@
+apiVersion: traingate.dev/v1alpha1
+kind: Policy
+metadata:
+  name: typos
+spec:
+  description: >-
+    Warns of a label, annotation, scheduler, resource or unit that is a slip from one that means something, and of a key
+    that stands where nothing reads it. Kubernetes accepts all of these without a word.
+  kinds: ["*"]
+  validations:
+    - {name: key, report: workload.obstacles.typos.key, action: Warn}
+    - {name: place, report: workload.obstacles.typos.place, action: Warn}
+    - {name: scheduler, report: workload.obstacles.typos.scheduler, action: Warn}
+    - {name: resource, report: workload.obstacles.typos.resource, action: Warn}
+    - {name: unit, report: workload.obstacles.typos.unit, action: Warn}

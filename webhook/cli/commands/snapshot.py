@@ -1,0 +1,34 @@
+"""`traingate snapshot`."""
+
+import click
+
+from webhook.cli import clusters, options, terminal
+from webhook.manifests.document import InputError
+from webhook.manifests.writing import to_yaml
+from webhook.offline import snapshot
+from webhook.policy.loading import Sources
+
+
+@click.command("snapshot", short_help="Save what --context can use of a cluster.")
+@click.option("-n", "--namespace", help="Default: that of the kubeconfig's context.")
+@click.option("-A", "--all-namespaces", is_flag=True, help="Every namespace.")
+@options.policy_sources
+@options.connection
+def command(
+    namespace: str | None, all_namespaces: bool, sources: Sources, kubeconfig: str | None, kube_context: str | None
+) -> None:
+    """Print the queues, nodes, runtimes and all else that `check --context` can use.
+
+    It has no values of ConfigMaps or Secrets. Give your policies too, and it also has the kinds that they look up.
+    """
+    if namespace and all_namespaces:
+        raise click.UsageError("--namespace and --all-namespaces exclude each other")
+    rules = options.load_rules(sources)
+    cluster, default_namespace = clusters.connect(kubeconfig, kube_context)
+    documents, forbidden = snapshot.take(cluster, rules, "" if all_namespaces else namespace or default_namespace)
+    if not documents[0]["listed"] or (len(documents) == 1 and forbidden):
+        raise InputError("you may list none of the kinds that a snapshot holds; ask for the right to list them")
+    if forbidden:
+        names = ", ".join(resource.plural for resource in forbidden)
+        terminal.print_notice(f"you may not list {names}, so checks against this snapshot say nothing of them")
+    terminal.say("---\n".join(map(to_yaml, documents)), end="")
