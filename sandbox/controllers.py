@@ -38,6 +38,13 @@ JOBSET = Program("jobset", "jobset-system", "jobset-controller-manager")
 TRAINER = Program("trainer", "kubeflow-system", "kubeflow-trainer-controller-manager")
 KUEUE = Program("kueue", "kueue-system", "kueue-controller-manager")
 PROGRAMS = (JOBSET, TRAINER, KUEUE)
+# What Kueue is configured to charge for the devices that pods claim.
+KUEUE_RESOURCES: Json = {
+    "deviceClassMappings": [
+        {"name": "example.com/gpu", "deviceClassNames": ["gpu.example.com", "big-gpu.example.com"]},
+        {"name": "example.com/nic", "deviceClassNames": ["nic.example.com"]},
+    ]
+}
 
 
 class Sources(NamedTuple):
@@ -170,7 +177,8 @@ class Controllers:
         (installed,) = installs.parse(config_map["data"]["controller_manager_config.yaml"])
         if program is JOBSET:
             return installed | common | {"internalCertManagement": {"enable": False}}
-        return installed | common | {"namespace": KUEUE.namespace, "featureGates": {"VisibilityOnDemand": False}}
+        kueues = {"namespace": KUEUE.namespace, "featureGates": {"VisibilityOnDemand": False}}
+        return installed | common | kueues | {"resources": KUEUE_RESOURCES}
 
     def _command(self, program: Program, install: list[Json]) -> list[object]:
         configuration = self._configuration(program, install)

@@ -52,7 +52,15 @@ def strict_rules():
 
 def in_namespace(objects, namespace):
     """Only objects of namespaced kinds get it. An empty namespace keeps `review` from giving one to the others."""
-    namespaced = ("LocalQueue", "LimitRange", "JobSet", "TrainJob", "TrainingRuntime")
+    namespaced = (
+        "LocalQueue",
+        "LimitRange",
+        "ResourceClaimTemplate",
+        "ResourceClaim",
+        "JobSet",
+        "TrainJob",
+        "TrainingRuntime",
+    )
     own = dict.fromkeys(namespaced, namespace)
     return [item | {"metadata": {"namespace": own.get(item["kind"], "")} | item["metadata"]} for item in objects]
 

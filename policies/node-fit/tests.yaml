@@ -58,6 +58,7 @@ cases:
   - name: more than the cluster may grow to is certain
     object: *job
     set:
+      spec.replicatedJobs[0].template.spec.template.spec.containers[0].command: [torchrun, --nnodes=6, train.py]
       spec.replicatedJobs[0].replicas: 3
     config: *growing
     findings:
@@ -79,3 +80,55 @@ cases:
         action: Warn
         message: >-
           replicated job "workers" has a required node affinity that needs pool=a3 and pool=a4, which no node can have
+
+  - name: pods that are not known to need each other are only warned of
+    object: *job
+    set:
+      spec.replicatedJobs[0].replicas: 3
+    config: *growing
+    findings:
+      - rule: gang
+        action: Warn
+        message: >-
+          unless its pods can take turns, replicated job "workers" needs 6 pods at once, each with 8 GPUs
+          (nvidia.com/gpu); the 4 nodes that it can use can hold at most 4
+
+  - name: pods that each train alone can take turns
+    object: *job
+    set:
+      spec.replicatedJobs[0].replicas: 3
+      spec.replicatedJobs[0].template.spec.template.spec.containers[0].command: [torchrun, --nnodes=1, train.py]
+    config: *growing
+
+  - name: an elastic range needs only its least
+    object: *job
+    set:
+      spec.replicatedJobs[0].replicas: 3
+      spec.replicatedJobs[0].template.spec.template.spec.containers[0].command: [torchrun, "--nnodes=4:6", train.py]
+    config: *growing
+
+  - name: no rack is large enough
+    object: *job
+    set:
+      metadata.labels: {kueue.x-k8s.io/queue-name: gpus}
+      spec.replicatedJobs[0].template.spec.template.metadata.annotations: {kueue.x-k8s.io/podset-required-topology: rack}
+    context:
+      - {<<: *node, metadata: {name: a3-1, labels: {pool: a3, rack: r1}}}
+      - {<<: *node, metadata: {name: a3-2, labels: {pool: a3, rack: r2}}}
+      - {apiVersion: &kueue kueue.x-k8s.io/v1beta2, kind: Topology, metadata: {name: racks}, spec: {levels: [{nodeLabel: rack}]}}
+      - {apiVersion: *kueue, kind: ResourceFlavor, metadata: {name: a3}, spec: {nodeLabels: {pool: a3}, topologyName: racks}}
+      - {apiVersion: *kueue, kind: LocalQueue, metadata: {name: gpus, namespace: ml}, spec: {clusterQueue: lab}}
+      - apiVersion: *kueue
+        kind: ClusterQueue
+        metadata: {name: lab}
+        spec:
+          namespaceSelector: {}
+          resourceGroups:
+            - coveredResources: [nvidia.com/gpu]
+              flavors: [{name: a3, resources: [{name: nvidia.com/gpu, nominalQuota: 16}]}]
+    findings:
+      - rule: topology
+        action: Warn
+        message: >-
+          as the nodes are now, replicated job "workers" needs 2 pods within one rack; with flavor a3, the largest can
+          hold 1, so Kueue never admits it; ask for fewer, or make the topology preferred

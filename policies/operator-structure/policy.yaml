@@ -112,8 +112,8 @@ spec:
       fieldPath: >-
         'spec.' + variables.spec.filter(field, field.lowerAscii().contains('replicaspec'))[?0].orValue(item.field)
       messageExpression: >-
-        'the operator looks for the pods in spec.%s, and finds none; put them there, in a map with roles such as %s'
-          .format([item.field, item.roles.join(' and ')])
+        'the operator looks for the pods in spec.%s, and finds none; put them there, in a map with a role such as Worker'
+          .format([item.field])
     - name: role-name
       forEach: "variables.takesAnyRole ? [] : variables.unknownRoles"
       expression: "false"

@@ -64,6 +64,8 @@ class FileCluster:
         self._schemas = schemas or {}
         # The outer key is a group and a kind.
         self._objects: dict[tuple[str, str], dict[NamespacedName, Json]] = {}
+        # The objects of which the checked files have several versions, so that there is no telling which a job meets.
+        self._disputed: set[tuple[tuple[str, str], NamespacedName]] = set()
         self._fallback = fallback
         given = list(objects)
         for item in given:
@@ -111,8 +113,12 @@ class FileCluster:
         return ChainMap(own, live) if own else live  # type: ignore[arg-type]
 
     def known(self, resource: Resource, namespace: str = "") -> Mapping[str, Json]:
-        found = self.objects(resource, namespace)
-        return self._own_index(resource, _by_namespace).get(namespace, {}) if found is None else found
+        if (found := self.objects(resource, namespace)) is not None:
+            return found
+        own = self._own_index(resource, _by_namespace).get(namespace, {})
+        if not self._disputed:
+            return own
+        return {name: own[name] for name in own if (resource.identity, (namespace, name)) not in self._disputed}
 
     def index(self, resource: Resource, build: Callable[[Iterable[Json]], T]) -> T | None:
         live = self._fallback.inventory.index(resource, _by_name) if self._fallback else None
@@ -129,15 +135,22 @@ class FileCluster:
         built: T = self._indexes[key]
         return built
 
-    def add(self, item: Json) -> None:
-        group = item["apiVersion"].rpartition("/")[0]
-        self._objects.setdefault((group, item["kind"]), {})[NamespacedName.of(item)] = item
+    def add(self, item: Json, is_certain: bool = False) -> None:
+        """It replaces an object of the same name. Unless it `is_certain`, a job may as well meet that one."""
+        kind, name = identity_of(item), NamespacedName.of(item)
+        objects = self._objects.setdefault(kind, {})
+        if is_certain:
+            self._disputed.discard((kind, name))
+        elif objects.get(name, item) != item:
+            self._disputed.add((kind, name))
+        objects[name] = item
         self._indexes = {}
 
     def copy(self) -> "FileCluster":
         """A cluster that can be added to without changing this one."""
         other = copy.copy(self)
         other._objects = {kind: dict(objects) for kind, objects in self._objects.items()}
+        other._disputed = set(self._disputed)
         return other
 
     def _of(self, resource: Resource) -> dict[NamespacedName, Json]:

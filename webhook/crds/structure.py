@@ -259,10 +259,9 @@ def _unknown_field_message(path: Path, known: Iterable[str], is_builtin: bool) -
         remedy = _RETIRED_FIELDS[path]
     elif path in _RETIRED_TRAINJOB_FIELDS and "runtimePatches" in known:
         remedy = _OF_TRAINER_2_1.format("move it to runtimePatches")
-    elif close := nearest(name, known):
-        remedy = f"did you mean '{close}'?"
     else:
-        remedy = "remove it, or check its indentation"
-        if is_builtin:
+        close = nearest(name, known)
+        remedy = f"did you mean '{close}'?" if close else "remove it, or check its indentation"
+        if is_builtin and not nearest(name, known, cutoff=0.8):
             remedy += " (the schema is built in, so give --crds if the field is from a newer release)"
     return f"unknown field '{name}'; {remedy}"

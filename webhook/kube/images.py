@@ -50,8 +50,8 @@ def why_unparsable(reference: str) -> str | None:
     image = parse_image(reference)
     if "://" in reference:
         return "starts like a URL; leave out the scheme"
-    if "$" in reference or "{{" in reference:
-        return "has a variable, which nothing fills in there; write out its value"
+    if any(mark in reference for mark in ("$", "{{", "<")):
+        return "has a placeholder, which nothing fills in there; write out its value"
     if _IMAGE_ID.fullmatch(reference):
         return "is the ID of an image; give its name, followed by @sha256: and its digest"
     if image.repository != image.repository.lower():

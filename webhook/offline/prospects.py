@@ -88,6 +88,8 @@ def _prospect(workload: Workload, environment: Environment, findings: list[Findi
     reporting = {finding.inputs.field_names for finding in findings}
     for name, finder in FINDERS.items():
         for obstacle in finder.obstacles(workload, environment):
+            if obstacle.cause in finder.lets_start:
+                continue
             obstacles.append(obstacle)
             if not any(name in fields and obstacle.cause.value in fields for fields in reporting):
                 unreported.append(obstacle)

@@ -121,7 +121,7 @@ class Simulator:
         other = copy.copy(self)
         other.cluster = self.cluster.copy()
         for manifest in manifests:
-            other.cluster.add(self.received(manifest))
+            other.cluster.add(self.received(manifest), is_certain=True)
         for manifest in manifests:
             if (kind := self.rules.kinds.find(self.resource(manifest))) and kind.is_template:
                 other.cluster.add(other.store(manifest).object)

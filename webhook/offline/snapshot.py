@@ -42,8 +42,9 @@ def take(cluster: LiveCluster, rules: RuleSet, namespace: str) -> Snapshot:
             if found is not None:
                 listed.setdefault(resource, []).append(scope)
                 objects += found
-    if NAMESPACES in forbidden and namespace:
-        objects += _own_namespace(cluster, namespace)
+    if NAMESPACES in forbidden and namespace and (own := _own_namespace(cluster, namespace)):
+        objects += own
+        # It is listed in no namespace, so that this one is not taken to be all.
         listed[NAMESPACES] = []
     return Snapshot([snapshots.header(listed), *objects], forbidden)
 

@@ -25,6 +25,7 @@ def simulators(simulator: Simulator, documents: Sequence[Document]) -> Callable[
     """
     keyed = [(simulator.key(each.value), each) for each in documents if each.value["kind"] not in _JOB_KINDS]
     winners = {key: document.value for key, document in keyed}
+    disputed = {key for key, document in keyed if document.value != winners[key]}
     own: dict[str, dict[ObjectKey, Json]] = {}
     for key, document in keyed:
         own.setdefault(document.unit, {})[key] = document.value
@@ -32,8 +33,8 @@ def simulators(simulator: Simulator, documents: Sequence[Document]) -> Callable[
     # A unit's documents are judged one after another, so few of these are needed at a time.
     @functools.lru_cache(maxsize=8)
     def of_unit(unit: str) -> Simulator:
-        overruled = [value for key, value in own.get(unit, {}).items() if value != winners[key]]
-        return simulator.with_manifests(overruled) if overruled else simulator
+        versions = [value for key, value in own.get(unit, {}).items() if key in disputed]
+        return simulator.with_manifests(versions) if versions else simulator
 
     return lambda document: of_unit(document.unit)
 

@@ -49,6 +49,8 @@ class Finder(NamedTuple):
     applies_to_pods: tuple[Resource, ...] = ()
     # Whether a change of the object's own annotations can bring an obstacle.
     reads_annotations: bool = False
+    # The causes with which a job does start, though not as its author meant it to.
+    lets_start: frozenset[enum.StrEnum] = frozenset()
 
     def obstacles(self, workload: Workload, environment: Environment) -> list[Obstacle]:
         """The containers that a controller adds count, and an obstacle in one is at the field that its author wrote."""

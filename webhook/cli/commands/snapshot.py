@@ -26,7 +26,7 @@ def command(
     rules = options.load_rules(sources)
     cluster, default_namespace = clusters.connect(kubeconfig, kube_context)
     documents, forbidden = snapshot.take(cluster, rules, "" if all_namespaces else namespace or default_namespace)
-    if not documents[0]["listed"] or (len(documents) == 1 and forbidden):
+    if not documents[0]["listed"]:
         raise InputError("you may list none of the kinds that a snapshot holds; ask for the right to list them")
     if forbidden:
         names = ", ".join(resource.plural for resource in forbidden)

@@ -152,6 +152,7 @@ class _NodeSearch:
     def _on_nodes(
         self, fleet: Fleet, possible: list[tuple[PodSet, Demand]], gangs: dict[Path, Gang]
     ) -> Iterator[Obstacle]:
+        is_complete = self._environment.nodes.is_complete
         members: dict[Path, Member] = {}
         for pod_set, whole in self._workload.deadline.during(possible):
             gang = gangs[pod_set.item_path]
@@ -168,9 +169,10 @@ class _NodeSearch:
                 members[pod_set.item_path] = Member(demand, union(fit.fitting for fit in fits), room.pods)
             elif not self._may_grow(fleet):
                 # The pods of other jobs may match an affinity too, and so open other domains.
-                is_certain = self._environment.nodes.is_complete and gang.is_known and room.limit is not Limit.AFFINITY
+                is_known = gang.is_known and room.limit is not Limit.AFFINITY
                 reason = wording.why_too_many(fleet, room)
-                yield self._obstacle(NodeCause.GANG, pod_set, reason, room.fit.placement.flavors, is_certain)
+                obstacle = self._obstacle(NodeCause.GANG, pod_set, reason, room.fit.placement.flavors, is_complete)
+                yield obstacle if is_known else _if_it_is_a_gang(obstacle)
         for together in stages(self._workload) if len(members) > 1 else ():
             yield from self._together(fleet, [each for each in together if each.item_path in members], members)
 
@@ -182,12 +184,13 @@ class _NodeSearch:
         is_one_gang = any(
             short <= {each.name for each in gang} for gang in needing_each_other(self._workload, pod_sets)
         )
-        is_certain = self._environment.nodes.is_complete and is_one_gang
+        is_certain = self._environment.nodes.is_complete
         names = wording.listed([f'"{demand.name}"' for demand in shortage.demands], " and ")
         largest = max(shortage.demands, key=lambda demand: demand.pod_count)
         path = next(pod_set.item_path for pod_set in pod_sets if members[pod_set.item_path].demand is largest)
         message = _hedged(public(f"{self._noun}s {names} {wording.why_short(shortage)}"), is_certain)
-        yield Obstacle(NodeCause.GANG, message, path, is_certain=is_certain)
+        obstacle = Obstacle(NodeCause.GANG, message, path, is_certain=is_certain)
+        yield obstacle if is_one_gang else _if_it_is_a_gang(obstacle)
 
     def _misfit(self, fleet: Fleet, pod_set: PodSet, fit: Fit) -> Iterator[Obstacle]:
         devices = {name: amount for name, amount in fit.demand.requests.items() if is_extended_resource(name)}
@@ -223,6 +226,13 @@ class _NodeSearch:
         return Obstacle(
             cause, _hedged(public(f"{subject} ") + reason.message, is_certain), path, pod_set.name, is_certain
         )
+
+
+def _if_it_is_a_gang(obstacle: Obstacle) -> Obstacle:
+    """For pods that may as well be a sweep, which would run in waves. One that is hedged already stays as it is."""
+    if not obstacle.is_certain:
+        return obstacle
+    return obstacle._replace(message=public("unless its pods can take turns, ") + obstacle.message, is_certain=False)
 
 
 def _cut_down(demand: Demand, pod_count: int) -> Demand:

@@ -32,10 +32,17 @@ def device_charges(pod_spec: Json, requests: Amounts, environment: Environment) 
             else:
                 is_partial = True
     replaced = set()
-    if mappings and (extended := [name for name, amount in requests.items() if amount and is_extended_resource(name)]):
-        classes = environment.reads.inventory.objects(DEVICE_CLASSES)
-        is_partial |= classes is None
-        served = {text_at(each, "spec", "extendedResourceName"): name for name, each in (classes or {}).items()}
+    extended = [name for name, amount in requests.items() if amount and is_extended_resource(name)]
+    if extended and (mappings or environment.kueue is None):
+        inventory = environment.reads.inventory
+        served = {
+            text_at(each, "spec", "extendedResourceName"): name
+            for name, each in inventory.known(DEVICE_CLASSES).items()
+        }
+        if environment.kueue is None:
+            is_partial |= not served.keys().isdisjoint(extended)
+        else:
+            is_partial |= inventory.objects(DEVICE_CLASSES) is None
         for name in extended:
             if mapping := mappings.get(served.get(name, "")):
                 replaced.add(name)

@@ -177,4 +177,6 @@ def _unit_problem(resource: str, amount: str, is_limit: bool) -> str | None:
     return f"{resource} is {size}; did you mean '{meant}'?"
 
 
-FINDER = Finder(_SUMMARIES, find_obstacles, reads_annotations=True)
+FINDER = Finder(
+    _SUMMARIES, find_obstacles, reads_annotations=True, lets_start=frozenset({TypoCause.KEY, TypoCause.PLACE})
+)
