@@ -52,7 +52,7 @@ rbac:
 # What the webhook may list and watch in order to say why a job would never start (docs/will-it-start/reads.md).
 inventory:
   # The built-in policies whose reads are allowed, such as [queue, node-fit]. `auto` means those that `config` leaves on
-  # in any namespace, and with existingConfigMap all of them.
+  # in any namespace, and with existingConfigMap those that are on by default.
   policies: auto
   # Whether `references` looks for Secrets. traingate asks only for their metadata, but the permission that this takes
   # would let it read every Secret in the cluster.

@@ -214,3 +214,15 @@ cases:
         message: >-
           Secret "mlrun-auth-secrets.x" is forbidden; remove the reference at
           spec.podTemplateOverrides[0].spec.imagePullSecrets[0].name
+
+  - name: a CSI driver is told of a Secret by its name in any case, or by that of a storage account
+    object: *job
+    params: {patterns: ["mlrun-auth-secrets.*", azure-storage-account-prod-secret]}
+    set:
+      spec.replicatedJobs[0].template.spec.template.spec.volumes:
+        - {name: a, csi: {driver: smb.csi.k8s.io, volumeAttributes: {SECRETNAME: mlrun-auth-secrets.x}}}
+        - {name: b, csi: {driver: file.csi.azure.com, volumeAttributes: {storageAccount: prod}}}
+        - {name: c, csi: {driver: blob.csi.azure.com, volumeAttributes: {storageAccount: prod, secretName: own}}}
+    findings:
+      - {rule: reference, action: Deny, field: "spec.replicatedJobs[0].template.spec.template.spec.volumes[0].csi.volumeAttributes.SECRETNAME"}
+      - {rule: reference, action: Deny, field: "spec.replicatedJobs[0].template.spec.template.spec.volumes[1].csi.volumeAttributes.storageAccount"}

@@ -5,6 +5,7 @@ spec:
   description: >-
     A job may ask for at most `maximum` GPUs in all. Set that for a namespace with an override in Config, or name in
     `namespaceAnnotation` an annotation of the Namespace that does. A job that is over the cap may shrink, but not grow.
+    Claimed GPUs count, and a claim that cannot be counted leaves the job unchecked.
   kinds: ["*"]
   enabled: false
   params: {maximum: 64, namespaceAnnotation: ""}

@@ -73,7 +73,11 @@ cases:
       metadata.name: aaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaa
       spec.pytorchReplicaSpecs.Worker.replicas: 11
     findings:
-      - {rule: name-length, action: Deny, field: "metadata.name"}
+      - rule: name-length
+        action: Deny
+        field: metadata.name
+        message: >-
+          the operator needs the name "aaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaa-worker-10" to have at most 63 characters; cut 1 from the name
 
   - name: an MPIJob's name counts with its last worker
     object: *mpi
@@ -112,14 +116,22 @@ cases:
     set:
       spec.pytorchReplicaSpecs: null
     findings:
-      - {rule: roles, action: Deny, field: "spec.pytorchReplicaSpecs"}
+      - rule: roles
+        action: Deny
+        field: spec.pytorchReplicaSpecs
+        message: >-
+          the operator looks for the pods in spec.pytorchReplicaSpecs, and finds none; put them there, in a map with a role such as Worker
 
   - name: a role in lower case
     object: *pytorch
     set:
       spec.pytorchReplicaSpecs: {worker: *pytorch-role}
     findings:
-      - {rule: role-name, action: Deny, field: "spec.pytorchReplicaSpecs.worker"}
+      - rule: role-name
+        action: Deny
+        field: spec.pytorchReplicaSpecs.worker
+        message: >-
+          a PyTorchJob has no role "worker"; use Master or Worker
 
   - name: a role that the MPI Operator passes over
     object: *mpi
@@ -127,14 +139,20 @@ cases:
       spec.mpiReplicaSpecs.Worker: null
       spec.mpiReplicaSpecs.Workers: {replicas: 2, template: *template}
     findings:
-      - {rule: role-unknown, action: Warn}
+      - rule: role-unknown
+        action: Warn
+        message: >-
+          the operator makes no pods for the role "Workers"; use Launcher or Worker
 
   - name: no launcher
     object: *mpi
     set:
       spec.mpiReplicaSpecs.Launcher: null
     findings:
-      - {rule: role-missing, action: Deny}
+      - rule: role-missing
+        action: Deny
+        message: >-
+          the operator refuses this MPIJob without the role Launcher; add it
 
   - name: an elastic job with no workers
     object: *pytorch
@@ -156,7 +174,10 @@ cases:
     set:
       spec.pytorchReplicaSpecs.Master.replicas: 2
     findings:
-      - {rule: one-replica, action: Deny}
+      - rule: one-replica
+        action: Deny
+        message: >-
+          the operator takes exactly one Master; set replicas to 1
 
   - name: the MPI Operator's workers have no replicas by default
     object: *mpi
@@ -170,7 +191,10 @@ cases:
     set:
       spec.pytorchReplicaSpecs.Worker.template: *template
     findings:
-      - {rule: container, action: Deny}
+      - rule: container
+        action: Deny
+        message: >-
+          the operator needs a container named "pytorch" in each role; rename the one that trains
 
   - name: a restart policy that only the Training Operator has
     object: *mpi
@@ -196,7 +220,10 @@ cases:
     set:
       spec.runPolicy: {cleanPodPolicy: running}
     findings:
-      - {rule: run-policy, action: Deny}
+      - rule: run-policy
+        action: Deny
+        message: >-
+          the operator refuses this value; use one of: None, Running, All
 
   - name: two numbers of processes
     object: *pytorch
@@ -218,7 +245,11 @@ cases:
     set:
       spec.rayClusterSpec.workerGroupSpecs: [*group, *group]
     findings:
-      - {rule: group-name-repeated, action: Deny, field: "spec.rayClusterSpec.workerGroupSpecs[1].groupName"}
+      - rule: group-name-repeated
+        action: Deny
+        field: spec.rayClusterSpec.workerGroupSpecs[1].groupName
+        message: >-
+          two worker groups are named "gpu", so KubeRay would delete the pods of each as those of the other; rename one
 
   - name: a group with an underscore
     object: *ray
@@ -240,7 +271,10 @@ cases:
     set:
       spec.workerGroupSpecs[0].maxReplicas: 1
     findings:
-      - {rule: group-replicas, action: Warn}
+      - rule: group-replicas
+        action: Warn
+        message: >-
+          KubeRay runs only 1 of these 2 replicas; raise maxReplicas
 
   - name: a suspended group under the autoscaler
     object: *ray
@@ -272,7 +306,10 @@ cases:
     set:
       spec.headGroupSpec.template.spec.containers[0].env: [{name: RAY_ENABLE_AUTOSCALER_V2, value: "1"}]
     findings:
-      - {rule: autoscaler-version, action: Deny}
+      - rule: autoscaler-version
+        action: Deny
+        message: >-
+          KubeRay refuses RAY_ENABLE_AUTOSCALER_V2 without enableInTreeAutoscaling; remove the variable
 
   - name: a group's timeout under the first autoscaler
     object: *ray
@@ -298,7 +335,10 @@ cases:
       metadata.annotations: {ray.io/ft-enabled: "true"}
       spec.gcsFaultToleranceOptions: {redisAddress: redis}
     findings:
-      - {rule: fault-tolerance, action: Deny}
+      - rule: fault-tolerance
+        action: Deny
+        message: >-
+          KubeRay refuses these options beside ray.io/ft-enabled; remove that, and set it here
 
   - name: Redis without fault tolerance
     object: *ray
@@ -341,14 +381,21 @@ cases:
       spec.submissionMode: SidecarMode
       spec.submitterPodTemplate: *template
     findings:
-      - {rule: modes, action: Deny, field: "spec.submitterPodTemplate"}
+      - rule: modes
+        action: Deny
+        field: spec.submitterPodTemplate
+        message: >-
+          KubeRay refuses this together with SidecarMode; remove one of the two
 
   - name: a TTL for a cluster that stays
     object: *ray-job
     set:
       spec.ttlSecondsAfterFinished: 3600
     findings:
-      - {rule: shutdown, action: Deny}
+      - rule: shutdown
+        action: Deny
+        message: >-
+          KubeRay refuses a RayJob that has a TTL unless this is true; set it
 
   - name: a queued job whose cluster stays
     object: *ray-job
@@ -377,7 +424,10 @@ cases:
     set:
       metadata.name: aaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaa
     findings:
-      - {rule: revision-label, action: Warn}
+      - rule: revision-label
+        action: Warn
+        message: >-
+          its pods would get a label of up to 64 characters, and 63 is the limit; cut 1 from the name
 
   - name: pods that do not restart
     object: *lws
@@ -396,7 +446,10 @@ cases:
     set:
       spec.leaderWorkerTemplate.subGroupPolicy: {subGroupSize: 2, subGroupPolicyType: LeaderExcluded}
     findings:
-      - {rule: subgroup-size, action: Deny}
+      - rule: subgroup-size
+        action: Deny
+        message: >-
+          a group of 4 pods cannot be split into subgroups of 2; choose a number that divides 3
 
   - name: a topology for subgroups that it does not have
     object: *lws

@@ -189,3 +189,14 @@ cases:
             - matchExpressions: [{key: gpu, operator: In, values: [h100]}]
     findings:
       - {rule: recent, action: Warn}
+
+  - name: an image that the kubelet cannot parse
+    object: *job
+    set:
+      spec.replicatedJobs[0].template.spec.template.spec.containers[0].image: corp.example/MyTeam/trainer:1
+    findings:
+      - rule: kubelet
+        action: Warn
+        message: >-
+          the pod would stay in InvalidImageName, because "corp.example/MyTeam/trainer:1" has upper case in its
+          repository; write that in lower case

@@ -129,3 +129,15 @@ cases:
         message: >-
           replicated job "workers" can use no flavor for nvidia.com/gpu: flavor a100, like h100, is spot
           (capacity=spot), against mode prevent
+
+  - name: a claim that all pods share
+    object: *job
+    set:
+      spec.replicatedJobs[0].template.spec.template.spec.containers[0].resources: {claims: [{name: gpus}]}
+      spec.replicatedJobs[0].template.spec.template.spec.resourceClaims: [{name: gpus, resourceClaimName: shared}]
+    findings:
+      - rule: devices
+        action: Warn
+        field: spec.replicatedJobs[0].template.spec.template.spec.resourceClaims[0].resourceClaimName
+        message: >-
+          Kueue would not admit replicated job "workers": it names ResourceClaim "shared"; use a ResourceClaimTemplate

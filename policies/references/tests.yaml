@@ -161,3 +161,40 @@ cases:
         field: spec.replicatedJobs[0].template.spec.template.spec.containers[0].envFrom[0].secretRef.name
         message: >-
           there is no Secret "hf-tokn" in namespace "ml"; did you mean 'hf-token'?
+
+  - name: a misspelt template for devices, and a class that is not installed
+    object: *job
+    set:
+      spec.replicatedJobs[0].template.spec.template.spec.resourceClaims:
+        - {name: first, resourceClaimTemplateName: one-gup}
+        - {name: second, resourceClaimTemplateName: one-gpu}
+    context:
+      - apiVersion: resource.k8s.io/v1
+        kind: ResourceClaimTemplate
+        metadata: {name: one-gpu, namespace: ml}
+        spec: {spec: {devices: {requests: [{name: gpu, exactly: {deviceClassName: gpu.nvidia.com}}]}}}
+      - {apiVersion: resource.k8s.io/v1, kind: DeviceClass, metadata: {name: gpu.amd.com}}
+    findings:
+      - rule: resource-claim-template
+        action: Warn
+        message: there is no ResourceClaimTemplate "one-gup" in namespace "ml"; did you mean 'one-gpu'?
+      - rule: device-class
+        action: Warn
+        message: >-
+          ResourceClaimTemplate "one-gpu" asks for DeviceClass "gpu.nvidia.com", which does not exist; did you mean
+          'gpu.amd.com'?
+
+  - name: a misspelt StorageClass, beside a claim for a volume that exists
+    object: *job
+    set:
+      spec.volumeClaimPolicies:
+        - templates:
+            - {metadata: {name: data}, spec: {storageClassName: standrad}}
+            - {metadata: {name: models}, spec: {storageClassName: manual, volumeName: models}}
+    context:
+      - {apiVersion: storage.k8s.io/v1, kind: StorageClass, metadata: {name: standard}}
+    findings:
+      - rule: storage-class
+        action: Warn
+        field: spec.volumeClaimPolicies[0].templates[0].spec.storageClassName
+        message: there is no StorageClass "standrad"; did you mean 'standard'?

@@ -135,14 +135,11 @@ def devices_case(dice, name):
 
 
 def verdicts(cluster, seed, topologies, devices):
-    """Each case with what Kueue made of it. The cluster loses the generated Nodes again."""
+    """Each case with what Kueue made of it."""
     kinds = [("racks", topology_case, topologies), ("devices", devices_case, devices)]
     names = [(f"{kind}-{seed}-{number}", make) for kind, make, count in kinds for number in range(count)]
     cases = [make(random.Random(name), name) for name, make in names]
-    try:
-        conditions = quota_conditions(cluster, cases)
-    finally:
-        cluster.call("DELETE", "/api/v1/nodes?labelSelector=model")
+    conditions = quota_conditions(cluster, cases)
     return [
         case._asdict()
         | {"admitted": conditions[case.namespace].get("status") == "True"}
@@ -153,5 +150,5 @@ def verdicts(cluster, seed, topologies, devices):
 
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as folder, Rig(Path(folder)) as rig:
-        recorded = [each for seed in ("a", "b", "c") for each in verdicts(rig.cluster, seed, 80, 30)]
+        recorded = verdicts(rig.cluster, "a", topologies=180, devices=80)
     RECORDING.write_bytes(lzma.compress("".join(f"{json.dumps(each)}\n" for each in recorded).encode()))

@@ -45,9 +45,9 @@ def _settled(cluster, namespaces):
 def quota_conditions(cluster, cases):
     """Each job's QuotaReserved condition, by its namespace."""
     namespaces = {case.namespace for case in cases}
-    for case in cases:
-        for item in case.context:
-            _create(cluster, item)
+    # Nodes come first, since Kueue looks at every flavor again for each new one.
+    for item in sorted((item for case in cases for item in case.context), key=lambda item: item["kind"] != "Node"):
+        _create(cluster, item)
     wait_for(lambda: namespaces <= _conditions(cluster, "localqueues", "Active").keys(), "the queues", 60 + len(cases))
     for case in cases:
         _create(cluster, case.job)

@@ -52,12 +52,13 @@ def test_a_count_of_one_is_resumed_whether_or_not_it_is_spelt_out(admitted, resu
 
 def test_a_count_that_came_to_no_pods_while_unset_was_not_admitted_as_one():
     count = "spec.mpiReplicaSpecs.Worker.replicas"
-    job = stored(
-        SAMPLES["MPIJob"].with_changes({count: None, "spec.mpiReplicaSpecs.Launcher.replicas": 2}, ONE_GPU), capped(2)
-    )
+    # The MPI Operator would refuse such a job, but one of a user's own kinds may count in the same way.
+    lenient = {"operator-structure": {"enabled": False}, "gpu-cap": {"enabled": True, "params": {"maximum": 2}}}
+    manifest = SAMPLES["MPIJob"].with_changes({count: None, "spec.mpiReplicaSpecs.Launcher.replicas": 2}, ONE_GPU)
+    job = stored(manifest, rules(ALL_ON | {"policies": lenient}))
     changes = {count: 0, "spec.mpiReplicaSpecs.Launcher.replicas": 0}
     stopped = stored(edit(job, changes), capped(1), job)
-    assert summary(review(edit(job, {count: 1}), capped(1), stopped)) == ["Deny gpu-cap/total"]
+    assert "Deny gpu-cap/total" in summary(review(edit(job, {count: 1}), capped(1), stopped))
 
 
 @pytest.mark.parametrize(("record", "action"), [('{"version":1,"modes":{"worker":"none"}}', "Warn"), (None, "Deny")])

@@ -9,7 +9,7 @@ from webhook.policy.needs import every_field, needed_fields
 
 OFF, ON = {"enabled": False}, {"enabled": True}
 READERS = ("pod-admission", "queue", "node-fit", "references")
-NO_RULES = {"rules": dict.fromkeys(("selector", "pod", "gang"), OFF)}
+NO_RULES = {"rules": dict.fromkeys(("selector", "pod", "gang", "topology"), OFF)}
 
 
 @pytest.fixture

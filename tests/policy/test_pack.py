@@ -40,7 +40,8 @@ def test_none_is_in_force_or_reads_anything_unless_config_says_so():
     assert len(whole_pack()["policies"]) == 9
     assert in_force.isdisjoint(whole_pack()["policies"])
     assert review(JOBSET, rules()).object == JOBSET
-    assert needed_fields(rules(whole_pack())) == needed_fields(rules())
+    only_for_the_pack = needed_fields(rules(whole_pack())).keys() - needed_fields(rules()).keys()
+    assert [resource.plural for resource in only_for_the_pack] == ["resourceclaims"]
 
 
 @pytest.mark.parametrize("job", [JOBSET, TRAINJOB], ids=["JobSet", "TrainJob"])

@@ -120,11 +120,11 @@ def test_pod_sets_that_run_one_after_another_do_not_add_up(status, actions):
 
 @pytest.mark.parametrize(
     ("option", "action"),
-    [("--nnodes=2", "Deny"), ("--nnodes 2", "Deny"), ("--nnodes=1:2", "Warn"), ("--nnodes=1", "Warn"), ("", "Warn")],
+    [("--nnodes=2", "Deny"), ("--nnodes 2", "Deny"), ("--nnodes=1:2", None), ("--nnodes=1", None), ("", "Warn")],
 )
 def test_only_a_gang_over_the_quota_is_certain(option, action):
     job = jobset({f"{POD}.containers[0].command": ["sh", "-c", f"torchrun {option} train.py"]})
-    assert [each for each, _, _ in found(job, quota({"pods": "1"}))] == [action]
+    assert [each for each, _, _ in found(job, quota({"pods": "1"}))] == [action] * bool(action)
 
 
 @pytest.mark.parametrize(

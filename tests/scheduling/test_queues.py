@@ -229,7 +229,8 @@ def test_multikueue_runs_a_job_elsewhere_but_only_from_a_queue_with_its_check():
     managed = edit(queued(gpus(1)), {"spec.managedBy": MULTIKUEUE})
     assert assessed(queued(gpus(1)), cluster_of(dispatching, check)).runs_elsewhere
     assert said(managed, dispatching, check) == []
-    assert said(managed, dispatching) == ["Warn cluster-queue"]
+    assert said(managed, dispatching, edit(check, {"metadata.name": "other"})) == ["Warn cluster-queue"]
+    assert said(managed, dispatching) == []
     assert said(managed, EIGHT_GPUS) == ["Deny cluster-queue"]
     assert said(queued(gpus(9)), dispatching, check) == ["Deny quota"]
 

@@ -5,10 +5,12 @@ import lzma
 
 from sandbox import ROOT
 from tests.manifests import at
-from tests.queues import QUEUE_LABEL, queue_findings
+from tests.queues import QUEUE_LABEL, kueue_object, queue_findings
 from tests.reviewing import rules
 
 CASES = list(map(json.loads, lzma.decompress((ROOT / "tests/data/kueue-verdicts.jsonl.xz").read_bytes()).splitlines()))
+# With this, each context holds all AdmissionChecks, even if it has none of its own.
+UNRELATED = kueue_object("AdmissionCheck", "unrelated")
 
 
 def is_stuck(case):
@@ -23,7 +25,7 @@ def test_exactly_the_jobs_that_kueue_never_admits_get_a_finding():
     reported = [
         case["name"]
         for case in CASES
-        if queue_findings(case["jobset"], case["context"], rule_set, namespace=case["name"])
+        if queue_findings(case["jobset"], [*case["context"], UNRELATED], rule_set, namespace=case["name"])
     ]
     assert len(CASES) == 300
     assert reported == [case["name"] for case in CASES if is_stuck(case)]
