@@ -19,7 +19,8 @@ from webhook.paths import Json
 _FEW_NODES, _NODES, _QUEUES, _NAMESPACES, _POOLS = 50, 5000, 500, 5000, 5
 _KUEUE = "kueue.x-k8s.io/v1beta2"
 _GPU = "nvidia.com/gpu"
-_WATCHED = ("nodes", "namespaces", "configmaps", "serviceaccounts", "localqueues", "clusterqueues")
+_RACK, _RACK_SIZE = "example.com/rack", 5
+_WATCHED = ("nodes", "namespaces", "configmaps", "serviceaccounts", "localqueues", "clusterqueues", "topologies")
 # A path to post to, and the object.
 _Creation = tuple[str, Json]
 
@@ -32,7 +33,7 @@ def _node(index: int) -> _Creation:
     """The API server adds managedFields, which brings it to about 15 KB."""
     name, pool = _node_name(index), f"pool-{index % _POOLS}"
     labels = {"kubernetes.io/hostname": name, "pool": pool, "topology.kubernetes.io/zone": f"zone-{index % 3}"}
-    labels |= {"example.com/rack": f"rack-{index // 16}"}
+    labels |= {_RACK: f"{pool}-rack-{index // _POOLS // _RACK_SIZE}"}
     labels |= {f"feature.node.kubernetes.io/cpu-cpuid.FEATURE{number}": "true" for number in range(30)}
     # Machines of one type differ by a few pages of memory.
     resources = {"cpu": "208", "memory": f"{1_900_000_000 + 4 * (index % 7)}Ki", "pods": "110", _GPU: "8"}
@@ -71,9 +72,12 @@ def _queues() -> Iterator[_Creation]:
         return f"/apis/{_KUEUE}{scope}/{kind.lower()}s", manifest
 
     pools = [f"pool-{number}" for number in range(_POOLS)]
+    levels = [{"nodeLabel": label} for label in (_RACK, "kubernetes.io/hostname")]
+    topology = {"apiVersion": _KUEUE, "kind": "Topology", "metadata": {"name": "racks"}, "spec": {"levels": levels}}
+    yield f"/apis/{_KUEUE}/topologies", topology
     for pool in pools:
-        tolerations = [{"key": _GPU, "operator": "Exists"}]
-        yield kueue_object("ResourceFlavor", pool, {"nodeLabels": {"pool": pool}, "tolerations": tolerations})
+        placement = {"nodeLabels": {"pool": pool}, "tolerations": [{"key": _GPU, "operator": "Exists"}]}
+        yield kueue_object("ResourceFlavor", pool, placement | {"topologyName": "racks"})
     quota = {"cpu": "1000", "memory": "10Ti", _GPU: "64"}
     resources = [{"name": name, "nominalQuota": amount} for name, amount in quota.items()]
     group = {"coveredResources": list(quota), "flavors": [{"name": pool, "resources": resources} for pool in pools]}
@@ -92,10 +96,11 @@ def _create(cluster: Cluster, creations: Iterable[_Creation]) -> None:
             expect(answer.status == 201, f"a POST to {path} to succeed, not {answer.body[:300]!r}")
 
 
-def _job(gpus: int, queue: str = "gpus") -> Json:
+def _job(gpus: int, queue: str = "gpus", pods: int = 4) -> Json:
     container = {"name": "trainer", "image": "trainer:1", "resources": {"limits": {_GPU: gpus, "cpu": "16"}}}
     pod = {"containers": [container], "restartPolicy": "Never", "tolerations": [{"key": _GPU, "operator": "Exists"}]}
-    workers = {"name": "workers", "replicas": 4, "template": {"spec": {"template": {"spec": pod}}}}
+    template = {"metadata": {"annotations": {"kueue.x-k8s.io/podset-required-topology": _RACK}}, "spec": pod}
+    workers = {"name": "workers", "replicas": pods, "template": {"spec": {"template": template}}}
     metadata = {"name": "llm", "namespace": "team-0", "labels": {"kueue.x-k8s.io/queue-name": queue}}
     identity = {"apiVersion": "jobset.x-k8s.io/v1alpha2", "kind": "JobSet", "metadata": metadata}
     return identity | {"spec": {"replicatedJobs": [workers]}}
@@ -104,6 +109,7 @@ def _job(gpus: int, queue: str = "gpus") -> Json:
 def _wait_until_it_sees_all(server: Server) -> None:
     wait_for(lambda: all(server.metric("inventory_visible", resource=kind) for kind in _WATCHED), "the lists", 600)
     expect("[node-fit/" in str(server.review("/validate", _job(gpus=16))), "a pod too large for any node to be noticed")
+    expect("[node-fit/topology" in str(server.review("/validate", _job(8, pods=6))), "a small rack to be noticed")
     expect("[queue/" in str(server.review("/validate", _job(8, "gpu"))), "a mistyped queue to be noticed")
     expect(server.review("/validate", _job(8)).keys() == {"uid", "allowed"}, "a sound job to get no finding")
 

@@ -4,6 +4,7 @@ import functools
 
 from sandbox import ROOT
 from sandbox.controllers import KUEUE_RESOURCES
+from tests.manifests import edit
 from tests.reviewing import review, rules
 
 HOST = "kubernetes.io/hostname"
@@ -38,7 +39,9 @@ def _rules():
 
 def reasons_not_to_admit(verdict):
     """What traingate says that is about Kueue's admission. The scheduler's part comes later, and was not recorded."""
-    findings = review(verdict["job"], _rules(), context=verdict["context"], namespace=verdict["namespace"]).findings
+    # The job was left to no controller only so that it would make no pods.
+    job = edit(verdict["job"], {"spec.managedBy": None})
+    findings = review(job, _rules(), context=verdict["context"], namespace=verdict["namespace"]).findings
     is_on_no_node = not verdict["admitted"] and any(
         each.rule == "pod" for each in findings if each.policy == "node-fit"
     )

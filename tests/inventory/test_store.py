@@ -152,3 +152,12 @@ def test_only_a_problem_is_looked_at_again_and_only_until_it_is_gone():
     assert (inventory.confirmed(list), cluster.waits) == ([], 0)
     looks = iter([["no LocalQueue"], ["no ClusterQueue"], [], ["never asked"]])
     assert (inventory.confirmed(lambda: next(looks)), cluster.waits) == ([], 2)
+
+
+def test_a_large_cluster_scoped_object_is_kept_compressed_and_comes_back_whole():
+    node = {"labels": {f"feature.node.kubernetes.io/cpu-{number}": "true" for number in range(100)}}
+    store, packed = Store(), pack(node, is_cluster_scoped=True)
+    store.put(NamespacedName("", "node"), packed)
+    assert len(packed) < len(pack(node)) / 3
+    assert dict(store.objects("")) == {"node": node}
+    assert store.index(list, False) == [node]

@@ -217,7 +217,7 @@ class Informer:
     def _entry(self, item: Json, version: str) -> Entry:
         """An object that was asked for by its metadata comes as another kind."""
         identity = {"apiVersion": f"{self.resource.group}/{version}".removeprefix("/"), "kind": self.resource.kind}
-        return NamespacedName.of(item), pack(self._transform(item | identity))
+        return NamespacedName.of(item), pack(self._transform(item | identity), not self.resource.namespaced)
 
     def _watch(self, start: _WatchStart) -> None:
         path = list_path(self.resource, start.version, self.selection)

@@ -2,6 +2,7 @@
 
 import threading
 import time
+import zlib
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any, NamedTuple, TypeVar
 
@@ -19,6 +20,7 @@ Entry = tuple[NamespacedName, bytes]
 REST = 20
 # About what Python needs to keep an object, besides its name and its bytes.
 _OVERHEAD = 150
+_WORTH_COMPRESSING = 1024
 
 
 class Budget(NamedTuple):
@@ -32,9 +34,21 @@ class Budget(NamedTuple):
 USUAL_BUDGET = Budget()
 
 
-def pack(item: Json) -> bytes:
-    """Serialised, an object takes a tenth of the memory. The copy trims orjson's oversized buffer."""
-    return bytes(memoryview(orjson.dumps(item)))
+def pack(item: Json, is_cluster_scoped: bool = False) -> bytes:
+    """Serialised, an object takes a tenth of the memory. A Node's many labels can be compressed further.
+
+    What a tenant writes is not compressed, so that its budget also bounds the work of reading it.
+    """
+    serialised = orjson.dumps(item)
+    if is_cluster_scoped and len(serialised) > _WORTH_COMPRESSING:
+        return zlib.compress(serialised, level=1)
+    # The copy trims orjson's oversized buffer.
+    return bytes(memoryview(serialised))
+
+
+def _unpack(packed: bytes) -> Json:
+    item: Json = orjson.loads(packed if packed.startswith(b"{") else zlib.decompress(packed))
+    return item
 
 
 class _Unpacking(Mapping[str, Json]):
@@ -44,8 +58,7 @@ class _Unpacking(Mapping[str, Json]):
         self._packed = packed
 
     def __getitem__(self, name: str) -> Json:
-        item: Json = orjson.loads(self._packed[name])
-        return item
+        return _unpack(self._packed[name])
 
     def __contains__(self, name: object) -> bool:
         return name in self._packed
@@ -178,7 +191,7 @@ class Store:
         held = {namespace: self._contents.packed.get(namespace, {})} if namespace else self._contents.packed.copy()
         if None in held.values():
             return None
-        return [orjson.loads(packed) for _, packed in sorted(_entries(held))]
+        return [_unpack(packed) for _, packed in sorted(_entries(held))]
 
     def entries(self) -> list[Entry]:
         """All that it holds, in order."""
@@ -211,7 +224,7 @@ class Store:
             # This is read before the objects, so that a write during the build leaves the index out of date.
             revision = self.revision
             if index is None or index.revision != revision:
-                items = (orjson.loads(packed) for _, packed in _entries(self._contents.packed.copy()))
+                items = (_unpack(packed) for _, packed in _entries(self._contents.packed.copy()))
                 index = self._indexes[build] = _Index(revision, build(items))
             return index
 

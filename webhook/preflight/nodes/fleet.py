@@ -56,7 +56,7 @@ class Node(NamedTuple):
     """A Node or a shape. Nodes that are alike share their maps."""
 
     name: str
-    labels: Json
+    labels: Mapping[str, Any]
     taints: Sequence[Any]
     allocatable: Json
     shape: Shape | None = None
@@ -261,11 +261,33 @@ def _node(item: Json) -> Node:
     return Node(name, labels, _field(item, "spec", "taints", list) or (), allocatable)
 
 
+class _Labels(Mapping[str, Any]):
+    """Each Node has a hostname of its own, so no two can share their labels. Those of a pool can share the keys."""
+
+    __slots__ = ("_positions", "_values")
+
+    def __init__(self, positions: dict[str, int], values: tuple[Any, ...]) -> None:
+        self._positions, self._values = positions, values
+
+    def __getitem__(self, key: str) -> Any:
+        return self._values[self._positions[key]]
+
+    def __contains__(self, key: object) -> bool:
+        return key in self._positions
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._positions)
+
+    def __len__(self) -> int:
+        return len(self._values)
+
+
 def _sharing(node: Node, shared: dict[str, Any]) -> Node:
     """The Nodes of a pool repeat each other, so keeping each value once saves most of their memory."""
 
     def once(value: Any) -> Any:
         return shared.setdefault(repr(value), value)
 
-    labels = {once(key): once(value) for key, value in node.labels.items()}
+    keys = once({key: position for position, key in enumerate(node.labels)})
+    labels = _Labels(keys, tuple(map(once, node.labels.values())))
     return Node(node.name, labels, once(node.taints), once(node.allocatable))
