@@ -4,6 +4,7 @@ import pytest
 import yaml
 
 from sandbox import installs
+from sandbox.cluster import Cluster
 from sandbox.processes import wait_for
 from tests.hardware import HOST, claim_template, node
 from tests.manifests import POD, config, edit, runtime, trainjob
@@ -37,7 +38,7 @@ CONTEXT = [
     cluster_wide(core("StorageClass", NAMESPACE, "storage.k8s.io/v1", provisioner="example.com/disk")),
     core("ConfigMap", "settings", data={"rate": VALUE}),
     core("Secret", "token", stringData={"token": VALUE}),
-    core("LimitRange", "range", spec={"limits": [{"type": "Pod", "min": {"ephemeral-storage": "0"}}]}),
+    core("LimitRange", "range", spec={"limits": [{"type": "Container", "max": {"cpu": "4"}}]}),
 ]
 
 
@@ -67,10 +68,12 @@ JOBS = [
 
 
 @pytest.fixture(scope="module")
-def cluster(bare_cluster):
-    installs.apply(bare_cluster, [installs.namespace(NAMESPACE), *CONTEXT])
-    yield bare_cluster
-    bare_cluster.kubectl("delete", given={"apiVersion": "v1", "kind": "List", "items": CONTEXT})
+def cluster(need, tmp_path_factory):
+    """One of its own, since its Nodes would change what other tests are told."""
+    with Cluster(tmp_path_factory.mktemp("snapshot")) as running:
+        running.install_queue_crds()
+        installs.apply(running, [installs.namespace(NAMESPACE), *CONTEXT])
+        yield running
 
 
 @pytest.fixture
@@ -147,7 +150,10 @@ def test_a_user_with_few_rights_is_told_what_it_lacks(cluster, traingate, write,
     cluster.kubectl(
         "create", "rolebinding", "reader", "--role=reader", f"--serviceaccount={NAMESPACE}:reader", "-n", NAMESPACE
     )
-    ran = wait_for(lambda: (ran := traingate(*arguments)).status == 0 and ran, "the role to be in force")
+    question = "auth", "can-i", "list", "localqueues", "-n", NAMESPACE, f"--as=system:serviceaccount:{NAMESPACE}:reader"
+    wait_for(lambda: cluster.kubectl(*question, check=False).returncode == 0, "the role to be in force")
+    ran = traingate(*arguments)
+    assert ran.status == 0, ran.err
     assert "you may not list" in ran.err
     assert "nodes" in ran.err
     said = rules_of(findings("--context", write("snapshot.yaml", ran.out)))

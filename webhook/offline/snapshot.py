@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 from webhook.cluster import snapshots
-from webhook.cluster.interface import NAMESPACES, Forbidden, Resource
+from webhook.cluster.interface import NAMESPACES, ReadFailed, Resource
 from webhook.cluster.inventory import (
     CONFIG_MAPS,
     SECRETS,
@@ -36,7 +36,9 @@ def take(cluster: LiveCluster, rules: RuleSet, namespace: str) -> Snapshot:
         for scope in _scopes(resource, namespace):
             try:
                 found = list_objects(cluster.api, resource, scope, transform)
-            except Forbidden:
+            except ReadFailed as error:
+                if error.leaves_a_gap:
+                    raise
                 forbidden += [resource] * (scope in (namespace, snapshots.EVERY_NAMESPACE))
                 continue
             if found is not None:
@@ -77,6 +79,8 @@ def _own_namespace(cluster: LiveCluster, name: str) -> list[Json]:
     """Whoever may not list Namespaces may often read their own."""
     try:
         found = cluster.get(NAMESPACES, "", name, NO_DEADLINE.reads_end)
-    except Forbidden:
+    except ReadFailed as error:
+        if error.leaves_a_gap:
+            raise
         return []
     return [without_bookkeeping(found)] if found else []
