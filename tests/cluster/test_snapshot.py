@@ -29,7 +29,7 @@ CONTEXT = [
     *(node(f"snapshot-{index}", {"pool": "snapshot", "rack": f"r{index // 2}"}, **{GPUS: 8}) for index in range(4)),
     kueue_object("Topology", NAMESPACE, levels=[{"nodeLabel": "rack"}, {"nodeLabel": HOST}]),
     kueue_object("ResourceFlavor", NAMESPACE, nodeLabels={"pool": "snapshot"}, topologyName=NAMESPACE),
-    cluster_queue({NAMESPACE: {GPUS: 32}}, name=NAMESPACE),
+    cluster_queue({NAMESPACE: {GPUS: 32, "cpu": 100}}, name=NAMESPACE),
     *in_namespace([kueue_object("LocalQueue", "team", clusterQueue=NAMESPACE), runtime()], NAMESPACE),
     *in_namespace(
         [claim_template("eight", {"name": "r", "exactly": {"deviceClassName": "gpu.example.com", "count": 8}})],
