@@ -63,6 +63,7 @@ spec:
         variables.cluster.?workerGroupSpecs.orValue([]).transformList(index, group, {
           'name': group.?groupName.orValue(''), 'index': index, 'spec': group,
           'path': '%s.workerGroupSpecs[%d]'.format([variables.clusterPath, index])})
+    - {name: groupNames, expression: "variables.workerGroups.map(group, group.name)"}
     - {name: groups, expression: "variables.heads + variables.workerGroups"}
     - {name: headEnv, expression: "variables.cluster.?headGroupSpec.?template.?spec.?containers[?0].?env.orValue([])"}
     - {name: headVariables, expression: "variables.headEnv.map(variable, variable.?name.orValue(''))"}
@@ -192,7 +193,7 @@ spec:
 
     - name: group-name-repeated
       forEach: variables.workerGroups
-      expression: variables.workerGroups.map(group, group.name).indexOf(item.name) == item.index
+      expression: variables.groupNames.indexOf(item.name) == item.index
       fieldPath: item.path + '.groupName'
       messageExpression: >-
         'two worker groups are named "%s", so KubeRay would delete the pods of each as those of the other; rename one'

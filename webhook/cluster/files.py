@@ -158,7 +158,7 @@ class FileCluster:
 
     def get(self, resource: Resource, namespace: str, name: str, deadline: float) -> Json | None:
         found = self._of(resource).get(NamespacedName(namespace if resource.namespaced else "", name))
-        if found is not None:
+        if found is not None and not snapshots.is_trimmed(found):
             return found
         if self._fallback is not None:
             return self._fallback.get(resource, namespace, name, deadline)

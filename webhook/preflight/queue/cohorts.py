@@ -25,7 +25,6 @@ from webhook.text import Names
 
 _Totals = collections.Counter[FlavorResource]
 _NO_QUOTA = FlavorQuota()
-ENDLESS = 10**200
 # A cohort that is only named, with no object of its own, has no quota, limits or parent.
 _IMPLICIT = Cohort("", {})
 
@@ -33,7 +32,7 @@ _IMPLICIT = Cohort("", {})
 class Ceiling(NamedTuple):
     own: int
     borrowed: int
-    # False if Cohorts cannot be seen, and one might lend more.
+    # False if Cohorts or other queues cannot be seen, and one might lend more.
     is_known: bool = True
 
     @property
@@ -118,7 +117,7 @@ class CohortTrees:
             return Ceiling(quota.nominal, 0, is_known=False)
         if not self._are_queues_seen:
             # Queues that cannot be seen may lend it all that it is allowed to borrow.
-            return Ceiling(quota.nominal, ENDLESS if quota.borrowing_limit is None else quota.borrowing_limit)
+            return Ceiling(quota.nominal, quota.borrowing_limit or 0, is_known=quota.borrowing_limit is not None)
         # Each step is a total and its limits, from the queue up to the root.
         steps, name = [(quota.nominal, quota)], queue.cohort
         while name:

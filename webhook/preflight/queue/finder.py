@@ -267,7 +267,10 @@ class _QueuedJob:
                 yield shortfall
         for shortfall in shortfalls.flavor_shortfalls(assessed):
             # What a queue could borrow is not defined until a cycle among its cohorts has been broken.
-            if shortfall.lack is not Lack.QUOTA or not self._trees.has_cycle_above(self._queue):
+            if shortfall.lack is Lack.QUOTA and self._trees.has_cycle_above(self._queue):
+                continue
+            # Checked files seldom have all the queues of a cohort.
+            if shortfall.is_certain or (self._queues and self._queues.are_all):
                 yield shortfall
 
 

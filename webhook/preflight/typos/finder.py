@@ -75,7 +75,7 @@ def _metadata_of(workload: Workload) -> Iterator[_Metadata]:
 
 def _key_obstacles(holder: _Metadata, everyone: Sequence[_Metadata], workload: Workload) -> Iterator[Obstacle]:
     for field in (LABELS, ANNOTATIONS):
-        for key in holder.fields.get(field) or ():
+        for key in workload.deadline.during(holder.fields.get(field) or ()):
             path = (*holder.path, field, key)
             if key in KEYS:
                 if message := _why_unread(key, field, holder, everyone, workload):
