@@ -98,9 +98,10 @@ def fate(cluster, name):
     if reason in ("Completed", "ErrImageNeverPull"):
         return "started"
     events = cluster.call("GET", f"/api/v1/namespaces/default/events?fieldSelector=involvedObject.name%3D{name}")
-    # With so little memory, not even the pod's sandbox can be made.
-    has_no_sandbox = any(event["reason"] == "FailedCreatePodSandBox" for event in events.json()["items"])
-    return "refused" if reason in _FAILURES or has_no_sandbox else None
+    # With so little memory, the pod's token cannot be written, or its sandbox cannot be made.
+    failures = [(event["reason"], event["message"]) for event in events.json()["items"]]
+    is_starved = any(reason == "FailedCreatePodSandBox" or "no space left" in message for reason, message in failures)
+    return "refused" if reason in _FAILURES or is_starved else None
 
 
 def test_a_pod_gets_a_certain_finding_if_and_only_if_the_kubelet_cannot_start_it(tmp_path):
