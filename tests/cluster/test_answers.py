@@ -41,7 +41,7 @@ from tests.manifests import (
 from tests.more_kinds import SAMPLES
 from tests.queues import GPUS, QUEUE_LABEL, cluster_queue, kueue_object
 from tests.reviewing import rules
-from webhook.policy.needs import every_field
+from webhook.policy.needs import needed_fields
 from webhook.server import certificates
 
 FIGURES = {"quota": "7717", "maximum": "6143", "default": "4919", "cap": "37", "runtime's": "3571"}
@@ -347,7 +347,7 @@ def servers(flags, tmp_path_factory):
     )
     both.authenticating.context.load_cert_chain(folders[1] / "client.pem")
     with both.open, both.authenticating:
-        for server, kind in itertools.product(both, every_field()):
+        for server, kind in itertools.product(both, needed_fields(rules())):
             wait_for(lambda s=server, k=kind: s.metric("inventory_visible", resource=k.plural), kind.plural, 60)
         yield both
 

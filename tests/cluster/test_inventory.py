@@ -12,13 +12,14 @@ from sandbox.processes import wait_for
 from tests.cluster import harness
 from tests.cluster.harness import Namespace, admitted, clean, denied, let_users_write
 from tests.manifests import POD, config, flavor, jobset, runtime, trainjob
+from tests.reviewing import rules
 from webhook.cluster.api import Api, Refused
 from webhook.cluster.credentials import Credentials
 from webhook.cluster.informer import Informer, Timing
 from webhook.cluster.interface import RUNTIMES
 from webhook.cluster.inventory import CONFIG_MAPS, NODES, SECRETS, SERVICE_ACCOUNTS
 from webhook.cluster.live import LiveCluster
-from webhook.policy.needs import every_field
+from webhook.policy.needs import every_field, needed_fields
 
 ACCOUNT = "system:serviceaccount:traingate:traingate"
 QUEUE = 'metadata.labels["kueue.x-k8s.io/queue-name"]'
@@ -65,7 +66,8 @@ def server(need, cluster):
     gate = Gate(cluster)
     gate.install(SETTINGS, values={"inventory": {"secrets": True}})
     try:
-        wait_for(lambda: all(is_visible(gate.server, kind.plural) for kind in every_field()), "every kind", 120)
+        watched = needed_fields(rules())
+        wait_for(lambda: all(is_visible(gate.server, kind.plural) for kind in watched), "every kind", 120)
         yield gate.server
     finally:
         gate.stop()
@@ -88,7 +90,8 @@ def test_a_mistyped_queue_draws_a_warning_with_the_right_name(server, ns):
 def test_under_cannot_start_deny_an_oversized_gang_is_refused_with_the_most_that_would_fit(server, cluster, ns):
     def gang(pods):
         job = "spec.replicatedJobs[0].template.spec"
-        return jobset({GPUS: 8, f"{job}.parallelism": pods, f"{job}.completions": pods})
+        size = {f"{POD}.containers[0].env": [{"name": "PET_NNODES", "value": str(pods)}]}
+        return jobset({GPUS: 8, f"{job}.parallelism": pods, f"{job}.completions": pods} | size)
 
     strict = Namespace(cluster, "strict")
     denied(strict.apply(gang(4)), "node-fit/gang", "at most 3")
