@@ -11,7 +11,8 @@ from sandbox.gate import Gate
 from sandbox.processes import wait_for
 from tests.cluster import harness
 from tests.cluster.harness import Namespace, admitted, clean, denied, let_users_write
-from tests.manifests import POD, config, flavor, jobset, runtime, trainjob
+from tests.hardware import claim_template
+from tests.manifests import POD, config, edit, flavor, jobset, runtime, trainjob
 from tests.reviewing import rules
 from webhook.cluster.api import Api, Refused
 from webhook.cluster.credentials import Credentials
@@ -24,7 +25,8 @@ from webhook.policy.needs import every_field, needed_fields
 ACCOUNT = "system:serviceaccount:traingate:traingate"
 QUEUE = 'metadata.labels["kueue.x-k8s.io/queue-name"]'
 GPUS = f'{POD}.containers[0].resources.limits["nvidia.com/gpu"]'
-SETTINGS = {"nodes": {"fixed": True}, "overrides": [{"namespaces": ["strict"], "cannotStart": "Deny"}]}
+CAPPED = {"namespaces": ["capped"], "policies": {"gpu-cap": {"enabled": True, "params": {"maximum": 8}}}}
+SETTINGS = {"nodes": {"fixed": True}, "overrides": [{"namespaces": ["strict"], "cannotStart": "Deny"}, CAPPED]}
 QUICK = Timing(watch=2, kept_if_refused=0, absent_pause=0.2, optional_pause=0.2)
 _numbers = itertools.count()
 
@@ -66,7 +68,7 @@ def server(need, cluster):
     gate = Gate(cluster)
     gate.install(SETTINGS, values={"inventory": {"secrets": True}})
     try:
-        watched = needed_fields(rules())
+        watched = needed_fields(rules(SETTINGS))
         wait_for(lambda: all(is_visible(gate.server, kind.plural) for kind in watched), "every kind", 120)
         yield gate.server
     finally:
@@ -97,6 +99,22 @@ def test_under_cannot_start_deny_an_oversized_gang_is_refused_with_the_most_that
     denied(strict.apply(gang(4)), "node-fit/gang", "at most 3")
     clean(strict.apply(gang(3)))
     admitted(ns.apply(gang(4)), "at most 3")
+
+
+def test_claimed_gpus_count_against_a_cap_even_if_their_template_comes_in_the_same_apply(server, cluster):
+    def claiming(name, **source):
+        return jobset({f"{POD}.resourceClaims": [{"name": "gpus"} | source]}, name)
+
+    def request(count):
+        return {"name": "gpus", "exactly": {"deviceClassName": "gpu.nvidia.com", "count": count}}
+
+    capped, template = Namespace(cluster, "capped"), claim_template("eight", request(8))
+    claim = edit(
+        template, {"kind": "ResourceClaim", "metadata.name": "nine", "spec": {"devices": {"requests": [request(9)]}}}
+    )
+    denied(capped.apply([template, claiming("each", resourceClaimTemplateName="eight")], user=None), "gpu-cap/total")
+    denied(capped.apply([claim, claiming("shared", resourceClaimName="nine")], user=None), "gpu-cap/total")
+    admitted(capped.apply(claiming("later", resourceClaimTemplateName="absent")), "more GPUs than were counted")
 
 
 def test_a_queue_and_its_job_in_one_apply_draw_no_warning(server, ns):
