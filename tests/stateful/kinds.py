@@ -125,9 +125,9 @@ class _TrainJob(Kind):
             pod_of(patch_of(manifest, KUEUES_MANAGER))["spec"] = {"nodeSelector": selector}
 
 
-def _template(gpus=0, container="node"):
+def _template(gpus=0, container="node", restart="Never"):
     resources = {"resources": {"limits": {GPU: gpus}}} if gpus else {}
-    return {"spec": {"restartPolicy": "Never", "containers": [{"name": container, "image": IMAGE} | resources]}}
+    return {"spec": {"restartPolicy": restart, "containers": [{"name": container, "image": IMAGE} | resources]}}
 
 
 def _jobset_spec():
@@ -234,7 +234,11 @@ _ALL = [
         "leaderworkerset.x-k8s.io/v1",
         {
             "replicas": 2,
-            "leaderWorkerTemplate": {"size": 2, "leaderTemplate": _template(), "workerTemplate": _template(2)},
+            "leaderWorkerTemplate": {
+                "size": 2,
+                "leaderTemplate": _template(restart="Always"),
+                "workerTemplate": _template(2, restart="Always"),
+            },
         },
         {"leader": "spec.leaderWorkerTemplate.leaderTemplate", "workers": "spec.leaderWorkerTemplate.workerTemplate"},
         ("spec.replicas",),

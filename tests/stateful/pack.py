@@ -3,6 +3,7 @@
 import functools
 from typing import NamedTuple
 
+from sandbox import ROOT
 from tests import reviewing
 from tests.stateful.cluster import NAMESPACE
 from tests.stateful.kinds import OPTIONAL
@@ -95,6 +96,9 @@ def rule_set(mutations, in_force):
     policies["ttl"]["params"] = {"minimumSeconds": LEAST_TTL}
     policies["allowed-registries"]["params"] = {"allowed": [ALLOWED_REGISTRY]}
     policies["image-mirror"]["params"] = {"mirrors": {"docker.io": mutations.mirror} if mutations.mirror else {}}
+    # These lives also edit a job that has no workers, which two operators refuse. The release has no such policy.
+    if (ROOT / "policies/operator-structure").exists():
+        policies["operator-structure"] = {"rules": {"some-workers": {"enabled": False}}}
     exception = {"namespace": "*", "name": "*", "users": [EXEMPT], "reason": "agreed"}
     config = {
         "workloadKinds": OPTIONAL,
