@@ -96,9 +96,11 @@ def rule_set(mutations, in_force):
     policies["ttl"]["params"] = {"minimumSeconds": LEAST_TTL}
     policies["allowed-registries"]["params"] = {"allowed": [ALLOWED_REGISTRY]}
     policies["image-mirror"]["params"] = {"mirrors": {"docker.io": mutations.mirror} if mutations.mirror else {}}
-    # These lives also edit a job that has no workers, which two operators refuse. The release has no such policy.
+    # These lives give any role any count, which the operators refuse for some. The release has no such policy.
     if (ROOT / "policies/operator-structure").exists():
-        policies["operator-structure"] = {"rules": {"some-workers": {"enabled": False}}}
+        policies["operator-structure"] = {
+            "rules": {rule: {"enabled": False} for rule in ("some-workers", "one-replica")}
+        }
     exception = {"namespace": "*", "name": "*", "users": [EXEMPT], "reason": "agreed"}
     config = {
         "workloadKinds": OPTIONAL,
