@@ -11,7 +11,7 @@ UV := build/uv/bin/uv
 # The locked releases have no wheels for later Pythons, so there pip chooses within the ranges of pyproject.toml.
 LOCKED ?= $(shell $(BIN)/python -c 'import sys; print("yes" if sys.version_info < (3, 15) else "no")')
 
-.PHONY: demo quick test sandbox lint generate bench lock
+.PHONY: demo quick test sandbox launches lint generate bench lock
 
 ## Start the webhook over TLS and send the examples through it.
 demo: $(INSTALLED)
@@ -28,6 +28,11 @@ test: $(DEV)
 ## A real API server with the webhook registered, to try with kubectl. As root, NODE=1 adds a node that runs Jobs.
 sandbox: $(if $(NODE),$(DEV),$(INSTALLED))
 	@$(BIN)/python -m sandbox $(if $(NODE),--node)
+
+## As root: sound and broken jobs on a real node, with torchrun and Open MPI. It renews their recorded outcomes.
+launches: $(DEV)
+	$(BIN)/python -m tests.node.launches $(ONLY)
+	$(BIN)/pytest tests/launch/test_recorded.py
 
 lint: $(DEV)
 	$(BIN)/ruff check .

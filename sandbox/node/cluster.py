@@ -36,8 +36,8 @@ class NodeCluster(Cluster):
     _addresses = (LOOPBACK, network.NODE_ADDRESS, network.API_SERVICE_ADDRESS)
     _disabled_admission_plugins = ()
 
-    def __init__(self, folder: Path) -> None:
-        super().__init__(folder, flags=_API_SERVER_FLAGS)
+    def __init__(self, folder: Path, with_crds: bool = True) -> None:
+        super().__init__(folder, with_crds, flags=_API_SERVER_FLAGS)
         self.cgroup = f"traingate-node-{secrets.token_hex(4)}"
         self._log = folder / "node.log"
 
@@ -105,15 +105,16 @@ class NodeCluster(Cluster):
         context = self.folder / "base"
         context.mkdir()
         (context / "Dockerfile").write_text(images.BASE_DOCKERFILE)
-        self._build(images.BASE, f"--file={context}/Dockerfile", images.ROOT_FILESYSTEM.parent)
+        self.build(images.BASE, f"--file={context}/Dockerfile", images.ROOT_FILESYSTEM.parent)
 
     def build_image(self, checkout: Path, name: str) -> None:
         """Builds a checkout's Dockerfile, and gives the image to the node."""
         wheels = f"--volume={images.WHEELS}:{images.WHEELS_MOUNT}:ro"
         # With layers, a second checkout whose locks are the same does not install them again.
-        self._build(name, "--layers", wheels, f"--build-arg=BASE={images.BASE}", checkout)
+        self.build(name, "--layers", wheels, f"--build-arg=BASE={images.BASE}", checkout)
 
-    def _build(self, name: str, *arguments: object) -> None:
+    def build(self, name: str, *arguments: object) -> None:
+        """Runs `buildah build` with these arguments, and gives the image to the node."""
         archive = f"/var/tmp/{secrets.token_hex(4)}.tar"
         buildah = "buildah", "--storage-driver=overlay"
         self.run_on_node(*buildah, "build", *_BUILD_FLAGS, f"--tag={name}", *arguments)

@@ -9,7 +9,7 @@ import os
 import platform
 import sys
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from packaging.markers import Marker
@@ -21,14 +21,14 @@ from sandbox.node.requirements import DEBIAN_KEYRING
 # It stands in for the Dockerfile's base, and also holds each pod's namespaces, as the pause image does elsewhere.
 BASE = "localhost/python:base"
 
-_CACHE = ROOT / "build/node"
+CACHE = ROOT / "build/node"
 # This release of Debian has the Python of the Dockerfile's own base.
-_SUITE, _PYTHON, _GLIBC_MINOR = "bookworm", "3.11", 36
-ROOT_FILESYSTEM = _CACHE / f"{_SUITE}.tar"
-WHEELS = _CACHE / "wheels"
+_SUITE, PYTHON, _GLIBC_MINOR = "bookworm", "3.11", 36
+ROOT_FILESYSTEM = CACHE / f"{_SUITE}.tar"
+WHEELS = CACHE / "wheels"
 WHEELS_MOUNT = "/mnt"
 # Taken before the tests drop the proxy settings from their environment, since a download may need them.
-_USERS_ENVIRONMENT = dict(os.environ)
+USERS_ENVIRONMENT = dict(os.environ)
 
 BASE_DOCKERFILE = f"""
 FROM scratch
@@ -41,29 +41,29 @@ CMD ["sh", "-c", "trap exit TERM; sleep infinity & wait"]
 def download(*checkouts: Path) -> None:
     """All that the Dockerfiles of these checkouts need. A second caller waits for the first."""
     WHEELS.mkdir(parents=True, exist_ok=True)
-    with (_CACHE / "downloading").open("w") as turn:
+    with (CACHE / "downloading").open("w") as turn:
         fcntl.flock(turn, fcntl.LOCK_EX)
         if not ROOT_FILESYSTEM.exists():
-            _bootstrap_debian()
+            bootstrap_debian(ROOT_FILESYSTEM, ("python3", "python3-venv"))
         for checkout in checkouts:
             for lock in ("build.txt", "runtime.txt"):
                 _download_wheels(checkout / "requirements" / lock)
 
 
-def _bootstrap_debian() -> None:
-    print(f"installing Debian {_SUITE} into {ROOT_FILESYSTEM}, once", file=sys.stderr)
-    with tempfile.TemporaryDirectory(dir=_CACHE) as scratch:
+def bootstrap_debian(target: Path, packages: Iterable[str]) -> None:
+    print(f"installing Debian {_SUITE} into {target}, once", file=sys.stderr)
+    with tempfile.TemporaryDirectory(dir=CACHE) as scratch:
         root, archive = Path(scratch, "root"), Path(scratch, "root.tar")
-        flags = "--variant=minbase", "--include=python3,python3-venv", f"--keyring={DEBIAN_KEYRING}"
-        run(*CONTAINED, "debootstrap", *flags, _SUITE, root, environment=_USERS_ENVIRONMENT)
+        flags = "--variant=minbase", f"--include={','.join(packages)}", f"--keyring={DEBIAN_KEYRING}"
+        run(*CONTAINED, "debootstrap", *flags, _SUITE, root, environment=USERS_ENVIRONMENT)
         unneeded = (f"--exclude=./{name}/*" for name in ("dev", "usr/share/doc", "usr/share/locale", "var/cache"))
         run("tar", "--create", f"--file={archive}", f"--directory={root}", *unneeded, ".")
-        archive.replace(ROOT_FILESYSTEM)
+        archive.replace(target)
 
 
 def _for_the_images_python(lock: Path) -> Iterator[str]:
     """pip would choose among a lock's entries by the Python that runs it, whatever --python-version says."""
-    environment = {"python_version": _PYTHON, "python_full_version": f"{_PYTHON}.0"}
+    environment = {"python_version": PYTHON, "python_full_version": f"{PYTHON}.0"}
     for line in lock.read_text().replace("\\\n", "").splitlines():
         requirement, flag, hashes = line.partition("--hash")
         pin, _, marker = requirement.partition(";")
@@ -78,7 +78,7 @@ def _download_wheels(lock: Path) -> None:
         return
     (wanted := WHEELS / "wanted.txt").write_text(requirements)
     tags = ["manylinux2014", *(f"manylinux_2_{minor}" for minor in range(17, _GLIBC_MINOR + 1))]
-    target = [f"--python-version={_PYTHON}", *(f"--platform={tag}_{platform.machine()}" for tag in tags)]
+    target = [f"--python-version={PYTHON}", *(f"--platform={tag}_{platform.machine()}" for tag in tags)]
     flags = "--only-binary=:all:", "--require-hashes", "--no-deps", f"--dest={WHEELS}", f"--requirement={wanted}"
-    run(sys.executable, "-m", "pip", "download", *flags, *target, environment=_USERS_ENVIRONMENT)
+    run(sys.executable, "-m", "pip", "download", *flags, *target, environment=USERS_ENVIRONMENT)
     wanted.replace(downloaded)

@@ -111,7 +111,7 @@ def _located(findings: list[Finding], document: Document | None) -> list[Located
     places = [
         (Finding(SCHEMA, "yaml", WARN, remark.message), _place_of(remark, document)) for remark in document.remarks
     ]
-    places += [(finding, document.place(finding.path)) for finding in findings]
+    places += [(finding, document.place(finding.path, finding.line_in_field)) for finding in findings]
     own_file = document.place().file if places else ""
     located = []
     for finding, place in places:

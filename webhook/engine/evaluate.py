@@ -32,6 +32,7 @@ from webhook.text import private, public, shorten
 from webhook.trainjob.model import TrainJob
 from webhook.trainjob.sources import SetBy
 from webhook.view import Environment
+from webhook.view.fields import Located
 
 # A ValidatingAdmissionPolicy's params are looked for in the policy folders first, and then in the cluster.
 
@@ -358,7 +359,8 @@ def _about_item(finding: Finding, rule: Rule, scope: Json) -> Finding:
         names: tuple[object, ...] = (item,)
     else:
         names = tuple(repr(_field_of(item, key))[:_MAX_ITEM_NAME] for key in ("job", "name"))
-    return finding._replace(path=parse_path(field), spelling=field, item=names)
+    line = item.line if isinstance(item, Located) else 0
+    return finding._replace(path=parse_path(field), spelling=field, item=names, line_in_field=line)
 
 
 def _field_of(item: Any, name: str) -> Any:

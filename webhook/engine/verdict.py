@@ -61,6 +61,8 @@ class Finding(NamedTuple):
     policy_namespace: str = ""
     # The key that the rule read and did not find, if that is why it could not be evaluated.
     missing_key: str | None = None
+    # If the field is a script of several lines, the line in it, counted from 1.
+    line_in_field: int = 0
 
     @property
     def field(self) -> str | None:

@@ -160,11 +160,14 @@ class Document(NamedTuple):
         preamble = re.match(r"(?:[ \t]*(?:#.*)?\n)*+", self.source.text)
         return self.source.first_line + (preamble[0].count("\n") if preamble else 0)
 
-    def place(self, path: Path = ()) -> Place:
-        """Where the author would edit the field."""
+    def place(self, path: Path = (), line_in_field: int = 0) -> Place:
+        """Where the author would edit the field. Only a literal block keeps its lines, so that one can be found."""
         if self.provenance is not None:
             return self.provenance.place(self, path)
         line = self.line(path)
+        node = self.source.locate(self.root + path).node if line_in_field else None
+        if isinstance(node, yaml.ScalarNode) and node.style == "|" and node.start_mark:
+            line = self.source.first_line + node.start_mark.line + line_in_field
         return Place(self.file, line, self.source.line_text(line))
 
     def error(self, path: Path, message: str, detail: str = "") -> InputError:

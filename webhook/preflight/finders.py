@@ -1,6 +1,7 @@
 """The finder behind each policy."""
 
 from webhook.preflight.admission.finder import FINDER as POD_ADMISSION
+from webhook.preflight.launch.finder import FINDER as LAUNCH
 from webhook.preflight.nodes.finder import FINDER as NODE_FIT
 from webhook.preflight.queue.finder import FINDER as QUEUE
 from webhook.preflight.references import FINDER as REFERENCES
@@ -15,4 +16,5 @@ FINDERS = {
     "nodeFit": NODE_FIT,
     "references": REFERENCES,
     "typos": TYPOS,
+    "launch": LAUNCH,
 }

@@ -1,21 +1,17 @@
 """How a workload's pods run together, as far as its kind's description and their commands say."""
 
-import re
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
-from webhook.kube.pods import containers_of
 from webhook.kube.shape import ANY_FIELD, Malformed, Shape, fits
-from webhook.paths import Json, Path, list_at, text_at
+from webhook.launch.containers import Container, containers_by_pod_set
+from webhook.launch.launchers import HOROVODRUN
+from webhook.paths import Json, Path
 from webhook.trainjob.model import TrainJob
 from webhook.trainjob.plugins import is_plugins_secret
 from webhook.workload.dependents import jobs_of
 from webhook.workload.model import PodSet, Workload
 
-# These tell torchrun, JAX and XGBoost how many pods to wait for. Of an elastic range such as 2:4, the first counts.
-_SIZE_VARIABLES = ("PET_NNODES", "JAX_NUM_PROCESSES", "DMLC_NUM_WORKER")
-_SIZE = re.compile(r"([0-9]{1,9})(?::[0-9]+)?")
-_SIZE_OPTION = re.compile(r"--nnodes[= ]([0-9]{1,9})(?![0-9])")
 # With this, Horovod starts on whichever workers are there.
 _ELASTIC_HOROVOD = "--host-discovery-script"
 
@@ -49,12 +45,14 @@ _TYPES: Shape = {
 
 def gangs_of(workload: Workload) -> dict[Path, Gang] | None:
     """By each pod set's `item_path`. None if the object is too malformed to tell, which its schema reports."""
-    is_elastic = any(_ELASTIC_HOROVOD in _command_line(pod_set.spec) for pod_set in workload.pod_sets)
+    containers = _containers(workload)
+    is_elastic = any(_is_elastic_horovod(container) for own in containers.values() for container in own)
     gangs = {}
     for pod_set in workload.pod_sets:
         if (described := _described(workload, pod_set)) is None:
             return None
-        minimum, is_known = (0, False) if is_elastic else _size(workload, pod_set, described)
+        declared = _declared_size(containers[pod_set.item_path])
+        minimum, is_known = (0, False) if is_elastic else _size(workload, pod_set, described, declared)
         gang = Gang(minimum, is_known, waits_for=described.get("waitsFor") or {})
         gang = gang._replace(added_tolerations=described.get("addedTolerations") or ())
         if jobs := jobs_of(workload, pod_set):
@@ -74,11 +72,11 @@ def _described(workload: Workload, pod_set: PodSet) -> Json | None:
     return values if fits(values, _TYPES) else None
 
 
-def _size(workload: Workload, pod_set: PodSet, described: Json) -> tuple[int, bool]:
+def _size(workload: Workload, pod_set: PodSet, described: Json, declared: int) -> tuple[int, bool]:
     """A gang's `minimum` and `is_known`. What the program is told comes before what is usual for the kind."""
     if described.get("runsInWaves"):
         return 0, False
-    if declared := _declared_size(pod_set.spec):
+    if declared:
         return (0, False) if declared == 1 else (min(declared, pod_set.least_count), True)
     minimum = pod_set.least_count if described.get("minimum") is None else described["minimum"]
     is_known = bool(described.get("needEachOther")) or _has_trainers_keys(workload, pod_set)
@@ -131,8 +129,9 @@ def needing_each_other(workload: Workload, pod_sets: Sequence[PodSet]) -> list[l
     gangs = gangs_of(workload) or {}
     known = [pod_set for pod_set in pod_sets if gangs[pod_set.item_path].is_known]
     by_size: dict[int, list[PodSet]] = {}
+    containers = _containers(workload)
     for pod_set in known:
-        by_size.setdefault(_declared_size(pod_set.spec), []).append(pod_set)
+        by_size.setdefault(_declared_size(containers[pod_set.item_path]), []).append(pod_set)
     # Those that are told no size are held together by their controller.
     found = [by_size.pop(0)] if 0 in by_size else []
     for size, alike in by_size.items():
@@ -141,14 +140,15 @@ def needing_each_other(workload: Workload, pod_sets: Sequence[PodSet]) -> list[l
     return found
 
 
-def _command_line(pod_spec: Json) -> str:
-    fields = (container.fields for container in containers_of(pod_spec))
-    return " ".join(str(word) for each in fields for word in list_at(each, "command") + list_at(each, "args"))
+def _containers(workload: Workload) -> dict[Path, Sequence[Container]]:
+    return {each.pods.pod_set.item_path: each.containers for each in containers_by_pod_set(workload)}
 
 
-def _declared_size(pod_spec: Json) -> int:
-    """How many pods the program is told to wait for, or 0. An option wins over a variable."""
-    variables = (variable for container in containers_of(pod_spec) for variable in container.fields.get("env") or ())
-    values = (text_at(variable, "value") for variable in variables if variable.get("name") in _SIZE_VARIABLES)
-    sizes = _SIZE_OPTION.findall(_command_line(pod_spec)) or [size[1] for size in map(_SIZE.fullmatch, values) if size]
-    return min(map(int, sizes), default=0)
+def _is_elastic_horovod(container: Container) -> bool:
+    words = (word for launch in container.launches if launch.launcher is HOROVODRUN for word in launch.command.words)
+    return any(word.text.startswith(_ELASTIC_HOROVOD) for word in words)
+
+
+def _declared_size(containers: Sequence[Container]) -> int:
+    """How many pods the author has told the program to wait for, or 0."""
+    return min((size for container in containers for size in container.declared_sizes()), default=0)

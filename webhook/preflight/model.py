@@ -29,6 +29,8 @@ class Obstacle(NamedTuple):
     # Whether someone must edit something before the job can start. An object that is merely missing may still come, a
     # queue on hold may be released, and an autoscaler may add nodes.
     is_certain: bool = False
+    # If the field is a script of several lines, the line in it, counted from 1.
+    line: int = 0
 
     @classmethod
     def of(cls, cause: enum.StrEnum, error: FieldError, pod_set: str = "") -> "Obstacle":

@@ -6,7 +6,7 @@ from webhook.cel import EvalError, Shape, Struct
 from webhook.cluster.reads import Reads
 from webhook.preflight.environment import Environment
 from webhook.trainjob.model import OwnedJobSet
-from webhook.view import changes, general, images, jobsets, obstacles, placement, pods, trainer
+from webhook.view import changes, general, images, jobsets, launches, obstacles, placement, pods, trainer
 from webhook.view.fields import View
 
 __all__ = [
@@ -23,7 +23,7 @@ __all__ = [
 ]
 
 _FIELDS = general.FIELDS | pods.FIELDS | placement.FIELDS | changes.FIELDS | jobsets.FIELDS | trainer.FIELDS
-_FIELDS |= obstacles.FIELDS | images.FIELDS
+_FIELDS |= obstacles.FIELDS | images.FIELDS | launches.FIELDS
 
 SHAPE: dict[str, Shape] = {name: field.shape for name, field in _FIELDS.items()}
 # Obstacles are worked out from Nodes, queues and the names of Secrets, and at a cost that no expression pays for.

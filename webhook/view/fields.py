@@ -43,12 +43,14 @@ class Field(NamedTuple):
 class Located(Struct):
     """Facts about one place in the object. Spelling out its `path` is slow, so that waits until a rule asks."""
 
-    __slots__ = ("_path", "fields")
+    __slots__ = ("_path", "fields", "line")
 
     def __init__(self, path: Path, /, **facts: Any) -> None:
         self |= facts
         self.fields = (*facts, "path")
         self._path = path
+        # If the place is a text of several lines, the line in it, counted from 1. Expressions do not see it.
+        self.line = 0
 
     def compute(self, field: str) -> str:
         return format_path(self._path)

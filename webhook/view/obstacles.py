@@ -81,6 +81,7 @@ def _by_cause(finder: str, obstacles: list[Obstacle], messages: list[str]) -> di
     by_cause: dict[str, list[Located]] = {cause: [] for cause in _CAUSES[finder]}
     for obstacle, message in zip(obstacles, messages, strict=True):
         item = Located(obstacle.path, job=obstacle.pod_set, message=message, certain=obstacle.is_certain)
+        item.line = obstacle.line
         by_cause[obstacle.cause].append(item)
     return by_cause
 

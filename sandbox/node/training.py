@@ -1,0 +1,133 @@
+"""Runs training jobs on a real node, with the real torchrun and Open MPI, and tells what became of each."""
+
+import enum
+import re
+import sys
+import tempfile
+import time
+from collections.abc import Iterable
+from pathlib import Path
+from typing import NamedTuple
+
+from sandbox import installs
+from sandbox.node import images
+from sandbox.node.cluster import NodeCluster
+from sandbox.node.commands import run
+from webhook.paths import Json, list_at
+
+IMAGE = "registry.example.com/torch:2"
+TORCH = "torch==2.13.0"
+
+_CONTEXT = images.CACHE / "training"
+_DEBIAN_PACKAGES = ("python3", "openmpi-bin", "openssh-client", "openssh-server")
+_DOCKERFILE = """
+FROM scratch
+ADD debian.tar /
+COPY packages /opt/packages
+COPY train.py /work/
+RUN ln -s /usr/bin/python3 /usr/local/bin/python && mkdir -p /run/sshd \\
+ && sed '1c #!/usr/bin/python3' /opt/packages/bin/torchrun > /usr/local/bin/torchrun \\
+ && chmod +x /usr/local/bin/torchrun \\
+ && echo /opt/packages > /usr/lib/python3/dist-packages/packages.pth \\
+ && echo 'StrictModes no' >> /etc/ssh/sshd_config \\
+ && printf 'StrictHostKeyChecking no\\nIdentityFile /root/key\\n' >> /etc/ssh/ssh_config
+ENV PATH=/usr/local/bin:/usr/bin:/bin:/usr/sbin OMP_NUM_THREADS=1
+WORKDIR /work
+"""
+# Each process adds a one, so the sum says how many of them worked together.
+_PROGRAM = """
+import os, torch, torch.distributed
+if "OMPI_COMM_WORLD_RANK" in os.environ:
+    os.environ.update(RANK=os.environ["OMPI_COMM_WORLD_RANK"], WORLD_SIZE=os.environ["OMPI_COMM_WORLD_SIZE"])
+torch.distributed.init_process_group("gloo")
+ones = torch.ones(1)
+torch.distributed.all_reduce(ones)
+print(f"trained with {int(ones)} processes", flush=True)
+torch.distributed.destroy_process_group()
+"""
+_TRAINED = re.compile(r"trained with (\d+) processes")
+# The next job starts when one has ended or has had this long, since most of the CPU goes into importing torch.
+_HEAD_START_SECONDS = 12
+# A sound job takes a fraction of this, even on a busy machine.
+_PATIENCE_SECONDS = 150
+
+
+class Outcome(enum.StrEnum):
+    TRAINS = "trains"
+    WRONG_WORK = "wrong-work"
+    CRASHES = "crashes"
+    HANGS = "hangs"
+    NEVER_ENDS = "never-ends"
+
+
+class Run(NamedTuple):
+    # A JobSet or a TrainJob, with a name of its own.
+    manifest: Json
+    # How many processes are meant to work together.
+    processes: int = 2
+
+
+def download() -> None:
+    """What the image is built from. This comes before the node starts, and happens once."""
+    _CONTEXT.mkdir(parents=True, exist_ok=True)
+    if not (_CONTEXT / "debian.tar").exists():
+        images.bootstrap_debian(_CONTEXT / "debian.tar", _DEBIAN_PACKAGES)
+    if not (_CONTEXT / "packages").exists():
+        with tempfile.TemporaryDirectory(dir=images.CACHE) as scratch:
+            flags = f"--target={scratch}/packages", f"--python-version={images.PYTHON}", "--only-binary=:all:"
+            run(sys.executable, "-m", "pip", "install", *flags, TORCH, environment=images.USERS_ENVIRONMENT)
+            Path(scratch, "packages").replace(_CONTEXT / "packages")
+    (_CONTEXT / "Dockerfile").write_text(_DOCKERFILE)
+    (_CONTEXT / "train.py").write_text(_PROGRAM)
+
+
+def build_image(node: NodeCluster) -> None:
+    node.build(IMAGE, _CONTEXT)
+
+
+def outcomes_of(node: NodeCluster, runs: Iterable[Run]) -> dict[str, Outcome]:
+    """By each job's name. The pods' logs are left in the node's folder."""
+    started = {}
+    for each in runs:
+        name = each.manifest["metadata"]["name"]
+        installs.apply(node, [each.manifest])
+        started[name] = each, time.monotonic()
+        _wait_for_end(node, name, time.monotonic() + _HEAD_START_SECONDS)
+    outcomes = {}
+    for name, (each, start) in started.items():
+        _wait_for_end(node, name, start + _PATIENCE_SECONDS)
+        outcomes[name] = _outcome(node, name, each.processes)
+    return outcomes
+
+
+def _end_of(node: NodeCluster, name: str) -> str | None:
+    jobset = node.call("GET", f"/apis/jobset.x-k8s.io/v1alpha2/namespaces/default/jobsets/{name}")
+    status = jobset.json().get("status") if jobset.status == 200 else None
+    return status.get("terminalState") if type(status) is dict else None
+
+
+def _wait_for_end(node: NodeCluster, name: str, until: float) -> None:
+    while not _end_of(node, name) and time.monotonic() < until:
+        time.sleep(1)
+
+
+def _logs(node: NodeCluster, name: str) -> str:
+    pods = "/api/v1/namespaces/default/pods"
+    found = node.call("GET", f"{pods}?labelSelector=jobset.sigs.k8s.io/jobset-name={name}").json()
+    logs = []
+    for pod in list_at(found, "items"):
+        for container in pod["spec"]["containers"]:
+            log = node.call("GET", f"{pods}/{pod['metadata']['name']}/log?container={container['name']}")
+            logs.append(f"# {pod['metadata']['name']} {pod['status'].get('containerStatuses')}\n{log.body.decode()}")
+    return "\n".join(logs)
+
+
+def _outcome(node: NodeCluster, name: str, processes: int) -> Outcome:
+    end, logs = _end_of(node, name), _logs(node, name)
+    (node.folder / f"job-{name}.log").write_text(logs)
+    sums = set(map(int, _TRAINED.findall(logs)))
+    if end == "Completed":
+        return Outcome.TRAINS if sums == {processes} else Outcome.WRONG_WORK
+    if end:
+        return Outcome.CRASHES
+    return Outcome.NEVER_ENDS if sums else Outcome.HANGS
