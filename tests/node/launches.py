@@ -83,6 +83,7 @@ CASES = {
         "rendezvous",
     ),
     "c10d-loopback": Case(jobset(C10D.replace(FIRST, "localhost")), "c10d", "rendezvous"),
+    "c10d-bare": Case(jobset(C10D.replace(".NAME", "")), "c10d", "address"),
     "c10d-scheme": Case(jobset(C10D.replace(FIRST, f"tcp://{FIRST}")), "c10d", "option"),
     "three-pods": Case(jobset(STATIC, pods=3), "static", "nodes", processes=3),
     "two-jobs": Case(jobset(STATIC, pods=1, replicas=2), "static", "rank"),
@@ -95,6 +96,9 @@ CASES = {
     "namespace": _static_with(FIRST, f"{FIRST}.other.svc.cluster.local", "address"),
     "bad-range": _static_with("nnodes=2", "nnodes=2-4", "option"),
     "bad-processes": _static_with("train.py", "--nproc-per-node=1.0 train.py", "option"),
+    "zero-nodes": _static_with("nnodes=2", "nnodes=0", "option"),
+    "bad-rank": _static_with(RANK, "--node-rank=first", "option"),
+    "dollar-in-env": _static_with(RANK, "", "variable", {"PET_NODE_RANK": "$JOB_COMPLETION_INDEX"}),
     "no-program": _static_with("train.py", "", "option"),
     "not-indexed": Case(jobset(C10D, changes={f"{JOB}.completionMode": "NonIndexed"}), "c10d", "dns"),
     "host-network": Case(

@@ -34,6 +34,9 @@ _BUILTINS = _ASSIGNING | _INCLUDING | {"set", "shift", "exit"}
 _TESTS = frozenset({"test", "[", "grep", "false", "which", "type", "command", "cmp", "diff"})
 # A virtual environment's script sets no variable that a launcher reads.
 _ACTIVATION = re.compile(r"(.*/)?(activate|conda\.sh)")
+# The parser differs from the shell on these: a carriage return, a value that starts on the next line, and an escaped
+# blank at the start of a word.
+_MISREAD = re.compile(r"[\0\r]|=\\\n|\\(?<![\w\\]\\)[ \t]")
 _NAME = re.compile(r"[A-Za-z_]\w*")
 _PARAMETER = re.compile(r"\$(?:(\w+|[@*])|\{(\w+|[@*])(?:(:?)-([^$`\\\"'{}]*))?\})", re.ASCII)
 _ESCAPE = re.compile(r"\\(?:\n|(.))", re.DOTALL)
@@ -68,7 +71,7 @@ def follow(
     from webhook.launch.syntax import parse  # noqa: PLC0415 - a job without a script must not wait for tree-sitter.
 
     source = script.text.encode(errors="replace")
-    if b"\0" in source or (root := parse(source)) is None:
+    if _MISREAD.search(script.text) or (root := parse(source)) is None:
         return None
     shell = _Shell(script, source, arguments, variables, interest, allowance)
     shell.run_all(root.children, depth=0)

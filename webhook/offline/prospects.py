@@ -13,6 +13,7 @@ from webhook.policy.model import DENY
 from webhook.policy.ruleset import RuleSet
 from webhook.preflight.environment import Environment
 from webhook.preflight.finders import FINDERS
+from webhook.preflight.launch.notes import launch_notes
 from webhook.preflight.model import Obstacle
 from webhook.preflight.nodes.finder import assess_nodes
 from webhook.preflight.nodes.pods import requests_of
@@ -115,6 +116,7 @@ def _prospect(workload: Workload, environment: Environment, findings: list[Findi
         notes.append("it is suspended and names no queue, so it waits until someone resumes it")
     if runs_elsewhere(workload, environment):
         notes.append("MultiKueue makes its pods in another cluster, whose nodes and objects were not looked at")
+    notes += launch_notes(workload)
     kinds = tuple(sorted(resource.kind for resource in unseen))
     return Prospect(answer, workload.kind.pod_set_noun, assessment, pod_sets, tuple(unreported), kinds, tuple(notes))
 

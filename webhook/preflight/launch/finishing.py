@@ -67,7 +67,8 @@ def success_obstacles(pod_sets: Sequence[PodSetContainers]) -> Iterator[Obstacle
     path: Path = (*owner.path, "spec", "successPolicy")
     remedy = f'set successPolicy.targetReplicatedJobs to ["{training[0]}"]' if training else ""
     for name, (pods, containers) in endless.items():
-        if training and _counts_for_success(pods):
+        # A TrainJob has no field for it, so its author could do nothing about this.
+        if training and _counts_for_success(pods) and not owner.path:
             message = f'the JobSet completes only when "{name}" does, which never ends; {remedy}'
             yield obstacle(LaunchCause.SUCCESS_POLICY, containers[0], Value("", path), message)
     policy = map_at(owner.spec, "successPolicy")

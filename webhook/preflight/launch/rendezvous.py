@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from webhook.launch.containers import Container, PodSetContainers
 from webhook.launch.launchers import TORCH_ENV, TORCHRUN, Launch, NodeRange, Setting, option_named
-from webhook.launch.pods import INDEX_VARIABLE, JOBSET_PREFIX, Naming, Pods
+from webhook.launch.pods import INDEX_VARIABLE, JOBSET_PREFIX, Pods
 from webhook.launch.values import (
     JOB_INDEX,
     UNKNOWN,
@@ -80,10 +80,11 @@ def rendezvous_obstacles(pod_sets: Sequence[PodSetContainers], directory: Direct
 
 
 def _members(container: Container, directory: Directory) -> Iterator[Member]:
+    # A script that starts launchers in the background may start several nodes in each pod.
+    if len(container.launches) > 1 and any(launch.command.is_in_background for launch in container.launches):
+        return
     for launch in container.launches:
-        # A script that starts launchers in the background may start several nodes in each pod.
-        is_one_of_several = launch.command.is_in_background and len(container.launches) > 1
-        if (nodes := launch.nodes) and not is_one_of_several and launch.backend in (*_BACKENDS, UNKNOWN):
+        if (nodes := launch.nodes) and launch.backend in (*_BACKENDS, UNKNOWN):
             host = launch.host_and_port[0] if launch.backend in _BACKENDS else UNKNOWN
             target = directory.find(host)
             if addresses.is_own(host) and container.pods.per_job == 1 and not launch(Setting.RANK).number:
@@ -176,11 +177,15 @@ class _Rendezvous:
             yield ports[other].obstacle(LaunchCause.RENDEZVOUS, ports[other].launch.address, message)
 
     def _names_no_pod(self) -> bool:
-        """If this job's pods are too few by themselves, the rest may be those of the job that the address names."""
+        """If this job's pods are too few by themselves, the rest may be those of the job that the address names.
+
+        That cannot be so if rank 0, which serves the rendezvous, is here.
+        """
         first = self._first
         if UNKNOWN in first.host.partition(".")[0] or addresses.has_own_names(first.pods):
             return False
         is_complete = self._pods >= self._nodes.most or first.host.startswith(f"{first.pods.owner.name}-")
+        is_complete = is_complete or self._rank_zero() is not None
         return is_complete and self._directory.is_like_a_pods(first.host, first.pods)
 
     def _is_alone_at_own_address(self) -> bool:
@@ -222,13 +227,15 @@ class _Rendezvous:
         first, launch, pods, nodes = self._first, self._launch, self._pods, self._nodes
         given, runs = launch(Setting.NODES), "runs" if pods == 1 else "run"
         noun = "node" if launch.launcher.starts else "process"
-        if not launch.launcher.starts and self._may_start_several_processes():
+        if not launch.launcher.starts and (not given.path or self._may_start_several_processes()):
             return
         wanted = f"{nodes.least} {noun}{'es' if noun == 'process' else 's'}"
         remedy = f"set {setting_to(launch, Setting.NODES, pods)}"
         if pods + self._others < nodes.least and self._is_closed():
             message = f"{self._title} waits for {wanted}, and only {plural(pods, 'pod')} {runs} it"
             at_once = " at a time" if first.pods.completions > first.pods.per_job else ""
+            if ":" in given.text and launch.backend == "static":
+                remedy = f"a range counts as its maximum unless --rdzv-backend is c10d; {remedy}"
             # Another job's pods could join only one whose address they can be given.
             is_certain = first.target is not None and first.pods.owner.is_well_known
             remedy += f", or {self._how_to_have(nodes.least)}"
@@ -241,22 +248,17 @@ class _Rendezvous:
 
     def _has_one_address(self) -> bool:
         """A value that cannot be known may divide the pods into several groups."""
-        first = self._first
-        known = UNKNOWN not in first.host + self._launch.host_and_port[1] or first.pods.owner.naming is Naming.ROLE
-        ports = {member.launch.host_and_port[1] for member in self._members}
-        return (
-            known
-            and len(ports) == 1
-            and is_literal(ports.pop().replace(UNKNOWN, ""))
-            and not addresses.is_own(first.host)
-        )
+        host, ports = self._first.host, {member.launch(Setting.PORT) for member in self._members}
+        is_port_fixed = all(is_literal(port.text) or not port.path for port in ports)
+        is_port_fixed = is_port_fixed and len({member.launch.host_and_port[1] for member in self._members}) == 1
+        return is_port_fixed and UNKNOWN not in self._launch.address.text and not addresses.is_own(host)
 
     def _is_closed(self) -> bool:
         """Whether nothing suggests that pods from elsewhere make up the number."""
         first = self._first
         if self._has_neighbours and (first.target is None or addresses.is_own(first.host)):
             return False
-        if first.target or addresses.is_own(first.host):
+        if first.target or addresses.is_own(first.host) or self._names_no_pod():
             return True
         # With an unknown address, ranks that start at 0 show that the rendezvous is here.
         return UNKNOWN in first.host and (self._launch.backend != "static" or self._rank_zero() is not None)
