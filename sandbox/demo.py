@@ -52,9 +52,7 @@ def _submit(server: Server, manifest: Json) -> None:
         _show("denied", "red", validation["status"]["message"])
 
 
-def _explain_a_stuck_job() -> None:
-    """The demo's webhook has no cluster, so the queues and nodes come from a file."""
-    arguments = ["explain", "examples/stuck/job.yaml", "--context", "examples/stuck/cluster.yaml"]
+def _run(*arguments: str) -> None:
     click.secho(f"\n$ traingate {' '.join(arguments)}", bold=True)
     subprocess.run([sys.executable, "-m", "webhook", *arguments], cwd=ROOT, check=True)
 
@@ -68,7 +66,9 @@ def main() -> None:
             if document.value["kind"] == "JobSet":
                 click.secho(f"\n{Path(document.file).relative_to(ROOT)}", bold=True)
                 _submit(server, document.value)
-    _explain_a_stuck_job()
+    # The demo's webhook has no cluster, so the queues and nodes come from a file.
+    _run("explain", "examples/stuck/job.yaml", "--context", "examples/stuck/cluster.yaml")
+    _run("check", "examples/hangs/job.yaml")
     click.echo("\nNext: `.venv/bin/traingate check examples/manifests`, or `make sandbox` to try it with kubectl.")
 
 

@@ -109,6 +109,7 @@ SOUND = {
     "localhost for the first pod alone": in_script(
         f'A={FIRST}; [ "$JOB_COMPLETION_INDEX" = 0 ] && A=localhost', STATIC.replace(FIRST, "$A")
     ),
+    "a launcher that is waited for": jobset(shell(f"{STATIC} &\nwait $!")),
     "a sweep": jobset("torchrun train.py --seed=$(JOB_COMPLETION_INDEX)"),
     "one node in each pod": jobset("torchrun --nnodes=1 train.py"),
     "one pod with the script's own option": jobset("torchrun train.py --nnodes=4", pods=1),
@@ -206,6 +207,18 @@ MISTAKES = {
         "waits alone",
     ),
     "a random run id": (jobset(shell(C10D.replace("train.py", "--rdzv_id=$RANDOM t.py"))), "rendezvous", "--rdzv_id"),
+    "a launcher that nothing waits for": (jobset(shell(f"{STATIC} &")), "command", "remove the &"),
+    "a world of one": (jobset("python t.py", PLAIN | {"WORLD_SIZE": "1"}), "nodes", "WORLD_SIZE to 2"),
+    "an init container that sleeps": (
+        jobset(STATIC, changes={f"{POD}.initContainers": [SLEEPER]}),
+        "sidecar",
+        "never start",
+    ),
+    "a sidecar in a loop": (
+        jobset(STATIC, beside=[container(shell("while true; do sleep 5; done"), name="logs")]),
+        "sidecar",
+        "logs",
+    ),
     "a misspelt job": (jobset(STATIC.replace("-w-", "-workers-")), "address", "llm-w-0-0.llm"),
     "a misspelt annotation": (
         jobset(STATIC.replace(RANK, "--node-rank=$(J)"), {"J": annotation("jobset.sigs.k8s.io/job_index")}),

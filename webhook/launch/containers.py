@@ -25,29 +25,30 @@ _ENDLESS = {
     "sshd": re.compile(r"(.* )?-[a-z]*D.*"),
     "tensorboard": re.compile(r"(.* )?--logdir.*"),
 }
-_ENDLESS_LOOP = re.compile(r"\s*while (true|:)\s*[;\n]\s*do\s+sleep [0-9]+[smhd]?\s*[;\n]\s*done\s*")
+_ENDLESS_LOOP = re.compile(r"\s*while (true|:)[\s;]+do\s+sleep [0-9]+[smhd]?[\s;]+done\s*")
 _WAYS_OUT = re.compile(r"\b(trap|p?kill(all)?|timeout)\b")
-_INTEREST = scripts.Interest(
-    launchers.PROGRAMS | SHELLS | _ENDLESS.keys(), launchers.VARIABLES | {*INTERFACE_VARIABLES}
-)
+_INTEREST = scripts.Interest(launchers.PROGRAMS.union(SHELLS, _ENDLESS), launchers.VARIABLES.union(INTERFACE_VARIABLES))
 # A script that has none of these is not parsed.
-_WORTH_PARSING = re.compile("|".join(sorted(launchers.PROGRAMS | _ENDLESS.keys())) + r"|\$\{?[0-9@*]")
+_WORTH_PARSING = (*launchers.PROGRAMS, *_ENDLESS, "$0", "$1", "$@", "$*", "${@")
 # For one workload: all of its scripts together, and all that variables add to its commands.
-_SCRIPTS_ALLOWED = 8 * scripts.MAX_SCRIPT
+_SCRIPTS_ALLOWED = 4 * scripts.MAX_SCRIPT
 _EXPANSIONS_ALLOWED = 256 * 1024
 _MAX_SHELLS = 3
+# Each launch is compared with the whole of its container.
+_MAX_LAUNCHES = 32
+_MAX_INIT_COMMAND = 300
 
 
 class Container:
-    """One of a pod's ordinary containers."""
+    """`place` leads to it from the pod's spec."""
 
-    def __init__(self, pods: Pods, index: int, fields: Json, parsing: Allowance, expanding: Allowance) -> None:
+    def __init__(self, pods: Pods, place: Path, fields: Json, parsing: Allowance, expanding: Allowance) -> None:
         self.pods, self.fields, self.name = pods, fields, fields.get("name") or ""
-        self.path: Path = (*pods.pod_set.spec_path, "containers", index)
+        self.path: Path = (*pods.pod_set.spec_path, *place)
         self._parsing, self._expanding = parsing, expanding
         self.kubelet = Kubelet(pods, fields, self.path, expanding)
         # Otherwise its words go to the image's entrypoint, or into a script that KubeRay writes.
-        self.has_command = bool(list_at(fields, "command")) and not (index == 0 and pods.owner.is_ray)
+        self.has_command = bool(list_at(fields, "command")) and not (place == ("containers", 0) and pods.owner.is_ray)
         self.words = list(self._words())
         # The command that the container starts with, if that is known.
         self.first: Command | None = None
@@ -60,6 +61,8 @@ class Container:
             self.first = unwrapped(Command(program_name(self.words[0].text), self.words, self.kubelet.variables))
             self.never_ends = self._run(self.first, shells=0)
         self.launches: list[Launch] = [launch for launch in map(launch_of, self.commands) if launch]
+        if len(self.launches) > _MAX_LAUNCHES:
+            self.unread_script, self.launches = self.launches[0].command.words[0], []
 
     def _words(self) -> Iterator[Value]:
         for field in ("command", "args"):
@@ -85,6 +88,7 @@ class Container:
         if (script := self._follow(command, position)) is None:
             self.is_understood = False
             return False
+        self.is_understood = self.is_understood and script.is_whole
         endless_ones = [self._run(each, shells + 1) for each in script.commands]
         if _ENDLESS_LOOP.fullmatch(text):
             return True
@@ -96,7 +100,7 @@ class Container:
         if scripts.is_too_large(script.text):
             self.unread_script = script
             return None
-        if not _WORTH_PARSING.search(script.text):
+        if not any(part in script.text for part in _WORTH_PARSING):
             return None
         if self._parsing.take(script.text) == UNKNOWN:
             self.unread_script = script
@@ -124,6 +128,16 @@ class PodSetContainers(NamedTuple):
     containers: Sequence[Container]
 
 
+def endless_init_containers(pods: Pods) -> Iterator[Container]:
+    """Those that are no sidecars. Only a short command is looked at, since one that waits for ever is short."""
+    for index, fields in enumerate(pods.spec.get("initContainers") or ()):
+        size = len(str(list_at(fields, "command") + list_at(fields, "args")))
+        if fields.get("restartPolicy") != "Always" and size <= _MAX_INIT_COMMAND:
+            container = Container(pods, ("initContainers", index), fields, Allowance(size), Allowance(size))
+            if container.never_ends:
+                yield container
+
+
 # Several policies ask, and a workload never changes.
 _FOUND: weakref.WeakKeyDictionary[Workload, list[PodSetContainers]] = weakref.WeakKeyDictionary()
 
@@ -135,6 +149,8 @@ def containers_by_pod_set(workload: Workload) -> list[PodSetContainers]:
         found = []
         for pods in pods_of(workload):
             written = workload.deadline.during(enumerate(pods.spec.get("containers") or ()))
-            found.append(PodSetContainers(pods, [Container(pods, index, each, *allowances) for index, each in written]))
+            found.append(
+                PodSetContainers(pods, [Container(pods, ("containers", i), each, *allowances) for i, each in written])
+            )
         _FOUND[workload] = found
     return found

@@ -1,14 +1,16 @@
 """The programs that start distributed training, each described as data, and what one command line tells them."""
 
+import dataclasses
 import enum
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
+from webhook.caching import lazy
 from webhook.launch.commands import PYTHON, Command
 from webhook.launch.values import NOT_KNOWN, UNKNOWN, Value, number_in
 
 
-class Setting(enum.Enum):
+class Setting(enum.StrEnum):
     # A number, or a range such as 2:4.
     NODES = enum.auto()
     PROCESSES_PER_NODE = enum.auto()
@@ -47,13 +49,13 @@ class Launcher(NamedTuple):
     # As argparse does, it takes the start of an option for the whole.
     takes_prefixes: bool = False
     uses_nccl: bool = True
+    # What its manual has between the words of an option.
+    word_joiner: str = "-"
 
     def option_for(self, setting: Setting) -> str:
         """What a user would set."""
-        option = next((f"--{name}" for name, each in self.options.items() if each is setting), "")
-        return (option.replace("-", "_").replace("__", "--") if self is ACCELERATE else option) or self.variables[
-            setting
-        ]
+        option = next((name for name, each in self.options.items() if each is setting), "")
+        return f"--{option.replace('-', self.word_joiner)}" if option else self.variables[setting]
 
 
 def _taking(count: int, names: str) -> dict[str, int]:
@@ -114,6 +116,7 @@ ACCELERATE = Launcher(
     | _taking(1, "mixed-precision dynamo-backend gpu-ids num-cpu-threads-per-process max-restarts monitor-interval")
     | _taking(1, "role t tee log-dir deepspeed-config-file zero-stage gradient-accumulation-steps"),
     defaults={Setting.RANK: "0", Setting.BACKEND: "static", Setting.BACKEND_OPTIONS: "", Setting.CONFIG_FILE: ""},
+    word_joiner="_",
 )
 MPIRUN = Launcher(
     "mpirun",
@@ -168,7 +171,8 @@ class NodeRange(NamedTuple):
     most: int
 
 
-class Launch(NamedTuple):
+@dataclasses.dataclass(eq=False)
+class Launch:
     """One start of a launcher."""
 
     launcher: Launcher
@@ -180,18 +184,18 @@ class Launch(NamedTuple):
     def __call__(self, setting: Setting) -> Value:
         return self.settings.get(setting, NOT_KNOWN)
 
-    @property
+    @lazy
     def is_standalone(self) -> bool:
         return bool(self(Setting.STANDALONE).number)
 
-    @property
+    @lazy
     def backend(self) -> str:
         """With `static`, each node is told its rank, and rank 0 serves the rendezvous."""
         if Setting.BACKEND not in self.launcher.defaults:
             return "static"
         return "c10d" if self.is_standalone else self(Setting.BACKEND).text
 
-    @property
+    @lazy
     def nodes(self) -> NodeRange | None:
         """How many it waits for, and how many it takes."""
         first, colon, second = self(Setting.NODES).text.partition(":")
@@ -200,12 +204,12 @@ class Launch(NamedTuple):
             return None
         return NodeRange(most if self.backend == "static" else least, most)
 
-    @property
+    @lazy
     def processes_per_node(self) -> int | None:
         total, nodes = self(Setting.PROCESSES).number, self.nodes
         return total // nodes.most if total and nodes else self(Setting.PROCESSES_PER_NODE).number
 
-    @property
+    @lazy
     def address(self) -> Value:
         """The setting that names the rendezvous, with or without a port."""
         if self.is_standalone:
@@ -217,7 +221,7 @@ class Launch(NamedTuple):
             return endpoint._replace(text="localhost" if self.backend == "c10d" else UNKNOWN)
         return endpoint
 
-    @property
+    @lazy
     def host_and_port(self) -> tuple[str, str]:
         """The port is empty if the address should have one and has none."""
         address = self.address

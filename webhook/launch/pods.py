@@ -18,6 +18,7 @@ INDEX_VARIABLE = "JOB_COMPLETION_INDEX"
 INDEX_KEY = "batch.kubernetes.io/job-completion-index"
 JOBSET_PREFIX = "jobset.sigs.k8s.io/"
 COORDINATOR_KEY = f"{JOBSET_PREFIX}coordinator"
+RAY_KINDS = ("RayJob", "RayCluster")
 
 _OWN_FIELDS = dict.fromkeys(("metadata.name", "status.podIP", "status.podIPs"), OWN_ADDRESS) | {"metadata.uid": OWN_ID}
 _KEYED_FIELD = re.compile(r"metadata\.(labels|annotations)\['(.*)'\]")
@@ -55,7 +56,7 @@ class Owner(NamedTuple):
 
     @property
     def is_ray(self) -> bool:
-        return self.kind in ("RayJob", "RayCluster")
+        return self.kind in RAY_KINDS
 
     @property
     def is_well_known(self) -> bool:
@@ -67,13 +68,14 @@ class Pods:
 
     def __init__(self, owner: Owner, pod_set: PodSet, workload: Workload, jobs_before: int) -> None:
         self.owner, self.pod_set = owner, pod_set
-        self.name, self.count, self.spec = pod_set.name, max(pod_set.pod_count, 0), pod_set.spec
+        self.name, self.spec = pod_set.name, pod_set.spec
         self.item: Json = lookup(workload.defaulted, pod_set.item_path) or {}
         jobs = jobs_of(workload, pod_set)
         self.job_path: Path | None = (*jobs.path, "spec") if jobs else None
         self.job: Json = map_at(lookup(workload.defaulted, jobs.path), "spec") if jobs else {}
         self.jobs = max(jobs.replicas, 0) if jobs else 1
-        self.per_job = self.count // self.jobs if self.jobs else 0
+        self.per_job = max(pod_set.pod_count, 0) // self.jobs if self.jobs else 0
+        self.count = self.jobs * self.per_job
         self._jobs_before = jobs_before
         self._labels = jobs.known_labels if jobs else {}
         self._other_keys = jobs.source.other_labels if jobs else ()

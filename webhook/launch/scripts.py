@@ -6,10 +6,12 @@ unknown.
 
 from __future__ import annotations
 
+import functools
 import re
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
+from webhook.caching import Memo
 from webhook.launch.commands import WRAPPERS, Command, program_name, unwrapped
 from webhook.launch.values import OWN_ADDRESS, OWN_ID, UNKNOWN, Allowance, Value, is_literal
 from webhook.launch.variables import Variables
@@ -24,6 +26,10 @@ _MAX_OCCURRENCES = {"|": 400, "<<": 40}
 # What lies deeper is treated like a branch.
 _MAX_DEPTH = 20
 
+# A dry run, an update and the jobs of a sweep all bring a script again. A syntax tree is a hundred times its size.
+_RECENT = Memo(16)
+_MAX_KEPT = 8 * 1024
+
 _SET_BY_THE_SHELL = {"HOSTNAME": OWN_ADDRESS, "RANDOM": OWN_ID}
 # These assign the variables that their arguments name.
 _ASSIGNING = frozenset({"read", "readarray", "mapfile", "getopts", "let", "printf"})
@@ -35,10 +41,14 @@ _TESTS = frozenset({"test", "[", "grep", "false", "which", "type", "command", "c
 # A virtual environment's script sets no variable that a launcher reads.
 _ACTIVATION = re.compile(r"(.*/)?(activate|conda\.sh)")
 # The parser differs from the shell on these: a carriage return, a value that starts on the next line, and an escaped
-# blank at the start of a word.
-_MISREAD = re.compile(r"[\0\r]|=\\\n|\\(?<![\w\\]\\)[ \t]")
+# blank.
+_MISREAD = ("\0", "\r", "=\\\n", "\\ ", "\\\t")
+_TOKEN = re.compile(r"python(?![a-z_])|\w+|\.(?=\s)")
+_REFERENCE = re.compile(r"\$\{?(\w+)")
+_VARIABLE_AS_PROGRAM = re.compile(r'(?:^|[;&|]) ?"?\$')
 _NAME = re.compile(r"[A-Za-z_]\w*")
 _PARAMETER = re.compile(r"\$(?:(\w+|[@*])|\{(\w+|[@*])(?:(:?)-([^$`\\\"'{}]*))?\})", re.ASCII)
+_ASSIGNING_EXPANSION = re.compile(r"\$\{(\w+):?=")
 _ESCAPE = re.compile(r"\\(?:\n|(.))", re.DOTALL)
 _ESCAPE_IN_QUOTES = re.compile(r'\\(?:\n|([$`"\\]))')
 _PATTERN = re.compile(r"[*?{]|^~")
@@ -50,14 +60,16 @@ _BREAK = "\0"
 class Interest(NamedTuple):
     """Most of a script is about other things, and working those out would only take time."""
 
-    programs: Collection[str]
-    variables: Collection[str]
+    programs: frozenset[str]
+    variables: frozenset[str]
 
 
 class Script(NamedTuple):
     commands: list[Command]
     # Whether the script always gets as far as its last command, and ends when that does.
     ends_with_last_command: bool
+    # Whether `commands` has all of them, and not only those of interest.
+    is_whole: bool
 
 
 def is_too_large(text: str) -> bool:
@@ -68,39 +80,75 @@ def follow(
     script: Value, arguments: Sequence[Value], variables: Variables, interest: Interest, allowance: Allowance
 ) -> Script | None:
     """`arguments` start with `$0`. None if the script cannot be parsed."""
+    read = functools.partial(_read, script.text, interest)
+    parsed = _RECENT.get((script.text, interest), read) if len(script.text) <= _MAX_KEPT else read()
+    if parsed is None:
+        return None
+    shell = _Shell(script, parsed, arguments, variables, interest, allowance)
+    for statement in parsed.statements:
+        shell.run_all(statement, depth=0)
+    return Script(shell.commands, shell.ends_with_command and not shell.may_have_left, parsed.is_whole)
+
+
+class _Parsed(NamedTuple):
+    source: bytes
+    # Those that can bear on a program of interest. Each is followed by its `&`, if it has one.
+    statements: list[Sequence[Node]]
+    is_whole: bool
+    # The variables that those statements read.
+    variables: set[str]
+
+
+def _read(text: str, interest: Interest) -> _Parsed | None:
+    """It goes from the last statement to the first, since an assignment matters only if a later statement does."""
     from webhook.launch.syntax import parse  # noqa: PLC0415 - a job without a script must not wait for tree-sitter.
 
-    source = script.text.encode(errors="replace")
-    if _MISREAD.search(script.text) or (root := parse(source)) is None:
+    source = text.encode(errors="replace")
+    if any(part in text for part in _MISREAD) or (root := parse(source)) is None:
         return None
-    shell = _Shell(script, source, arguments, variables, interest, allowance)
-    shell.run_all(root.children, depth=0)
-    return Script(shell.commands, shell.ends_with_command and not shell.may_have_left)
+    variables = {"IFS", *interest.variables}
+    telling = {*variables, *interest.programs, *_BUILTINS, "exec"}
+    kept: list[Sequence[Node]] = []
+    is_whole, nodes = True, root.children
+    for index in reversed(range(len(nodes))):
+        node = nodes[index]
+        if not node.is_named or node.is_extra:
+            continue
+        written = source[node.start_byte : node.end_byte].decode(errors="replace")
+        if kept and telling.isdisjoint(_TOKEN.findall(written)) and not _VARIABLE_AS_PROGRAM.search(written):
+            is_whole = False
+            continue
+        kept.append(
+            nodes[index : index + 2] if nodes[index + 1 : index + 2] and nodes[index + 1].type == "&" else [node]
+        )
+        names = _REFERENCE.findall(written)
+        variables.update(names)
+        telling.update(names)
+    return _Parsed(source, kept[::-1], is_whole, variables)
 
 
 class _Shell:
     def __init__(
         self,
         script: Value,
-        source: bytes,
+        parsed: _Parsed,
         arguments: Sequence[Value],
         variables: Variables,
         interest: Interest,
         allowance: Allowance,
     ) -> None:
-        self._script, self._source, self._interest, self._allowance = script, source, interest, allowance
+        self._script, self._source, self._interest, self._allowance = script, parsed.source, interest, allowance
         self._has_lines = "\n" in script.text.strip()
         self._arguments: Sequence[Value] | None = arguments
         self._values = dict(variables.values)
         self._exported = set(variables.values)
         self._exports_all = False
         self._may_have_others = variables.may_have_others
-        # A variable that is never expanded, and that no launcher reads, need not be followed.
-        self._followed = {"IFS", *interest.variables, *re.findall(r"\$\{?(\w+)", script.text)}
+        self._followed = parsed.variables
         # The names that were assigned, in order, so that those of a subshell or a branch can be forgotten.
         self._assigned: list[str] = []
-        # A function may change these whenever it is called.
-        self._volatile: set[str] = set()
+        # These may change at any time: in a function, or in an expansion such as `${NAME:=value}`.
+        self._volatile = set(_ASSIGNING_EXPANSION.findall(script.text))
         self._is_all_volatile = False
         self._is_in_background = False
         self.commands: list[Command] = []
@@ -227,6 +275,9 @@ class _Shell:
     def _command(self, node: Node) -> None:
         children, start = node.children, 0
         while start < len(children) and children[start].type == "variable_assignment":
+            if self._is_cut_short(children[start]):
+                self._branch(node)
+                return
             start += 1
         if not (words := self._words(children[start:], program_only=True)):
             return
@@ -254,7 +305,9 @@ class _Shell:
         elif command.program == "shift":
             self._arguments = None
         elif command.program == "set":
-            self._exports_all |= any(each == "allexport" or re.fullmatch("-[a-z]*a[a-z]*", each) for each in arguments)
+            self._exports_all |= any(
+                each == "allexport" or (each.startswith("-") and "a" in each) for each in arguments
+            )
             if "--" in arguments or (arguments and not arguments[0].startswith(("-", "+"))):
                 self._arguments = None
 
@@ -286,8 +339,12 @@ class _Shell:
         text = "".join(self._expanded(each, is_quoted=True) for each in rest)
         if operator.type == "+=":
             text = self._variable(name) + text
-        text = UNKNOWN if target.type == "subscript" else text.replace(_BREAK, " ")
+        text = UNKNOWN if target.type == "subscript" or self._is_cut_short(assignment) else text.replace(_BREAK, " ")
         return Value(text, self._script.path, self._line(assignment), name)
+
+    def _is_cut_short(self, assignment: Node) -> bool:
+        """The parser takes the end of some values for a command."""
+        return self._source[assignment.end_byte : assignment.end_byte + 1] not in b" \t\n;&|)<>"
 
     def _declaration(self, node: Node) -> None:
         keyword, *rest = node.children

@@ -35,7 +35,7 @@ _TO_TITLES = str.maketrans(_TITLES)
 _PLACEHOLDER = re.compile(f"[{''.join(_TITLES)}]")
 _OF_POD = re.compile(f"[{POD_INDEX}{POD_INDEX_PLUS_ONE}{OWN_ADDRESS}{OWN_ID}]")
 _OF_JOB = re.compile(f"[{JOB_INDEX}{GLOBAL_JOB_INDEX}]")
-_NUMBER = re.compile(r"\s*[0-9]{1,9}\s*")
+_NUMBER = re.compile(r"\s*[0-9]{1,9}\s*", re.ASCII)
 
 
 class Value(NamedTuple):

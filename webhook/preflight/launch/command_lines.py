@@ -1,5 +1,6 @@
 """Mistakes in how a container's command and variables are written, whichever program it runs."""
 
+import itertools
 import re
 from collections.abc import Iterator
 
@@ -7,6 +8,7 @@ from webhook.launch.commands import PYTHON, SHELLS, Command, program_name, scrip
 from webhook.launch.containers import Container
 from webhook.launch.launchers import PROGRAMS
 from webhook.launch.values import Value
+from webhook.paths import Json
 from webhook.preflight.launch.causes import LaunchCause, obstacle
 from webhook.preflight.launch.options import declared_too_late
 from webhook.preflight.model import Obstacle
@@ -16,6 +18,10 @@ _POSITIONAL = re.compile(r"\$\{?[#!]?[0-9@*#]|\b(getopts|shift|source|BASH_ARGV)
 _WHOLE_VARIABLE = re.compile(r"(?:--?[\w.-]+=)?(\$(?:([A-Za-z_]\w*)|\{([A-Za-z_]\w*)\}))(?:/.*)?")
 # A PATH with one of these may well have all that the container needs.
 _USUAL_FOLDER = re.compile(r"(^|:)((/usr(/local)?)?/bin|[^:]*(conda|env)[^:]*)/?(:|$)")
+
+
+def has_references(container: Json) -> bool:
+    return any("$" in str(variable.get("value")) for variable in container.get("env") or ())
 
 
 def command_obstacles(container: Container) -> Iterator[Obstacle]:
@@ -28,6 +34,7 @@ def command_obstacles(container: Container) -> Iterator[Obstacle]:
     yield from _lost_path(container, container.first)
     if (position := script_position(container.first)) is not None:
         yield from _words_after_script(container, container.first, position)
+        yield from _left_in_background(container)
     elif container.first.program in PROGRAMS:
         yield from _shell_syntax(container, container.first)
 
@@ -58,6 +65,16 @@ def _words_after_script(container: Container, shell: Command, position: int) -> 
         f'{shell.program} -c runs only {runs}, and drops "{rest[0].shown}" and all after it; join them into one string'
     )
     yield obstacle(LaunchCause.COMMAND, container, rest[0], message, is_certain=script.text == "torchrun")
+
+
+def _left_in_background(container: Container) -> Iterator[Obstacle]:
+    if not container.launches or "wait" in container.text or not container.launches[-1].launcher.starts:
+        return
+    launch = container.launches[-1]
+    following = itertools.dropwhile(lambda command: command is not launch.command, container.commands)
+    if all(command.is_in_background for command in following):
+        message = f"the script ends while {launch.launcher.title} is in the background, which ends it too; remove the &"
+        yield obstacle(LaunchCause.COMMAND, container, launch.command.words[0], message)
 
 
 def _shell_syntax(container: Container, command: Command) -> Iterator[Obstacle]:

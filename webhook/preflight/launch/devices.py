@@ -9,7 +9,7 @@ from webhook.launch.containers import INTERFACE_VARIABLES, Container, PodSetCont
 from webhook.launch.launchers import MPIRUN, TORCHRUN, Launch, Setting
 from webhook.launch.pods import Pods
 from webhook.launch.values import Value, is_literal
-from webhook.paths import lookup, map_at
+from webhook.paths import Json, lookup, map_at
 from webhook.preflight.launch.causes import LaunchCause, obstacle, place_of, setting_to
 from webhook.preflight.model import Obstacle
 from webhook.text import plural
@@ -106,6 +106,10 @@ def interface_obstacles(container: Container, launch: Launch) -> Iterator[Obstac
                 f"{name} is {value.shown}, which is an interface of a node and not of a pod; use eth0, or remove it"
             )
             yield obstacle(LaunchCause.INTERFACE, container, value, message)
+
+
+def asks_for_tpus(container: Json) -> bool:
+    return _TPU in map_at(container, "resources", "limits")
 
 
 def tpu_obstacles(pod_set: PodSetContainers) -> Iterator[Obstacle]:

@@ -3,6 +3,8 @@
 from collections.abc import Iterator
 
 from webhook.launch.containers import Container, PodSetContainers, containers_by_pod_set
+from webhook.launch.pods import RAY_KINDS
+from webhook.paths import Json
 from webhook.preflight.environment import Environment
 from webhook.preflight.gangs import gangs_of
 from webhook.preflight.launch import command_lines, devices, finishing
@@ -18,8 +20,20 @@ from webhook.workload.model import Workload
 
 
 def find_obstacles(workload: Workload, environment: Environment) -> list[Obstacle]:
+    is_ray = workload.kind.name in RAY_KINDS
+    if not is_ray and not any(_has_anything_to_judge(pod_set.spec) for pod_set in workload.pod_sets):
+        return []
     # Nothing here reads the cluster.
     return [each._replace(message=public(each.message)) for each in _obstacles(workload, environment)]
+
+
+def _has_anything_to_judge(pod_spec: Json) -> bool:
+    """Most of the work is spared for pods that just run their image."""
+    containers = pod_spec.get("containers") or ()
+    return any(
+        each.get("command") or each.get("args") or command_lines.has_references(each) or devices.asks_for_tpus(each)
+        for each in containers
+    )
 
 
 def _obstacles(workload: Workload, environment: Environment) -> Iterator[Obstacle]:

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator, Sequence
 
 from webhook.kube.images import parse_image
-from webhook.launch.containers import Container, PodSetContainers
+from webhook.launch.containers import Container, PodSetContainers, endless_init_containers
 from webhook.launch.pods import Pods
 from webhook.launch.values import Value
 from webhook.paths import Path, list_at, lookup, map_at, text_at
@@ -37,6 +37,12 @@ def _counts_for_success(pods: Pods) -> bool:
 
 def sidecar_obstacles(pod_set: PodSetContainers) -> Iterator[Obstacle]:
     pods, containers = pod_set
+    for container in endless_init_containers(pods):
+        message = (
+            f'init container "{container.name}" never ends, so the other containers never start; '
+            "give it restartPolicy: Always, which makes it a sidecar"
+        )
+        yield obstacle(LaunchCause.SIDECAR, container, Value(""), message)
     if len(containers) < 2 or pods.spec.get("shareProcessNamespace") or not _counts_for_success(pods):
         return
     endless = [container for container in containers if _runs_for_ever(container)]

@@ -126,9 +126,16 @@ class _Rendezvous:
     def _of_single_node(self) -> Iterator[Obstacle]:
         """Pods that each train alone are sound, unless something shows that they were meant to work together."""
         first, launch, pods = self._first, self._launch, self._pods
-        if launch.launcher is not TORCHRUN or launch.is_standalone or pods == 1 or launch.program is None:
+        if launch.is_standalone or pods == 1 or launch.program is None:
             return
         given = launch(Setting.NODES)
+        if launch.launcher is not TORCHRUN:
+            if given.path and first.target and self._ranks(first) == range(pods) and not first.is_per_job:
+                message = (
+                    f"{given.name} is 1, and {pods} pods each get a rank; set {setting_to(launch, Setting.NODES, pods)}"
+                )
+                yield first.obstacle(LaunchCause.NODES, given, message)
+            return
         late = (word for word in launch.program[1:] if word.text.startswith("--"))
         if not given.name and (word := next((w for w in late if _is_nodes_option(w)), None)):
             message = (
