@@ -17,7 +17,7 @@ def test_each_command_prints_what_the_readme_shows(need, write, tmp_path):
     folders = os.path.dirname(sys.executable), os.path.dirname(binaries.find("helm")), os.environ["PATH"]
     environment = os.environ | {"PATH": os.pathsep.join(folders)}
     shown = re.findall(r"^\$ (.*)\n((?:(?!\$ |```).*\n)*)", readme, re.MULTILINE)
-    assert len(shown) == 4
+    assert len(shown) == 5
     for command, output in shown:
         done = subprocess.run(command, shell=True, cwd=tmp_path, env=environment, capture_output=True, check=False)
         assert done.stdout.decode() == output

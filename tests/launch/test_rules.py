@@ -76,6 +76,15 @@ def raycluster(head="2.46.0", worker="2.46.0", parameters=None, **fields):
     return _object("ray.io/v1", "RayCluster", {"headGroupSpec": group(head), "workerGroupSpecs": [workers]})
 
 
+def leaderworkerset(nodes, leader=True):
+    def template(options):
+        return _role(1, f"torchrun --nnodes={nodes} {options} t.py", "main")["template"]
+
+    group = {"size": 2, "workerTemplate": template("--rdzv-backend=c10d --rdzv-endpoint=$(LWS_LEADER_ADDRESS)")}
+    group |= {"leaderTemplate": template("--rdzv-backend=c10d --rdzv-endpoint=localhost")} if leader else {}
+    return _object("leaderworkerset.x-k8s.io/v1", "LeaderWorkerSet", {"replicas": 2, "leaderWorkerTemplate": group})
+
+
 def leader_and_workers(leader, workers, pods=2):
     return jobset_of(replicated_job(leader, pods=1), replicated_job(workers, name="x", pods=pods))
 
@@ -110,6 +119,22 @@ SOUND = {
         f'A={FIRST}; [ "$JOB_COMPLETION_INDEX" = 0 ] && A=localhost', STATIC.replace(FIRST, "$A")
     ),
     "a launcher that is waited for": jobset(shell(f"{STATIC} &\nwait $!")),
+    "a node in each container": jobset(
+        "torchrun --nnodes=2 t.py", pods=1, beside=[container("torchrun --nnodes=2 --node-rank=1 t.py", name="b")]
+    ),
+    "workers that use a Service": leader_and_workers(C10D, C10D.replace(FIRST, "leader"), pods=1),
+    "groups whose address is worked out": jobset_of(
+        *(
+            replicated_job(
+                shell(f"torchrun --nnodes=2 --node-rank={rank} --master-addr=$(lookup) t.py"),
+                name=name,
+                pods=1,
+                replicas=2,
+            )
+            for rank, name in enumerate("wx")
+        )
+    ),
+    "the groups of a LeaderWorkerSet": leaderworkerset(2),
     "a sweep": jobset("torchrun train.py --seed=$(JOB_COMPLETION_INDEX)"),
     "one node in each pod": jobset("torchrun --nnodes=1 train.py"),
     "one pod with the script's own option": jobset("torchrun train.py --nnodes=4", pods=1),
@@ -219,6 +244,7 @@ MISTAKES = {
         "sidecar",
         "logs",
     ),
+    "a group that is too small": (leaderworkerset(3, leader=False), "nodes", "only 2 pods"),
     "a misspelt job": (jobset(STATIC.replace("-w-", "-workers-")), "address", "llm-w-0-0.llm"),
     "a misspelt annotation": (
         jobset(STATIC.replace(RANK, "--node-rank=$(J)"), {"J": annotation("jobset.sigs.k8s.io/job_index")}),

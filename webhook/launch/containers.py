@@ -109,12 +109,10 @@ class Container:
 
     def declared_sizes(self) -> list[int]:
         """The fewest pods for which its program waits, wherever the manifest says so. A launcher's option wins."""
-        launches = [each for each in self.launches if Setting.NODES in each.launcher.options.values()]
-        if launches:
-            return [
-                each.nodes.least for each in launches if each.nodes and (each(Setting.NODES).path or each.is_standalone)
-            ]
-        given = (self.kubelet.variables.values.get(name) for name in _SIZE_VARIABLES)
+        given: list[Value | None] = [
+            each(Setting.NODES) for each in self.launches if Setting.NODES in each.launcher.options.values()
+        ]
+        given = given or [self.kubelet.variables.values.get(name) for name in _SIZE_VARIABLES]
         return [size for value in given if value and value.path and (size := number_in(value.text.partition(":")[0]))]
 
     @lazy

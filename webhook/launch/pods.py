@@ -64,7 +64,7 @@ class Owner(NamedTuple):
 
 
 class Pods:
-    """Those of one pod set. They fall into `jobs` groups of `per_job`; a kind without Jobs has one group."""
+    """Those of one pod set. They fall into `jobs` groups of `per_job`; most kinds without Jobs have one."""
 
     def __init__(self, owner: Owner, pod_set: PodSet, workload: Workload, jobs_before: int) -> None:
         self.owner, self.pod_set = owner, pod_set
@@ -74,6 +74,10 @@ class Pods:
         self.job_path: Path | None = (*jobs.path, "spec") if jobs else None
         self.job: Json = map_at(lookup(workload.defaulted, jobs.path), "spec") if jobs else {}
         self.jobs = max(jobs.replicas, 0) if jobs else 1
+        # The groups of a LeaderWorkerSet have nothing to do with each other.
+        self.has_separate_groups = owner.kind == "LeaderWorkerSet"
+        if self.has_separate_groups and type(groups := owner.spec.get("replicas")) is int:
+            self.jobs = max(groups, 0)
         self.per_job = max(pod_set.pod_count, 0) // self.jobs if self.jobs else 0
         self.count = self.jobs * self.per_job
         self._jobs_before = jobs_before

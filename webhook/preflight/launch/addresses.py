@@ -46,6 +46,8 @@ class Directory:
         if self._owner.naming is None or name is None or (pods := self._by_prefix.get(name[1])) is None:
             return None
         target = Target(pods, name[2], name[3]) if is_jobset else Target(pods, "0", name[2])
+        if pods.jobs == 1 and target.job == JOB_INDEX:
+            target = target._replace(job="0")
         bounds = (target.job, pods.jobs), (target.pod, pods.completions)
         return None if any(index.isdigit() and int(index) >= count for index, count in bounds) else target
 

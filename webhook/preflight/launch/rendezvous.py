@@ -45,11 +45,17 @@ class Member(NamedTuple):
     @property
     def is_per_job(self) -> bool:
         """Whether each of its Jobs has a rendezvous of its own."""
-        return differs_by_job(self.host + self.launch(Setting.RUN_ID).text)
+        return self.pods.has_separate_groups or differs_by_job(self.host + self.launch(Setting.RUN_ID).text)
 
     @property
     def pod_count(self) -> int:
         return self.pods.per_job if self.is_per_job else self.pods.count
+
+    @property
+    def may_join_any(self) -> bool:
+        """A Service's name, for one, may lead to any pod."""
+        has_unknown_id = self.launch.launcher is TORCHRUN and not self.launch(Setting.RUN_ID).is_known
+        return has_unknown_id or not (self.target or addresses.is_own(self.host))
 
     def obstacle(self, cause: LaunchCause, at: Value, message: str, is_certain: bool = False) -> Obstacle:
         """What a script makes of variables cannot be seen, and the image may set one that replaces a default."""
@@ -63,8 +69,11 @@ def rendezvous_obstacles(pod_sets: Sequence[PodSetContainers], directory: Direct
     undecided: dict[str, int] = {}
     for pods, containers in pod_sets:
         members = [member for container in containers for member in _members(container, directory)]
+        if sum(bool(container.launches) for container in containers) > 1:
+            # The containers of one pod share its addresses, and may well meet there.
+            members = [member for member in members if not addresses.is_own(member.host)]
         launches = sum(len(container.launches) for container in containers)
-        if not members or launches > len(members) or any(UNKNOWN in member.host for member in members):
+        if not members or launches > len(members) or any(member.may_join_any for member in members):
             undecided[pods.name] = pods.count * max(launches, 1)
         for member in members:
             groups.setdefault(_meeting_place(member), []).append(member)
@@ -201,7 +210,6 @@ class _Rendezvous:
             return False
         if first.target and addresses.is_own(first.host):
             return len(self._members) == 1 and not self._others and (self._pods > 1 or self._has_neighbours)
-        # The containers of one pod share its loopback.
         return len(self._members) == 1 and (self._pods > 1 or self._has_neighbours or bool(self._others))
 
     def _of_own_address(self) -> Iterator[Obstacle]:
@@ -243,8 +251,8 @@ class _Rendezvous:
             at_once = " at a time" if first.pods.completions > first.pods.per_job else ""
             if ":" in given.text and launch.backend == "static":
                 remedy = f"a range counts as its maximum unless --rdzv-backend is c10d; {remedy}"
-            # Another job's pods could join only one whose address they can be given.
-            is_certain = first.target is not None and first.pods.owner.is_well_known
+            # Without the address of one of these pods, the rest are more likely to come from another job.
+            is_certain = first.target is not None and not addresses.is_own(first.host)
             remedy += f", or {self._how_to_have(nodes.least)}"
             yield first.obstacle(LaunchCause.NODES, given, f"{message}{at_once}; {remedy}", is_certain)
         elif pods > nodes.most and launch.backend == "static" and self._has_one_address():
@@ -299,7 +307,7 @@ class _Rendezvous:
     def _of_ranks(self) -> Iterator[Obstacle]:
         if not self._launch.launcher.starts and self._pods != self._nodes.most:
             return
-        if self._pods > self._nodes.most:
+        if self._pods + (self._others if UNKNOWN in self._first.host else 0) > self._nodes.most:
             # They may fall into several groups.
             return
         ranked = []
