@@ -1,5 +1,6 @@
 """Runs training jobs on a real node, with the real torchrun and Open MPI, and tells what became of each."""
 
+import contextlib
 import enum
 import re
 import sys
@@ -45,11 +46,14 @@ torch.distributed.all_reduce(ones)
 print(f"trained with {int(ones)} processes", flush=True)
 torch.distributed.destroy_process_group()
 """
+_PODS = "/api/v1/namespaces/default/pods"
 _TRAINED = re.compile(r"trained with (\d+) processes")
-# The next job starts when one has ended or has had this long, since most of the CPU goes into importing torch.
-_HEAD_START_SECONDS = 12
-# A sound job takes a fraction of this, even on a busy machine.
-_PATIENCE_SECONDS = 150
+# A job is idle if its pods use next to no CPU for this long. On a busy machine, the clock alone would take a slow job
+# for one that hangs.
+_IDLE_SECONDS, _IDLE_CPU_SECONDS = 6, 0.06
+_LONGEST_START_SECONDS = 400
+# How long an idle job is given to go on after all.
+_PATIENCE_SECONDS = 100
 
 
 class Outcome(enum.StrEnum):
@@ -91,8 +95,9 @@ def outcomes_of(node: NodeCluster, runs: Iterable[Run]) -> dict[str, Outcome]:
     for each in runs:
         name = each.manifest["metadata"]["name"]
         installs.apply(node, [each.manifest])
+        _wait_until_idle(node, name)
+        print(f"{name}: {_end_of(node, name) or 'idle'}", file=sys.stderr)
         started[name] = each, time.monotonic()
-        _wait_for_end(node, name, time.monotonic() + _HEAD_START_SECONDS)
     outcomes = {}
     for name, (each, start) in started.items():
         _wait_for_end(node, name, start + _PATIENCE_SECONDS)
@@ -111,13 +116,40 @@ def _wait_for_end(node: NodeCluster, name: str, until: float) -> None:
         time.sleep(1)
 
 
+def _pods(node: NodeCluster, name: str) -> list[Json]:
+    return list_at(node.call("GET", f"{_PODS}?labelSelector=jobset.sigs.k8s.io/jobset-name={name}").json(), "items")
+
+
+def _cpu_seconds(node: NodeCluster, pod: Json) -> float:
+    """Of a pod that asks for no resources, under either version of cgroups."""
+    own = f"{node.cgroup}/kubepods/besteffort/pod{pod['metadata']['uid']}"
+    with contextlib.suppress(OSError):
+        return int(Path("/sys/fs/cgroup/cpuacct", own, "cpuacct.usage").read_text()) / 1e9
+    with contextlib.suppress(OSError):
+        return int(Path("/sys/fs/cgroup", own, "cpu.stat").read_text().split()[1]) / 1e6
+    return 0
+
+
+def _wait_until_idle(node: NodeCluster, name: str) -> None:
+    """Or until it has ended."""
+    before, until = None, time.monotonic() + _LONGEST_START_SECONDS
+    while not _end_of(node, name):
+        if time.monotonic() > until:
+            raise RuntimeError(f"{name} has neither ended nor come to rest; see the logs in {node.folder}")
+        pods = _pods(node, name)
+        used = sum(_cpu_seconds(node, pod) for pod in pods)
+        has_started = used > 0 and all(pod["status"]["phase"] != "Pending" for pod in pods)
+        if has_started and before is not None and abs(used - before) < _IDLE_CPU_SECONDS:
+            return
+        before = used if has_started else None
+        _wait_for_end(node, name, time.monotonic() + _IDLE_SECONDS)
+
+
 def _logs(node: NodeCluster, name: str) -> str:
-    pods = "/api/v1/namespaces/default/pods"
-    found = node.call("GET", f"{pods}?labelSelector=jobset.sigs.k8s.io/jobset-name={name}").json()
     logs = []
-    for pod in list_at(found, "items"):
+    for pod in _pods(node, name):
         for container in pod["spec"]["containers"]:
-            log = node.call("GET", f"{pods}/{pod['metadata']['name']}/log?container={container['name']}")
+            log = node.call("GET", f"{_PODS}/{pod['metadata']['name']}/log?container={container['name']}")
             logs.append(f"# {pod['metadata']['name']} {pod['status'].get('containerStatuses')}\n{log.body.decode()}")
     return "\n".join(logs)
 

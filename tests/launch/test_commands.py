@@ -82,7 +82,7 @@ def test_idle_gpus_are_a_note_and_no_warning(traingate, write):
 
 def test_a_script_that_is_too_large_is_not_passed_over_in_silence(traingate, write):
     file = write("a.yaml", named(jobset(shell("echo a\n" * 10_000 + STATIC))))
-    assert "is too large to be read" in traingate("explain", file).out
+    assert "is too large or unusual to be read" in traingate("explain", file).out
 
 
 @pytest.mark.parametrize("page", ["README.md", "docs/will-it-start/launch.md"])

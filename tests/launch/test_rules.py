@@ -245,6 +245,12 @@ MISTAKES = {
         "logs",
     ),
     "a group that is too small": (leaderworkerset(3, leader=False), "nodes", "only 2 pods"),
+    "two numbers of nodes": (leader_and_workers(STATIC, STATIC.replace("=2", "=3")), "nodes", "--nnodes=3 in both"),
+    "a TrainJob's processes": (
+        trainjob("torch", ["torchrun", "t.py"], numProcPerNode=8, resourcesPerNode={"limits": {"nvidia.com/gpu": 1}}),
+        "processes",
+        "numProcPerNode to 1",
+    ),
     "a misspelt job": (jobset(STATIC.replace("-w-", "-workers-")), "address", "llm-w-0-0.llm"),
     "a misspelt annotation": (
         jobset(STATIC.replace(RANK, "--node-rank=$(J)"), {"J": annotation("jobset.sigs.k8s.io/job_index")}),

@@ -105,7 +105,9 @@ class Container:
         if self._parsing.take(script.text) == UNKNOWN:
             self.unread_script = script
             return None
-        return scripts.follow(script, arguments, command.variables, _INTEREST, self._expanding)
+        if (followed := scripts.follow(script, arguments, command.variables, _INTEREST, self._expanding)) is None:
+            self.unread_script = script
+        return followed
 
     def declared_sizes(self) -> list[int]:
         """The fewest pods for which its program waits, wherever the manifest says so. A launcher's option wins."""

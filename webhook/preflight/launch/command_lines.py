@@ -45,8 +45,8 @@ def _line_as_program(container: Container, program: Value) -> Iterator[Obstacle]
     is_known = program_name(first) in PROGRAMS | SHELLS
     if rest and program.is_known and (is_known or " -" in program.text or "/" not in first):
         message = (
-            f'the whole of "{program.shown}" is taken for the name of a program, so the container cannot start; '
-            "make each word an item of the list, or put sh and -c before it"
+            f'the whole of "{program.shown.strip()}" is taken for the name of a program, so the container cannot '
+            "start; make each word an item of the list, or put sh and -c before it"
         )
         yield obstacle(LaunchCause.COMMAND, container, program, message, is_certain=is_known)
 

@@ -50,6 +50,8 @@ def process_obstacles(container: Container, launch: Launch) -> Iterator[Obstacle
     setting = Setting.PROCESSES_PER_NODE if launch.launcher is TORCHRUN else Setting.PROCESSES
     given, processes, gpus = launch(setting), launch.processes_per_node, gpus_of(container)
     title, at = launch.launcher.title, place_of(launch, given)
+    if _is_from_trainer(container, given):
+        at = Value("", ("spec", "trainer", "numProcPerNode"))
     machines = launch.nodes.most if launch.nodes and setting is Setting.PROCESSES else 1
     if given.text == "gpu" and gpus == 0:
         message = (
@@ -63,9 +65,22 @@ def process_obstacles(container: Container, launch: Launch) -> Iterator[Obstacle
     elif processes and gpus and processes > gpus and not _shares_gpus(container):
         message = (
             f"{title} starts {processes} processes in a pod with {plural(gpus, 'GPU')}, so some get an invalid device; "
-            f"set {setting_to(launch, setting, gpus * machines)}, or ask for {processes} GPUs"
+            f"set {one_process_for_each(container, launch, gpus)}, or ask for {processes} GPUs"
         )
         yield obstacle(LaunchCause.PROCESSES, container, at, message)
+
+
+def _is_from_trainer(container: Container, value: Value) -> bool:
+    return bool(container.pods.owner.path) and value.name == TORCHRUN.variables[Setting.PROCESSES_PER_NODE]
+
+
+def one_process_for_each(container: Container, launch: Launch, gpus: int) -> str:
+    """What to set, for a pod with so many GPUs."""
+    if _is_from_trainer(container, launch(Setting.PROCESSES_PER_NODE)):
+        return f"numProcPerNode to {gpus}"
+    if launch.launcher is TORCHRUN:
+        return setting_to(launch, Setting.PROCESSES_PER_NODE, gpus)
+    return setting_to(launch, Setting.PROCESSES, gpus * (launch.nodes.most if launch.nodes else 1))
 
 
 def _shares_gpus(container: Container) -> bool:

@@ -3,10 +3,9 @@
 from collections.abc import Iterator
 
 from webhook.launch.containers import Container, containers_by_pod_set
-from webhook.launch.launchers import MPIRUN, TORCHRUN, Setting
-from webhook.preflight.launch.causes import setting_to
+from webhook.launch.launchers import MPIRUN, Setting
 from webhook.preflight.launch.command_lines import self_reference
-from webhook.preflight.launch.devices import gpus_of
+from webhook.preflight.launch.devices import gpus_of, one_process_for_each
 from webhook.preflight.launch.mpi import hostfile_of
 from webhook.workload.model import Workload
 
@@ -30,15 +29,12 @@ def launch_notes(workload: Workload) -> list[str]:
 
 def _notes_on(container: Container) -> Iterator[str]:
     if container.unread_script:
-        yield f'the script of container "{container.name}" is too large to be read, so its launch was not checked'
+        yield f'the script of "{container.name}" is too large or unusual to be read, so its launch was not checked'
     for name in ("LD_LIBRARY_PATH", "PYTHONPATH"):
         if self_reference(container, name):
             yield f"{name} refers to itself in env, which replaces the image's value and does not add to it"
     for launch in container.launches:
         processes, gpus = launch.processes_per_node, gpus_of(container)
         if launch.nodes and processes and gpus and processes < gpus:
-            remedy = (
-                f"; set {setting_to(launch, Setting.PROCESSES_PER_NODE, gpus)}" if launch.launcher is TORCHRUN else ""
-            )
             idle = f"{launch.launcher.title} starts processes for {processes} of each pod's {gpus} GPUs"
-            yield f"{idle}, so the rest may stand idle{remedy}"
+            yield f"{idle}, so the rest may stand idle; set {one_process_for_each(container, launch, gpus)}"

@@ -107,8 +107,9 @@ def _meeting_place(member: Member) -> object:
         return member.container.path, "alone"
     run_id = member.launch(Setting.RUN_ID).text
     if member.target:
-        return member.target, member.nodes.most, run_id
-    return member.pods.name if addresses.is_own(member.host) or UNKNOWN in member.host else "", member.host, run_id
+        return member.target, run_id
+    is_shared = not addresses.is_own(member.host) and UNKNOWN not in member.host
+    return "" if is_shared else member.pods.name, member.host, run_id
 
 
 class _Rendezvous:
@@ -123,6 +124,9 @@ class _Rendezvous:
         self._others, self._has_neighbours = others, has_neighbours
 
     def obstacles(self) -> Iterator[Obstacle]:
+        if other := next((member for member in self._members if member.nodes.most != self._nodes.most), None):
+            yield from self._of_disagreement(other)
+            return
         if self._nodes.most == 1:
             yield from self._of_single_node()
             return
@@ -131,6 +135,15 @@ class _Rendezvous:
             yield from of_count
         elif self._launch.backend == "static" and not self._launch.is_standalone:
             yield from itertools.islice(self._of_ranks(), 1)
+
+    def _of_disagreement(self, other: Member) -> Iterator[Obstacle]:
+        """At different ports, they may be two rendezvous."""
+        if other.launch.host_and_port == self._launch.host_and_port and self._launch.backend == "static":
+            message = (
+                f'these pods are told of {plural(other.nodes.most, "node")}, and those of "{self._first.pods.name}" of '
+                f"{self._nodes.most}; set {setting_to(other.launch, Setting.NODES, self._pods)} in both"
+            )
+            yield other.obstacle(LaunchCause.NODES, other.launch(Setting.NODES), message)
 
     def _of_single_node(self) -> Iterator[Obstacle]:
         """Pods that each train alone are sound, unless something shows that they were meant to work together."""
