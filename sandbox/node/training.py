@@ -48,10 +48,11 @@ torch.distributed.destroy_process_group()
 """
 _PODS = "/api/v1/namespaces/default/pods"
 _TRAINED = re.compile(r"trained with (\d+) processes")
-# A job is idle if its pods use next to no CPU for this long. On a busy machine, the clock alone would take a slow job
-# for one that hangs.
-_IDLE_SECONDS, _IDLE_CPU_SECONDS = 6, 0.06
-_LONGEST_START_SECONDS = 400
+# A job is idle if its pods use next to no CPU for this long. The next job starts only then, since jobs that slowed
+# each other down would all seem to hang.
+_IDLE_SECONDS, _IDLE_CPU_SECONDS = 4, 0.3
+# One that polls for its peers never comes to rest.
+_LONGEST_START_SECONDS = 60
 # How long an idle job is given to go on after all.
 _PATIENCE_SECONDS = 100
 
@@ -133,9 +134,7 @@ def _cpu_seconds(node: NodeCluster, pod: Json) -> float:
 def _wait_until_idle(node: NodeCluster, name: str) -> None:
     """Or until it has ended."""
     before, until = None, time.monotonic() + _LONGEST_START_SECONDS
-    while not _end_of(node, name):
-        if time.monotonic() > until:
-            raise RuntimeError(f"{name} has neither ended nor come to rest; see the logs in {node.folder}")
+    while not _end_of(node, name) and time.monotonic() < until:
         pods = _pods(node, name)
         used = sum(_cpu_seconds(node, pod) for pod in pods)
         has_started = used > 0 and all(pod["status"]["phase"] != "Pending" for pod in pods)
