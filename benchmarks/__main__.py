@@ -8,7 +8,20 @@ from pathlib import Path
 from benchmarks.measuring import describe_machine
 from sandbox.binaries import Missing
 
-_NAMES = ("serve", "cel", "check", "apiserver", "scaling", "memory", "inventory", "soak", "limits", "growth", "probes")
+_NAMES = (
+    "serve",
+    "cel",
+    "check",
+    "apiserver",
+    "scaling",
+    "memory",
+    "inventory",
+    "events",
+    "soak",
+    "limits",
+    "growth",
+    "probes",
+)
 
 
 def main(names: list[str]) -> None:

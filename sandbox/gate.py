@@ -1,5 +1,6 @@
 """traingate as its chart installs it, with a process on loopback in place of the Deployment."""
 
+import functools
 import json
 from collections.abc import Sequence
 from pathlib import Path
@@ -64,7 +65,8 @@ class Gate:
         if crds := installs.of_kind(objects, "CustomResourceDefinition"):
             installs.apply(self._cluster, crds)
             self._cluster.kubectl("wait", "--for=condition=Established", given=crds)
-        server = Server(self._folder, *self._flags(objects), command=version.command).__enter__()
+        self._replica = functools.partial(Server, self._folder, *self._flags(objects), command=version.command)
+        server = self._replica().__enter__()
         previous, self.server, self._installed = self.server, server, None
         try:
             self._register(objects, server)
@@ -72,6 +74,10 @@ class Gate:
             if previous:
                 previous.process.stop()
         self._installed = (wanted, version)
+
+    def another_replica(self) -> Server:
+        """One with the same flags, to use in a `with` block. The API server does not call it."""
+        return self._replica()
 
     def stop(self) -> None:
         """Begins an outage: the webhooks stay registered, and nothing answers them."""

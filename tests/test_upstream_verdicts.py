@@ -10,7 +10,8 @@ import pytest
 from sandbox.crds import UPSTREAM_VARIABLE, upstream
 from tests.reviewing import rules
 from webhook.cluster.files import FileCluster
-from webhook.offline.simulator import Simulator, user_info
+from webhook.engine.stored import user_info
+from webhook.offline.simulator import Simulator
 
 RESTORED = "our mutation puts the default back, so that a file can be applied twice"
 

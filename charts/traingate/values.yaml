@@ -58,6 +58,11 @@ inventory:
   # would let it read every Secret in the cluster.
   secrets: false
 
+# A stored job gets a Warning Event for each of its warnings, which SDKs, Argo CD and Flux would not show otherwise
+# (docs/events.md). traingate may then read every job of the kinds that are on.
+events:
+  enabled: true
+
 webhook:
   # false removes the webhook configurations, so that nothing is checked.
   enabled: true

@@ -26,10 +26,11 @@ from tests.manifests import (
     trainjob,
 )
 from webhook.crds.catalog import builtin_definitions
+from webhook.engine.stored import user_info
 from webhook.manifests.reading import read_all
 from webhook.offline import applying
 from webhook.offline.rehearsal import rehearse
-from webhook.offline.simulator import Simulator, user_info
+from webhook.offline.simulator import Simulator
 from webhook.policy.loading import Sources, load
 
 HEADER = "{'name': 'Site', 'value': 'a'}"

@@ -6,7 +6,8 @@ from sandbox.processes import wait_for
 from tests.cluster.harness import MERGE, Namespace
 from tests.manifests import KUEUE, edit, jobset
 from webhook.cluster.files import FileCluster
-from webhook.offline.simulator import Simulator, Stored, user_info
+from webhook.engine.stored import user_info
+from webhook.offline.simulator import Simulator, Stored
 
 # Policies that tests switch on later are bound to namespaces with this label.
 TIGHT = {"tight": "yes"}

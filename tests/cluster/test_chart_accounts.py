@@ -207,6 +207,31 @@ def test_the_reports_account_writes_only_its_own_reports(release, kind, manager,
     assert account.call("DELETE", at_own).status == 200
 
 
+@pytest.mark.parametrize(
+    "change", [{"source.component": "kubelet"}, {"reportingComponent": "kubelet"}, {"reason": "Killing"}], ids=str
+)
+def test_the_account_writes_only_its_own_events(release, account, change):
+    path = "/api/v1/namespaces/default/events"
+    ours = {
+        "metadata": {"generateName": "llm."},
+        "involvedObject": {"kind": "JobSet", "namespace": "default", "name": "llm"},
+        "source": {"component": "traingate"},
+        "reportingComponent": "traingate",
+        "reason": "CannotStart",
+    }
+    assert_refused(account.call("POST", path, edit(ours, change)), by="traingate-own-events")
+
+    foreign = release.cluster.call("POST", path, edit(ours, change)).json()
+    at_foreign = f"{path}/{foreign['metadata']['name']}"
+    assert_refused(account.call("PUT", at_foreign, foreign | {"message": "a"}), by="traingate-own-events")
+    assert_refused(account.call("DELETE", at_foreign), by="traingate-own-events")
+
+    own = account.call("POST", path, ours).json()
+    at_own = f"{path}/{own['metadata']['name']}"
+    assert account.call("PUT", at_own, own | {"count": 2}).status == 200
+    assert account.call("DELETE", at_own).status == 200
+
+
 def test_a_write_to_a_policys_status_changes_nothing_else(release, account):
     # No replica runs, so the webhook that checks policies has to be out of the way.
     release.upgrade({"webhook": {"enabled": False}})
@@ -241,6 +266,7 @@ def test_the_accounts_have_no_write_right_but_those_tried_above(release):
         ("traingate", "mutatingwebhookconfigurations"),
         ("traingate", "validatingwebhookconfigurations"),
         ("traingate", "secrets"),
+        ("traingate", "events"),
         ("traingate", "policies/status"),
         ("traingate", "namespacedpolicies/status"),
         # These are questions, and are not stored.

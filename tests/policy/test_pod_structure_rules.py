@@ -7,8 +7,9 @@ import pytest
 from tests.manifests import POD, RUNTIME_POD, edit, jobset, pod_patch, replicated_job, runtime, trainjob
 from tests.reviewing import review, rules, summary
 from tests.slips import TEMPLATES, jobset_with, walk
+from webhook.engine.stored import user_info
 from webhook.engine.verdict import Outcome
-from webhook.offline.simulator import Simulator, user_info
+from webhook.offline.simulator import Simulator
 from webhook.paths import lookup, with_value
 from webhook.preflight.structure.jobs import job_errors
 from webhook.preflight.structure.rules import WrongType

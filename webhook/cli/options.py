@@ -80,6 +80,18 @@ connection = _all_of(
     click.option("--kubeconfig", type=click.Path(), help="Default: $KUBECONFIG, else ~/.kube/config."),
     click.option("--kube-context", help="The kubeconfig's context to use."),
 )
+passed_over_namespaces = _all_of(
+    click.option(
+        "--exclude-namespace", "excluded", metavar="NAME", multiple=True, help="Pass over its stored jobs. Repeatable."
+    ),
+    click.option(
+        "--system-namespace",
+        "system",
+        metavar="NAME",
+        multiple=True,
+        help="In it, pass over the kinds of Config's workloadKinds. Repeatable.",
+    ),
+)
 strict = click.option("--strict", is_flag=True, help="Exit with 1 on warnings and on anything unchecked, too.")
 output = click.option("-o", "--output", type=click.Choice(FORMATS), default="text", show_default=True)
 

@@ -89,10 +89,11 @@ class Informer:
         timing: Timing = _USUAL_TIMING,
         selection: Selection = _EVERYTHING,
         only_metadata: bool | None = None,
+        store: Store | None = None,
     ) -> None:
         self.resource = resource
         self.selection = selection
-        self.store = Store()
+        self.store = store or Store()
         # When the API server last confirmed the copy, by time.time; 0 until it first has.
         self.confirmed_at = 0.0
         # Whether the kind is not installed, or is optional and was never granted. There is then nothing to see.

@@ -85,6 +85,7 @@ WORKLOADS = Resource(_KUEUE, _KUEUE_VERSIONS, "workloads", "Workload", namespace
 FLAVORS = Resource(_KUEUE, _KUEUE_VERSIONS, "resourceflavors", "ResourceFlavor", namespaced=False)
 NAMESPACES = Resource("", ("v1",), "namespaces", "Namespace", namespaced=False)
 PODS = Resource("", ("v1",), "pods", "Pod", namespaced=True)
+EVENTS = Resource("", ("v1",), "events", "Event", namespaced=True)
 JOBS = Resource("batch", ("v1",), "jobs", "Job", namespaced=True)
 
 # These four are always switched on.

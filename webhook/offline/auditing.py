@@ -1,26 +1,22 @@
 """Judges the objects that are already in a cluster, as if each were created now, and notes what could not be read."""
 
 import contextlib
-from collections.abc import Collection, Iterator
+from collections.abc import Iterator
 from typing import TYPE_CHECKING, NamedTuple
 
 from webhook import engine
 from webhook.cluster.interface import (
     TRAINJOBS,
-    Cluster,
     NamespacedName,
     ReadFailed,
     Resource,
-    Right,
-    Selection,
-    Unknown,
 )
-from webhook.cluster.reads import Reads
 from webhook.deadline import NO_DEADLINE
+from webhook.engine.stored import AuditedCluster, Extent, as_creation
 from webhook.kinds.model import Kind, Kinds, Provenance
 from webhook.manifests.document import InputError
-from webhook.offline.simulator import WriteResult, user_info
-from webhook.paths import Json, lookup
+from webhook.offline.simulator import WriteResult
+from webhook.paths import Json
 from webhook.policy.ruleset import RuleSet
 from webhook.workload.relations import with_owners_metadata
 
@@ -56,52 +52,10 @@ class FailedReads:
         return [InputError(f"findings may be missing, because {first}{more}; run it again")]
 
 
-_OWNER = ("metadata", "annotations", "traingate.dev/owner")
-
-
-class AuditedCluster:
-    """A cluster in which each runtime and namespace is read once for the whole audit."""
-
-    def __init__(self, cluster: Cluster, deadline: float) -> None:
-        self._reads = Reads(cluster, deadline)
-        self.inventory = cluster.inventory
-
-    def get(self, resource: Resource, namespace: str, name: str, deadline: float) -> Json | None:
-        return self._reads.get(resource, namespace, name)
-
-    def find(self, resource: Resource, namespace: str, deadline: float, labels: Json | None = None) -> list[Json]:
-        return self._reads.find(resource, namespace, labels)
-
-    def resource_of(self, api_version: str, kind: str, deadline: float) -> Resource | None:
-        return self._reads.resource_of(api_version, kind)
-
-    def look_up(
-        self, resource: Resource, selection: Selection, deadline: float, max_bytes: int | None = None
-    ) -> list[Json]:
-        return self._reads.look_up(resource, selection, max_bytes)
-
-    def authorize(self, spec: Json, deadline: float) -> Json:
-        """Kubernetes keeps no record of who created an object, so no permission can be checked."""
-        raise Unknown("an audit does not know whose permissions to check")
-
-    def has_controllers_rights(self, account: str, right: Right, deadline: float) -> bool:
-        """The only account that an audit knows of is the one that the object names as its owner."""
-        return True
-
-    def spec_fields(self, resource: Resource, deadline: float) -> frozenset[str]:
-        return self._reads.spec_fields(resource)
-
-
 def judge(stored: Json, resource: Resource, rules: RuleSet, snapshot: AuditedCluster) -> WriteResult:
-    metadata = stored["metadata"]
-    user = user_info(lookup(stored, _OWNER))
-    # A list of a built-in kind has items without these two fields, and a kind may be served in one of several versions.
-    stored = {"apiVersion": resource.api_version, "kind": resource.kind} | stored
-    resource = resource._replace(versions=(stored["apiVersion"].rpartition("/")[2],))
-    namespace, name = metadata.get("namespace", ""), metadata["name"]
-    request = engine.Request("CREATE", resource, namespace, name, user, stored, stored=True, deadline=NO_DEADLINE)
+    request = as_creation(stored, resource)
     verdict = engine.validate(request, rules, snapshot)
-    return WriteResult(request, stored, verdict.findings, verdict.unchecked, covered=True)
+    return WriteResult(request, request.object or {}, verdict.findings, verdict.unchecked, covered=True)
 
 
 def owners_first(kinds: Kinds) -> list[Kind]:
@@ -148,21 +102,6 @@ class Audit:
         # The owner also chose the preemption mode.
         own = [f for f in outcome.findings if f.policy not in self._placing and (f.policy, f.rule) not in owner.broken]
         return outcome._replace(findings=own) if own else None
-
-
-class Extent(NamedTuple):
-    """Which objects to judge. The two lists are those that keep the webhook out of a namespace."""
-
-    # Empty for all of them, and for the cluster-scoped kinds.
-    namespace: str
-    excluded: Collection[str] = ()
-    # In these, only the kinds that are always on are judged.
-    system: Collection[str] = ()
-
-    def covers(self, kind: Kind, namespace: str) -> bool:
-        if namespace in self.system and kind.provenance is not Provenance.ALWAYS_ON:
-            return False
-        return namespace not in self.excluded
 
 
 class Sweep:

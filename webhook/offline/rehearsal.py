@@ -6,12 +6,13 @@ from webhook import engine
 from webhook.cluster.interface import FLAVORS, TRAINJOBS, Unknown
 from webhook.engine import Finding
 from webhook.engine.pipeline import facts_as_validated
+from webhook.engine.stored import user_info
 from webhook.engine.verdict import ENGINE
 from webhook.kinds.model import Kind
 from webhook.kube.diff import differences, differing_subtrees
 from webhook.offline import applying, controllers, upstream_webhooks
 from webhook.offline.controllers import SUSPEND, Assignment
-from webhook.offline.simulator import Simulator, WriteResult, user_info
+from webhook.offline.simulator import Simulator, WriteResult
 from webhook.paths import Json, Path, format_path, lookup, starts_with, with_value
 from webhook.policy.model import DENY, WARN
 from webhook.scheduling.flavors import KUEUE

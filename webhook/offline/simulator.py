@@ -21,7 +21,6 @@ from webhook.engine.verdict import Outcome
 from webhook.kinds.model import Provenance
 from webhook.kinds.patterns import find
 from webhook.kube.errors import CannotJudge, Cause, FieldError
-from webhook.kube.names import AUTHENTICATED, service_account_groups
 from webhook.manifests.document import Document
 from webhook.manifests.reading import read_all
 from webhook.offline import applying, upstream_webhooks
@@ -33,7 +32,6 @@ from webhook.workload import applied
 from webhook.workload.model import Workload, name_of
 
 SCHEMA = "schema"
-DEFAULT_USER = "traingate"
 # No API server is waiting, so this only keeps a runaway policy from hanging the command.
 _REVIEW_SECONDS = 60
 
@@ -75,12 +73,6 @@ class WriteResult(NamedTuple):
     @property
     def allowed(self) -> bool:
         return all(finding.action != DENY for finding in self.findings)
-
-
-def user_info(name: str | None, groups: Sequence[str] = ()) -> Json:
-    """A request's `userInfo`, with the groups that the API server adds by itself."""
-    username = name or DEFAULT_USER
-    return {"username": username, "groups": [*groups, *service_account_groups(username), AUTHENTICATED]}
 
 
 class Simulator:

@@ -5,10 +5,10 @@ from typing import NamedTuple
 from webhook import engine
 from webhook.cluster.interface import JOBSETS, TRAINJOBS, WORKLOADS, ReadFailed, Resource
 from webhook.cluster.reads import Reads
-from webhook.engine import Finding
+from webhook.engine.stored import AuditedCluster, is_obstacle, user_info
 from webhook.offline import auditing
 from webhook.offline.prospects import Prospect, prospect_of
-from webhook.offline.simulator import Simulator, WriteResult, user_info
+from webhook.offline.simulator import Simulator, WriteResult
 from webhook.paths import Json, lookup, with_value
 from webhook.scheduling.flavors import JOB_UID_LABEL, PREBUILT_LABEL
 from webhook.workload import relations
@@ -44,7 +44,7 @@ def examine(stored: Json, resource: Resource, simulator: Simulator, deadline: fl
     """Raises ReadFailed."""
     rules, cluster = simulator.rules, simulator.cluster
     reads = Reads(cluster, deadline)
-    audited = auditing.judge(stored, resource, rules, auditing.AuditedCluster(cluster, deadline))
+    audited = auditing.judge(stored, resource, rules, AuditedCluster(cluster, deadline))
     notes = []
     queued = manifest = stored
     if owner := _owner(stored, resource, reads):
@@ -53,8 +53,8 @@ def examine(stored: Json, resource: Resource, simulator: Simulator, deadline: fl
         notes.append(f"it was made from {owner['kind']} '{owner['metadata']['name']}', and shares its queue")
     # Obstacles are not told to a controller, which is who an audit may take the writer for.
     request = audited.request._replace(object=manifest, user=user_info(None))
-    findings = [finding for finding in audited.findings if not _is_obstacle(finding)]
-    findings += filter(_is_obstacle, engine.validate(request, rules, cluster).findings)
+    findings = [finding for finding in audited.findings if not is_obstacle(finding)]
+    findings += filter(is_obstacle, engine.validate(request, rules, cluster).findings)
     prospect = prospect_of(request, findings, rules, cluster)
     condition = None
     try:
@@ -64,10 +64,6 @@ def examine(stored: Json, resource: Resource, simulator: Simulator, deadline: fl
             prospect = prospect._replace(unseen=(*prospect.unseen, WORKLOADS.kind))
     prospect = prospect._replace(notes=(*notes, *prospect.notes))
     return Examined(audited._replace(findings=findings), prospect, condition)
-
-
-def _is_obstacle(finding: Finding) -> bool:
-    return "obstacles" in finding.inputs.field_names
 
 
 def _owner(stored: Json, resource: Resource, reads: Reads) -> Json | None:

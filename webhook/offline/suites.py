@@ -10,12 +10,13 @@ from webhook.cluster.files import FileCluster
 from webhook.cluster.interface import PODS, Cluster
 from webhook.engine import Finding, Request, Verdict
 from webhook.engine.classify import read_facts
+from webhook.engine.stored import user_info
 from webhook.kinds.loading import optional_resources, switched_on
 from webhook.kinds.model import Kind, Provenance
 from webhook.manifests import reading
 from webhook.manifests.document import Document, InputError
 from webhook.manifests.files import find_visible_files
-from webhook.offline.simulator import Simulator, user_info
+from webhook.offline.simulator import Simulator
 from webhook.paths import Json, Path, by_index, lookup, parse_path, with_value
 from webhook.policy import kind_names, loading, standard
 from webhook.policy.checking import checked

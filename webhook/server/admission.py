@@ -127,7 +127,10 @@ def _status(denials: list[Finding]) -> Json:
     lines = [printable(shorten(f"{f.label} {f.describe()}", _MAX_DENIAL)) for f in denials[:_MAX_DENIALS]]
     if len(denials) > _MAX_DENIALS:
         lines.append(f"and {len(denials) - _MAX_DENIALS} more; `traingate check` lists them all")
-    message = lines[0] if len(lines) == 1 else "\n  - ".join([f"{plural(len(denials), 'problem')}:", *lines])
+    # An SDK's exception, or a controller's condition, often shows only the first line, so that has a problem in full.
+    if len(lines) > 1:
+        lines[0] += f" (the first of {len(denials)} problems)"
+    message = "\n  - ".join(lines)
     reason = denials[0].reason
     status = {"status": "Failure", "code": _CODES[reason], "reason": reason, "message": message}
     # The API server makes a Retry-After header of this.

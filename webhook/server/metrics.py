@@ -33,6 +33,9 @@ class Metrics:
         self._patches = make(Counter, "patches", "Reviews answered with a patch.", "kind")
         self._latency = make(Histogram, "review_duration_seconds", "Time to judge a review.", "phase", buckets=_BUCKETS)
         self._refusals = make(Counter, "refused_requests", "Requests answered with an HTTP error.", "code")
+        self._events = make(
+            Counter, "events", "Events on jobs that were written or deleted, or could not be.", "result"
+        )
         self._reloads = make(Counter, "reloads", "Reloads, counted by each worker.", "source", "result")
         self._failing = make(
             Gauge, "reload_failing", "1 while the files on disk cannot be loaded.", "source", multiprocess_mode="max"
@@ -93,6 +96,9 @@ class Metrics:
             self._findings.labels(policy, finding.action).inc()
         if patched:
             self._patches.labels(kind).inc()
+
+    def count_event(self, result: str) -> None:
+        self._events.labels(result).inc()
 
     def count_refusal(self, code: int) -> None:
         self._refusals.labels(code).inc()

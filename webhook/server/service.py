@@ -21,6 +21,7 @@ from webhook.cluster.informer import Informer
 from webhook.cluster.interface import RUNTIMES, Cluster, Readable, ReadFailed
 from webhook.cluster.inventory import SECRETS
 from webhook.cluster.live import LiveCluster
+from webhook.engine.stored import Extent
 from webhook.manifests.document import InputError
 from webhook.policy.loading import Sources, load
 from webhook.policy.needs import looked_up, needed_fields
@@ -29,6 +30,7 @@ from webhook.server import reloading
 from webhook.server.app import create_app
 from webhook.server.cluster_policies import FollowedRules, load_compiler
 from webhook.server.connections import AcceptQueue
+from webhook.server.events.controller import JobEvents
 from webhook.server.fair_queuing import FairQueuing
 from webhook.server.metrics import Metrics
 from webhook.server.reloading import Reloading
@@ -156,6 +158,8 @@ class Options(NamedTuple):
     credentials: "Credentials | None"
     plan: CertificatePlan | None
     lists_secrets: bool = False
+    # The jobs that get Events for their warnings. None for no Events at all.
+    events: Extent | None = None
 
 
 class Service:
@@ -280,6 +284,9 @@ class Service:
 
         readiness = Readiness(self._folder, worker.slot, why_still_reading)
         worker.should_accept = readiness.should_accept
+        # Only one worker of a replica follows the jobs, so that only one pays for it.
+        if self.options.events is not None and isinstance(cluster, LiveCluster) and worker.slot == 0:
+            JobEvents(cluster, rules, self.options.events, queuing, metrics).start(readiness.why_not_ready)
 
         def why_not_ready() -> str | None:
             if not worker.alive:

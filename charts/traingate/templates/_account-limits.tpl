@@ -46,3 +46,9 @@ request.operation == 'CREATE' ? (
   report.metadata.?labels[?'app.kubernetes.io/managed-by'].orValue('') == 'traingate' &&
   report.metadata.?labels[?'traingate.dev/reporter'].orValue('') == '{{ include "traingate.name" . }}')
 {{- end -}}
+
+{{- define "traingate.onlyWritesOwnEvents" -}}
+[object, oldObject].all(event, event == null ||
+  event.?source.?component.orValue('') == 'traingate' && event.?reportingComponent.orValue('') == 'traingate' &&
+  event.?reason.orValue('') in ['CannotStart', 'PolicyWarning'])
+{{- end -}}

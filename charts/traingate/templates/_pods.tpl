@@ -45,6 +45,16 @@ terminationMessagePolicy: FallbackToLogsOnError
 {{- end }}
 {{- end -}}
 
+{{/* The flags that name the namespaces which the webhook is not called for. */}}
+{{- define "traingate.namespaceArgs" -}}
+{{- range prepend .Values.webhook.excludeNamespaces .Release.Namespace | uniq }}
+- --exclude-namespace={{ . }}
+{{- end }}
+{{- range .Values.webhook.systemNamespaces }}
+- --system-namespace={{ . }}
+{{- end }}
+{{- end -}}
+
 {{- define "traingate.policyMounts" -}}
 - {name: rules, mountPath: /etc/traingate/rules, readOnly: true}
 {{- if .Values.existingConfigMap }}

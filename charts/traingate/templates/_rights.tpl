@@ -49,3 +49,8 @@ a copy of a kind. The webhook lists and watches; an audit only lists.
 {{- define "traingate.hasClusterPolicies" -}}
 {{- if (.Values.clusterPolicies | default dict).enabled }}true{{ end -}}
 {{- end -}}
+
+{{/* Not empty if jobs get Events. They do by default, also in a release from before that value. */}}
+{{- define "traingate.hasEvents" -}}
+{{- if and .Values.webhook.enabled (ne (toString (.Values.events).enabled) "false") }}true{{ end -}}
+{{- end -}}

@@ -27,6 +27,16 @@ gets the Secret deleted, so that its type can be chosen anew. Labels and annotat
   "message" "traingate's account may write only the data of its Secret, and create it only with the type Opaque") }}
 {{- end }}
 
+{{- if include "traingate.hasEvents" . }}
+{{- /* The account could otherwise speak in the name of the scheduler or a kubelet, or erase what they have said. */}}
+{{- $limits = append $limits (dict
+  "suffix" "own-events"
+  "account" $name
+  "rule" (dict "apiGroups" (list "") "resources" (list "events"))
+  "expression" (include "traingate.onlyWritesOwnEvents" .)
+  "message" "traingate's account may write only its own Events") }}
+{{- end }}
+
 {{- if (.Values.reports).enabled }}
 {{- /* Other programs, and other releases, keep their findings in reports of the same kinds. */}}
 {{- $limits = append $limits (dict

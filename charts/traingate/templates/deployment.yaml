@@ -64,6 +64,10 @@ spec:
             - --workers={{ .Values.workers }}
             - --drain-seconds={{ .Values.drainSeconds }}
             {{- include "traingate.policyArgs" . | nindent 12 }}
+            {{- if include "traingate.hasEvents" . }}
+            - --events
+            {{- include "traingate.namespaceArgs" . | trim | nindent 12 }}
+            {{- end }}
             {{- if (.Values.inventory).secrets }}
             - --list-secrets
             {{- end }}

@@ -27,6 +27,23 @@ rules:
     verbs: [get]
   {{- end }}
   {{- end }}
+  {{- if include "traingate.hasEvents" . }}
+  - apiGroups: [jobset.x-k8s.io]
+    resources: [jobsets]
+    verbs: [get, list, watch]
+  - apiGroups: [trainer.kubeflow.org]
+    resources: [trainjobs]
+    verbs: [watch]
+  {{- range include "traingate.moreKinds" . | fromJsonArray }}
+  - apiGroups: [{{ quote .group }}]
+    resources: [{{ quote .plural }}]
+    verbs: [get, list, watch]
+  {{- end }}
+  {{- /* account-limits.yaml narrows the writes to traingate's own Events. */}}
+  - apiGroups: [""]
+    resources: [events]
+    verbs: [get, create, update, delete]
+  {{- end }}
   {{- if $selfManaged }}
   {{- /* account-limits.yaml narrows this to the caBundle, and the Role below to the Secret's data. */}}
   - apiGroups: [admissionregistration.k8s.io]

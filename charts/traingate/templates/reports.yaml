@@ -43,12 +43,7 @@ spec:
                 - --write-reports
                 - --reporter={{ $reporter }}
                 {{- include "traingate.policyArgs" . | nindent 16 }}
-                {{- range prepend .Values.webhook.excludeNamespaces .Release.Namespace | uniq }}
-                - --exclude-namespace={{ . }}
-                {{- end }}
-                {{- range .Values.webhook.systemNamespaces }}
-                - --system-namespace={{ . }}
-                {{- end }}
+                {{- include "traingate.namespaceArgs" . | trim | nindent 16 }}
               resources: {{- $reports.resources | default .Values.resources | toYaml | nindent 16 }}
               volumeMounts:
                 - {name: tmp, mountPath: /tmp}

@@ -9,9 +9,10 @@ from webhook.cli.policy_reports import Gaps, PolicyReport, ReportWriter, report_
 from webhook.cli.reports import report, text
 from webhook.cli.results import Run, result_of
 from webhook.cluster.interface import Frozen
+from webhook.engine.stored import Extent
 from webhook.manifests.document import InputError
 from webhook.manifests.writing import to_yaml
-from webhook.offline.auditing import Extent, Sweep
+from webhook.offline.auditing import Sweep
 from webhook.policy.loading import Sources
 
 _POLICY_REPORT = "policyreport"
@@ -29,14 +30,7 @@ def _valid_reporter(context: click.Context, parameter: click.Parameter, name: st
 @click.command("audit", short_help="Judge what is already in a cluster.")
 @click.option("-n", "--namespace", help="Default: that of the kubeconfig's context.")
 @click.option("-A", "--all-namespaces", is_flag=True, help="Every namespace, and the ClusterTrainingRuntimes.")
-@click.option("--exclude-namespace", "excluded", metavar="NAME", multiple=True, help="Pass over it. Repeatable.")
-@click.option(
-    "--system-namespace",
-    "system",
-    metavar="NAME",
-    multiple=True,
-    help="In it, pass over the kinds of Config's workloadKinds. Repeatable.",
-)
+@options.passed_over_namespaces
 @options.policy_sources
 @options.cluster_policies
 @options.connection

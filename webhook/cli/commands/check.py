@@ -12,6 +12,7 @@ from webhook.cli.reports import report
 from webhook.cli.repository import note_default_values, note_placeholders, read_repository
 from webhook.cli.results import Result, Run, result_of
 from webhook.deadline import NO_DEADLINE
+from webhook.engine.stored import user_info
 from webhook.kube.diff import json_patch
 from webhook.manifests.document import Document
 from webhook.manifests.files import not_read_in
@@ -19,7 +20,7 @@ from webhook.manifests.reading import read_all
 from webhook.manifests.writing import to_yaml
 from webhook.offline import applying, stored
 from webhook.offline.auditing import FailedReads
-from webhook.offline.simulator import Simulator, kinds_defined_by, user_info
+from webhook.offline.simulator import Simulator, kinds_defined_by
 from webhook.paths import Json
 from webhook.policy.loading import Sources
 

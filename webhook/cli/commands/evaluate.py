@@ -15,10 +15,11 @@ from webhook.cluster.files import FileCluster
 from webhook.cluster.interface import Selection
 from webhook.engine import pipeline
 from webhook.engine.scope import variables_for
+from webhook.engine.stored import user_info
 from webhook.kube.errors import CannotJudge
 from webhook.manifests import reading
 from webhook.manifests.document import Document, InputError
-from webhook.offline.simulator import Simulator, user_info
+from webhook.offline.simulator import Simulator
 from webhook.paths import Json
 from webhook.policy.expressions import POLICY_VARIABLES
 from webhook.policy.loading import Sources

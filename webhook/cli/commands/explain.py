@@ -13,13 +13,14 @@ from webhook.cli.reports.json import gaps_json
 from webhook.cli.results import Result, Run, result_of
 from webhook.cluster.interface import Cluster, ReadFailed, Resource
 from webhook.deadline import NO_DEADLINE
+from webhook.engine.stored import user_info
 from webhook.kube.names import dns1123_subdomain
 from webhook.manifests.document import Document, InputError
 from webhook.manifests.files import EXTENSIONS
 from webhook.offline import stuck
 from webhook.offline.auditing import FailedReads
 from webhook.offline.prospects import prospect_of
-from webhook.offline.simulator import Simulator, user_info
+from webhook.offline.simulator import Simulator
 from webhook.paths import Json
 from webhook.policy.loading import Sources
 from webhook.policy.ruleset import RuleSet

@@ -6,9 +6,10 @@ from webhook.cli import options, terminal
 from webhook.cli.inputs import read_context, read_inputs, read_old
 from webhook.cli.reports import text
 from webhook.cli.results import Run, result_of
+from webhook.engine.stored import user_info
 from webhook.manifests.writing import to_yaml
 from webhook.offline import stored
-from webhook.offline.simulator import Simulator, user_info
+from webhook.offline.simulator import Simulator
 from webhook.paths import lookup, with_value
 from webhook.policy.loading import Sources
 

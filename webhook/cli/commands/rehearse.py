@@ -9,10 +9,11 @@ from webhook.cli.inputs import read_context, read_inputs
 from webhook.cli.reports.json import finding_json, gaps_json
 from webhook.cli.results import LocatedFinding
 from webhook.cluster.interface import TRAINING_KINDS
+from webhook.engine.stored import user_info
 from webhook.kinds.model import Kind, Kinds
 from webhook.manifests.document import Document, InputError
 from webhook.offline.rehearsal import Rehearsal, Step, rehearse
-from webhook.offline.simulator import Simulator, user_info
+from webhook.offline.simulator import Simulator
 from webhook.paths import Json
 from webhook.policy.loading import Sources
 from webhook.policy.model import DENY, WARN

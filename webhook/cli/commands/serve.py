@@ -8,6 +8,7 @@ import click
 from webhook.cli import clusters, options
 from webhook.cli.commands.certs import check_hosts
 from webhook.cli.options import option
+from webhook.engine.stored import Extent
 from webhook.policy.loading import Sources
 from webhook.server.rotator import CertificatePlan
 
@@ -20,6 +21,8 @@ from webhook.server.rotator import CertificatePlan
 @option("--kubeconfig", type=click.Path(), help="The cluster to read. In a pod, the default is its service account.")
 @option("--no-cluster", is_flag=True, help="Read no cluster; what needs one is reported as unchecked.")
 @option("--list-secrets", is_flag=True, help="Watch the names of all Secrets, to warn of one that does not exist.")
+@option("--events", is_flag=True, help="Give each stored job a Warning Event for each of its warnings.")
+@options.passed_over_namespaces
 @options.policy_sources
 @options.cluster_policies
 @option(
@@ -53,6 +56,9 @@ def command(
     kubeconfig: str | None,
     no_cluster: bool,
     list_secrets: bool,
+    events: bool,
+    excluded: tuple[str, ...],
+    system: tuple[str, ...],
     sources: Sources,
     drain_seconds: float,
     client_ca: str | None,
@@ -77,6 +83,8 @@ def command(
         "--tls-secret needs --tls-host, and a cluster": tls_secret and not (hosts and (kubeconfig or in_cluster)),
         "--tls-host and --webhook-config need --tls-secret": (hosts or webhook_config) and not tls_secret,
         "--cluster-policies needs a cluster": sources.cluster and not (kubeconfig or in_cluster),
+        "--events needs a cluster": events and not (kubeconfig or in_cluster),
+        "--exclude-namespace and --system-namespace need --events": (excluded or system) and not events,
         "--client-ca needs TLS": client_ca and not (tls_cert or tls_secret),
         "--client-name needs --client-ca": client_names and not client_ca,
     }
@@ -100,5 +108,6 @@ def command(
             credentials,
             plan,
             list_secrets,
+            Extent("", excluded, system) if events else None,
         )
     )
