@@ -5,7 +5,7 @@ import re
 import pytest
 
 from sandbox import ROOT
-from tests.manifests import FORBIDDEN, GKE, MODE, POD, SPOT, config, edit, flavor, jobset, runtime, trainjob
+from tests.manifests import FORBIDDEN, GKE, MODE, POD, SPOT, config, edit, flavor, jobset, policy, runtime, trainjob
 from tests.queues import GPUS, QUEUE_LABEL, cluster_queue, kueue_object, pod_set, queued
 
 CLUSTER = "--context", ROOT / "examples/stuck/cluster.yaml"
@@ -141,3 +141,19 @@ def test_users_text_cannot_steer_a_terminal(explain):
     text = explain(manifest, *CLUSTER)["text"]
     assert r"a\x1b]0;x\x07\nb" in text
     assert all(line.isprintable() for line in text.split("\n"))
+
+
+def test_changes_are_listed_in_plain_words_with_their_policy(traingate, write):
+    env = {"name": "env", "forEach": "workload.containers", "defaults": "{'env': [{'name': 'A', 'value': 'b'}]}"}
+    pool = {"name": "pool", "forEach": "workload.pods", "defaults": "{'spec': {'nodeSelector': {'pool': 'a'}}}"}
+    flags = "-p", write("p.yaml", policy(kinds=["JobSet", "TrainJob"], mutations=[env, pool]))
+    flags += "-c", write("c.yaml", config(GKE)), "--context", write("runtime.yaml", runtime())
+    said = traingate("explain", write("jobs.yaml", jobset({MODE: "prevent"}), trainjob()), *flags).out
+    for line in (
+        'added A="b" to env of "train" in "workers" [mine/env]',
+        'set spec.nodeSelector.pool of "workers" to "a" [mine/pool]',
+        "kept its pods off spot nodes (mode prevent) [preemption]",
+        'added A="b" to spec.trainer.env [mine/env]',
+        'set spec.nodeSelector.pool to "a", in the pods of "node" [mine/pool]',
+    ):
+        assert f"    {line}\n" in said

@@ -4,21 +4,27 @@ from collections.abc import Iterator
 
 from click import style
 
+from webhook.cli.observations import amount, evidence_lines, observed_json, usage_json, usage_lines
 from webhook.cli.reports.json import finding_json
 from webhook.cli.results import Result
 from webhook.cli.terminal import COLOURS
-from webhook.kube.resources import Amounts, amounts_of, describe_amount
+from webhook.kube.resources import Amounts, describe_amount
+from webhook.offline.changes import Change
 from webhook.offline.prospects import Answer, PodSetProspect, Prospect
-from webhook.offline.stuck import KueueCondition
+from webhook.offline.queue_usage import QueueUsage
+from webhook.offline.stuck import Observed
 from webhook.paths import Json, format_path
 from webhook.policy.model import AUDIT, DENY, WARN
 from webhook.preflight.nodes.wording import NodeGroup, PlacementFit
 from webhook.preflight.queue.assessment import Assessment, FlavorAssessment
-from webhook.preflight.queue.shortfalls import describe_request
 from webhook.text import plural, printable
+from webhook.workload.progress import Progress
 
 
-def patch_of(result: Result, prospect: Prospect, condition: KueueCondition | None = None) -> Json:
+def entry_of(
+    result: Result, prospect: Prospect, changes: list[Change], observed: Observed | None, usage: QueueUsage | None
+) -> Json:
+    unseen = [*prospect.unseen, *(resource.kind for resource in (usage.unseen if usage else ()))]
     return {
         "file": result.file,
         "line": result.line,
@@ -29,7 +35,9 @@ def patch_of(result: Result, prospect: Prospect, condition: KueueCondition | Non
         "allowed": not result.has(DENY),
         "notes": list(prospect.notes),
         "queue": prospect.queue and _queue(prospect.queue),
-        "kueueCondition": condition and condition._asdict(),
+        "queueUsage": usage and usage_json(usage),
+        **observed_json(observed),
+        "changes": [change._asdict() for change in changes],
         "podSets": [_pod_set(pod_set, prospect.noun) for pod_set in prospect.pod_sets],
         "findings": [finding_json(located) for located in result.findings],
         "unreported": [
@@ -37,7 +45,7 @@ def patch_of(result: Result, prospect: Prospect, condition: KueueCondition | Non
             for obstacle in prospect.unreported
         ],
         "unchecked": result.unchecked,
-        "unseen": list(prospect.unseen),
+        "unseen": list(dict.fromkeys(unseen)),
     }
 
 
@@ -50,7 +58,7 @@ def _queue(assessment: Assessment) -> Json:
 
 
 def _quantities(amounts: Amounts) -> Json:
-    return {name: describe_amount(name, amount) for name, amount in amounts.items()}
+    return {name: describe_amount(name, each) for name, each in amounts.items()}
 
 
 def _pod_set(pod_set: PodSetProspect, noun: str) -> Json:
@@ -74,7 +82,7 @@ def _flavor(flavor: FlavorAssessment, asked: Amounts) -> Json:
     ceilings: Json = {}
     for name, ceiling in flavor.ceilings.items():
         amounts = {"asked": asked[name], "most": ceiling.total, "own": ceiling.own, "borrowed": ceiling.borrowed}
-        ceilings[name] = {key: describe_amount(name, amount) for key, amount in amounts.items()}
+        ceilings[name] = {key: describe_amount(name, each) for key, each in amounts.items()}
         ceilings[name] |= {"enough": asked[name] <= ceiling.total, "known": ceiling.is_known}
     return {"name": flavor.name, "usable": not objection, "objection": objection, "ceilings": ceilings}
 
@@ -99,9 +107,12 @@ _VERDICTS = {
     Answer.BLOCKED: ("{job} may not start as things stand.", "yellow"),
     Answer.DENIED: ("{job} would be denied.", "red"),
     Answer.UNKNOWN: ("There is no telling whether {job} can start.", "magenta"),
+    Answer.FAILING: ("{job} has pods that failed.", "red"),
+    Answer.FAILED: ("{job} has failed.", "red"),
     Answer.CLEAR: ("Nothing keeps {job} from ever starting.", "green"),
 }
 _CLEAR_SO_FAR = "Nothing that could be seen keeps {job} from ever starting."
+_STARTED = {Progress.RUNNING: "{job} is running.", Progress.SUCCEEDED: "{job} has succeeded."}
 _ACTIONS = {DENY: "denied", WARN: "warning", AUDIT: "audit"}
 
 
@@ -109,8 +120,13 @@ def render(entry: Json) -> str:
     sentence, colour = _VERDICTS[entry["verdict"]]
     if entry["verdict"] == Answer.CLEAR and entry["unseen"]:
         sentence = _CLEAR_SO_FAR
+    if entry["verdict"] == Answer.CLEAR:
+        sentence = _STARTED.get(entry["state"], sentence)
+    elif entry["verdict"] == Answer.BLOCKED and entry["state"] == Progress.RUNNING:
+        sentence = "{job} has started, but not all its pods can."
     job = "{kind} {namespace}/{name}".format_map(entry)
     lines = [style(printable(sentence.format(job=job)), fg=colour, bold=True)]
+    lines += [f"  {style(printable(line), bold=True)}" for line in evidence_lines(entry)]
     lines += [f"  {printable(line)}" for line in _figures(entry)]
     for finding in entry["findings"]:
         word = style(_ACTIONS[finding["action"]], fg=COLOURS[finding["action"]], bold=True)
@@ -139,20 +155,21 @@ def _figures(entry: Json) -> Iterator[str]:
         why = ", since it names none" if queue["isDefault"] else ""
         leads = f", which leads to ClusterQueue '{queue['clusterQueue']}'" if queue["clusterQueue"] else ""
         yield f"Its queue is '{queue['localQueue']}'{why}{leads}."
-    if condition := entry["kueueCondition"]:
+    if usage := entry["queueUsage"]:
+        yield from usage_lines(usage)
+    condition = entry["kueueCondition"]
+    if condition and all(each["message"] != condition["message"] for each in entry["evidence"]):
         yield 'Kueue says of Workload {workload}: {type}={status} ({reason}): "{message}"'.format_map(condition)
     for pod_set in entry["podSets"]:
-        asked = " and ".join(_amount(name, amount) for name, amount in pod_set["requests"].items())
+        asked = " and ".join(amount(name, each) for name, each in pod_set["requests"].items())
         pods = "1 pod," if pod_set["count"] == 1 else f"{pod_set['count']} pods, each"
         yield f'{pod_set["type"]} "{pod_set["name"]}": {pods} asking for {asked or "no resources"}'
         yield from (f"  flavor {flavor['name']} {_flavor_line(flavor)}" for flavor in pod_set["flavors"])
         for placement in pod_set["placements"]:
             yield from (f"  {line}" for line in _placement_lines(placement))
-
-
-def _amount(resource: str, quantity: str) -> str:
-    amount = amounts_of({resource: quantity}).get(resource)
-    return f"{quantity} of {resource}" if amount is None else describe_request(resource, amount)
+    if entry["changes"]:
+        yield "What traingate changed in it:" if entry["state"] else "What traingate would change in it:"
+        yield from ("  {description} [{by}]".format_map(change) for change in entry["changes"])
 
 
 def _flavor_line(flavor: Json) -> str:
@@ -169,7 +186,7 @@ def _flavor_line(flavor: Json) -> str:
 
 def _ceiling(resource: str, ceiling: Json) -> str:
     parts = "" if ceiling["borrowed"] == "0" else " ({own} of its own, {borrowed} borrowed)".format_map(ceiling)
-    return _amount(resource, ceiling["most"]) + parts
+    return amount(resource, ceiling["most"]) + parts
 
 
 def _placement_lines(placement: Json) -> Iterator[str]:

@@ -9,6 +9,7 @@ from webhook.cluster.interface import Cluster, ReadFailed, Resource, Unknown
 from webhook.engine import Finding, Request, pipeline
 from webhook.kube.errors import CannotJudge
 from webhook.kube.resources import Amounts
+from webhook.offline.queue_usage import Priority, priority_named_by
 from webhook.policy.model import DENY
 from webhook.policy.ruleset import RuleSet
 from webhook.preflight.environment import Environment
@@ -37,6 +38,9 @@ class Answer(enum.StrEnum):
     DENIED = "denied"
     # There is no telling what its pods are.
     UNKNOWN = "unknown"
+    # Of a stored job: some of its pods have failed, and it has not given up. The other is for one that has.
+    FAILING = "failing"
+    FAILED = "failed"
     CLEAR = "clear"
 
 
@@ -62,6 +66,7 @@ class Prospect(NamedTuple):
     # The kinds that could not be seen, and that could change the answer.
     unseen: tuple[str, ...] = ()
     notes: tuple[str, ...] = ()
+    priority: Priority = Priority()
 
 
 def prospect_of(request: Request, findings: list[Finding], rules: RuleSet, cluster: Cluster) -> Prospect:
@@ -76,7 +81,8 @@ def prospect_of(request: Request, findings: list[Finding], rules: RuleSet, clust
                 raise problem
             answer = Answer.UNKNOWN if isinstance(problem, Unknown) else Answer.BLOCKED
             return Prospect(Answer.DENIED if is_denied else answer, notes=(str(problem),))
-        return _prospect(facts.workload, facts.environment, findings, is_denied)
+        prospect = _prospect(facts.workload, facts.environment, findings, is_denied)
+        return prospect._replace(priority=priority_named_by(facts.workload))
     except CannotJudge:
         # The findings say which field it is.
         return Prospect(Answer.DENIED if is_denied else Answer.UNKNOWN)

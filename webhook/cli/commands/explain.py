@@ -7,30 +7,36 @@ from typing import NamedTuple
 import click
 
 from webhook.cli import clusters, explanations, options, switched_off, terminal
-from webhook.cli.explanations import patch_of
+from webhook.cli.explanations import entry_of
 from webhook.cli.inputs import Inputs, read_context, read_inputs
 from webhook.cli.reports.json import gaps_json
 from webhook.cli.results import Result, Run, result_of
-from webhook.cluster.interface import Cluster, ReadFailed, Resource
+from webhook.cluster.interface import ReadFailed, Resource
+from webhook.cluster.live import LiveCluster
 from webhook.deadline import NO_DEADLINE
 from webhook.engine.stored import user_info
+from webhook.kinds.loading import optional_resources
+from webhook.kinds.model import Kind
 from webhook.kube.names import dns1123_subdomain
 from webhook.manifests.document import Document, InputError
 from webhook.manifests.files import EXTENSIONS
 from webhook.offline import stuck
 from webhook.offline.auditing import FailedReads
-from webhook.offline.prospects import prospect_of
+from webhook.offline.changes import changes_in
+from webhook.offline.prospects import Answer, Prospect, prospect_of
+from webhook.offline.queue_usage import Priority, QueueUsage, is_pending, usage_of
 from webhook.offline.simulator import Simulator
 from webhook.paths import Json
 from webhook.policy.loading import Sources
 from webhook.policy.ruleset import RuleSet
 from webhook.text import nearest
+from webhook.workload.progress import Progress, is_suspended
 
 
 class _Named(NamedTuple):
     """An object in the cluster."""
 
-    resource: Resource
+    kind: Kind
     name: str
 
 
@@ -39,7 +45,7 @@ class _Explained(NamedTuple):
     entry: Json
 
 
-@click.command("explain", short_help="Say whether a job can ever start, and why not.")
+@click.command("explain", short_help="Say why a job is not running, or whether it ever can.")
 @click.argument("targets", nargs=-1, required=True, type=click.Path(allow_dash=True), metavar="PATH|KIND/NAME...")
 @options.policy_sources
 @click.option("--live", is_flag=True, help="Take queues, nodes and the rest from the cluster. KIND/NAME implies it.")
@@ -64,6 +70,7 @@ def command(
     """Say whether each job can ever start: what its pods ask for, and what each flavor and node can give them.
 
     Give files and folders, - for standard input, or KIND/NAME, as in jobset/llm, for a job that is in the cluster.
+    That one is followed to its Workload, Jobs and Pods, and what stops them is quoted.
     """
     rules = options.load_rules(sources)
     named = {target: found for target in targets if (found := _named(target, rules))}
@@ -81,10 +88,10 @@ def command(
     failed_reads = FailedReads(cluster)
     with failed_reads.noting():
         simulator.populate(read_context(context), inputs.documents, cluster)
-        explained = [each for document in inputs.documents if (each := _explain_file(document, simulator))]
+        explained = [each for document in inputs.documents if (each := _explain_file(document, simulator, cluster))]
     errors = list(inputs.errors)
     if paths and not explained and not errors:
-        kinds = " or ".join(resource.kind for resource in _job_resources(rules))
+        kinds = " or ".join(kind.name for kind in _job_kinds(rules))
         advice = switched_off.advice(inputs.documents, rules.kinds) or "other objects go with --context"
         errors.append(InputError(f"no {kinds} in {', '.join(paths)}; {advice}"))
     for target, job in named.items():
@@ -98,29 +105,45 @@ def command(
             errors.append(InputError(f"cannot explain {target}: {error}; check the kubeconfig and your permissions"))
     errors += failed_reads.errors
     _print([each.entry for each in explained], inputs._replace(errors=errors), output)
-    raise SystemExit(Run([each.result for each in explained], errors, skipped=0, strict=strict).exit_status)
+    status = Run([each.result for each in explained], errors, skipped=0, strict=strict).exit_status
+    is_stopped = any(each.entry["evidence"] or each.entry["events"] for each in explained)
+    raise SystemExit(status or (terminal.DENIED if strict and is_stopped else terminal.ADMITTED))
 
 
-def _job_resources(rules: RuleSet) -> list[Resource]:
-    return [kind.resource for kind in rules.kinds if not kind.is_template]
+def _job_kinds(rules: RuleSet) -> list[Kind]:
+    return [kind for kind in rules.kinds if not kind.is_template]
+
+
+def _is_a_name(target: str) -> bool:
+    """Whether it has the form KIND/NAME. A path that exists comes first."""
+    kind, slash, name = target.partition("/")
+    is_path = "/" in name or name.lower().endswith(EXTENSIONS) or os.path.exists(target)
+    return bool(kind and slash) and not is_path
 
 
 def _named(target: str, rules: RuleSet) -> _Named | None:
-    """The job that an argument names in any of kubectl's ways. A path that exists comes first."""
-    kind, slash, name = target.partition("/")
-    if not slash or "/" in name or name.lower().endswith(EXTENSIONS) or os.path.exists(target):
+    """The job that an argument names in any of kubectl's ways."""
+    if not _is_a_name(target):
         return None
-    for resource in _job_resources(rules):
-        if kind.lower().removesuffix(f".{resource.group}") in (resource.kind.lower(), resource.plural):
+    spelling, _, name = target.partition("/")
+    for kind in _job_kinds(rules):
+        if _is_spelling_of(spelling, kind.resource):
             if dns1123_subdomain(name):
-                raise InputError(f"'{name}' cannot be the name of a {resource.kind}; give {kind}/NAME, or a path")
-            return _Named(resource, name)
+                raise InputError(f"'{name}' cannot be the name of a {kind.name}; give {spelling}/NAME, or a path")
+            return _Named(kind, name)
+    for resource in optional_resources():
+        if _is_spelling_of(spelling, resource):
+            raise InputError(f"the kind {resource.kind} is switched off; add it to workloadKinds in the Config")
     return None
 
 
-def _explain_file(document: Document, simulator: Simulator) -> _Explained | None:
+def _is_spelling_of(spelling: str, resource: Resource) -> bool:
+    return spelling.lower().removesuffix(f".{resource.group}") in (resource.kind.lower(), resource.plural)
+
+
+def _explain_file(document: Document, simulator: Simulator, cluster: LiveCluster | None) -> _Explained | None:
     """None for what is no job. A job with a wrong apiVersion is one, so that its author hears of that."""
-    if document.value["kind"] not in (resource.kind for resource in _job_resources(simulator.rules)):
+    if document.value["kind"] not in (kind.name for kind in _job_kinds(simulator.rules)):
         return None
     outcome = simulator.write(document.value)
     if not outcome.covered or switched_off.counts([document], simulator.rules.kinds):
@@ -128,25 +151,34 @@ def _explain_file(document: Document, simulator: Simulator) -> _Explained | None
     as_stored = outcome.request._replace(object=outcome.object)
     prospect = prospect_of(as_stored, outcome.findings, simulator.rules, simulator.cluster)
     result = result_of(outcome, document, patch=[])
-    return _Explained(result, patch_of(result, prospect))
+    usage = _usage(prospect, result.namespace, prospect.priority, cluster) if cluster else None
+    return _Explained(result, entry_of(result, prospect, changes_in(outcome.object, simulator.rules), None, usage))
 
 
-def _explain_stored(job: _Named, simulator: Simulator, cluster: Cluster) -> _Explained:
-    deadline = NO_DEADLINE.reads_end
-    stored = cluster.get(job.resource, simulator.namespace, job.name, deadline)
+def _explain_stored(job: _Named, simulator: Simulator, cluster: LiveCluster) -> _Explained:
+    namespace = simulator.namespace
+    stored = cluster.get(job.kind.resource, namespace, job.name, NO_DEADLINE.reads_end)
     if stored is None:
-        hint = _hint(job, simulator.namespace, cluster, deadline)
-        raise InputError(
-            f"{job.resource.kind} '{job.name}' does not exist in namespace '{simulator.namespace}'; {hint}"
-        )
-    examined = stuck.examine(stored, job.resource, simulator, deadline)
-    result = result_of(examined.outcome, document=None, patch=[])
-    return _Explained(result, patch_of(result, examined.prospect, examined.condition))
+        hint = _hint(job, namespace, cluster)
+        raise InputError(f"{job.kind.name} '{job.name}' does not exist in namespace '{namespace}'; {hint}")
+    outcome, prospect, observed = stuck.examine(stored, job.kind, simulator, cluster)
+    usage, workload = None, observed.workload
+    if observed.progress is Progress.WAITING and (is_pending(workload) if workload else is_suspended(stored, job.kind)):
+        usage = _usage(prospect, namespace, workload or prospect.priority, cluster)
+    result = result_of(outcome, document=None, patch=[])
+    return _Explained(result, entry_of(result, prospect, changes_in(stored, simulator.rules), observed, usage))
 
 
-def _hint(job: _Named, namespace: str, cluster: Cluster, deadline: float) -> str:
+def _usage(prospect: Prospect, namespace: str, own: Json | Priority, cluster: LiveCluster) -> QueueUsage | None:
+    """Only for a job that has nothing to do but wait."""
+    if prospect.answer is not Answer.CLEAR or prospect.queue is None or not prospect.queue.cluster_queue:
+        return None
+    return usage_of(prospect.queue, namespace, own, cluster)
+
+
+def _hint(job: _Named, namespace: str, cluster: LiveCluster) -> str:
     try:
-        names = [item["metadata"]["name"] for item in cluster.find(job.resource, namespace, deadline)]
+        names = [item["metadata"]["name"] for item in cluster.each(job.kind.resource, namespace, NO_DEADLINE.reads_end)]
     except ReadFailed:
         names = []
     close = nearest(job.name, names)
