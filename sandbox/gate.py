@@ -61,7 +61,9 @@ class Gate:
             self.start()
             return
         objects = self._render(wanted, version.chart)
-        installs.apply(self._cluster, [installs.namespace(_NAME), *installs.of_kind(objects, *installs.RBAC)])
+        installs.apply(
+            self._cluster, [installs.namespace(_NAME), *installs.of_kind(objects, *installs.RBAC, "ConfigMap")]
+        )
         if crds := installs.of_kind(objects, "CustomResourceDefinition"):
             installs.apply(self._cluster, crds)
             self._cluster.kubectl("wait", "--for=condition=Established", given=crds)

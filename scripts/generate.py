@@ -3,7 +3,7 @@
 import sys
 from pathlib import Path
 
-from scripts import catalogue, chart_crds, chart_kinds, chart_reads, schemas
+from scripts import catalogue, chart_config, chart_crds, chart_kinds, chart_reads, schemas
 
 _ROOT = Path(__file__).parent.parent
 _FILES = {
@@ -12,6 +12,8 @@ _FILES = {
     "charts/traingate/files/inventory.json": chart_reads.generate,
     "charts/traingate/files/crds.json": chart_crds.generate,
     "charts/traingate/files/kinds.json": chart_kinds.generate,
+    "charts/traingate/files/policies.json": chart_config.builtin_policies,
+    "charts/traingate/values.schema.json": chart_config.values_schema,
 }
 
 for name, generate in _FILES.items():

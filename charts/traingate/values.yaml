@@ -48,6 +48,8 @@ clusterPolicies:
 rbac:
   # More kinds that policies look up or take as params, as in [{apiGroups: [example.com], resources: [budgets]}].
   reads: []
+  # Groups whose commands may read this release's Config and policy files, such as [system:authenticated].
+  configReaders: []
 
 # What the webhook may list and watch in order to say why a job would never start (docs/will-it-start/reads.md).
 inventory:

@@ -99,6 +99,7 @@ def test_a_sound_release_passes_whatever_its_policies(cluster, doctor, says, val
             0,
             f"ok       {MUTATE}: the API server reaches it\n"
             f"ok       {VALIDATE}: the API server reaches it\n"
+            "ok       Config: the replica that answered serves the latest one\n"
             f"ok       JobSet: known as {JOBSET}\n"
             f"ok       Trainer: known as {TRAINER}\n"
             f"ok       Kueue: known as {KUEUE}\n",
@@ -180,6 +181,21 @@ def test_a_dry_run_that_others_refuse_proves_nothing(cluster, doctor, says, writ
         ]:
             ran = doctor(*flags)
             assert (ran.status, text in ran.err) == (2, True)
+
+
+def test_a_replica_that_does_not_serve_the_latest_config_fails(cluster, doctor, says):
+    with Release(cluster, ONE_WORKER) as release, Replica(release):
+        says("Config", "ok")
+        for settings, advice, recovers in [
+            ({"policies": {"ttl": {"params": {"minimumSeconds": 3}}}}, "A kubelet takes", True),
+            ({"policies": {"ttl": {"params": {"minimumSecond": 3}}}}, "has no param 'minimumSecond'", False),
+        ]:
+            patch = json.dumps({"data": {"config.yaml": json.dumps(config(settings))}})
+            release.kubectl("patch", "configmap/traingate-rules", "-p", patch)
+            says("Config", "failed", advice)
+            assert doctor().status == 1
+            release.sync_volumes()
+            says("Config", "ok" if recovers else "failed")
 
 
 def test_the_annotation_means_nothing_on_a_real_write(cluster, says):

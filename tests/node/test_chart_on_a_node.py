@@ -152,7 +152,7 @@ def test_kubernetes_has_no_warning_about_the_charts_admission_policies(cluster, 
         statuses = [policy["status"] for policy in get(cluster, "validatingadmissionpolicies")["items"]]
         return all("typeChecking" in status for status in statuses) and statuses
 
-    assert [status["typeChecking"] for status in wait_for(checked, "the type check")] == [{}, {}]
+    assert [status["typeChecking"] for status in wait_for(checked, "the type check")] == [{}, {}, {}]
 
 
 def assert_doctor_reaches_both_webhooks(traingate, cluster):
@@ -163,6 +163,8 @@ def assert_doctor_reaches_both_webhooks(traingate, cluster):
 
 def test_doctor_reaches_both_webhooks(cluster, installed, traingate):
     assert_doctor_reaches_both_webhooks(traingate, cluster)
+    said = traingate("doctor", f"--kubeconfig={cluster.kubeconfig}").out
+    assert "Config: each of 2 replicas serves the latest one" in said
 
 
 def test_a_denial_comes_through_the_service(cluster, installed):

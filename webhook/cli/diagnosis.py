@@ -1,4 +1,4 @@
-"""The checks of `traingate doctor`: what is installed, the controllers' accounts, and the way to the webhook."""
+"""The checks of `traingate doctor`: what is installed, the controllers' accounts, the way to the webhook, its rules."""
 
 import enum
 import re
@@ -9,14 +9,17 @@ from typing import NamedTuple
 
 import orjson
 
+from webhook.cli.installation import CHARTS_LABEL, CONFIGURATIONS, Installation, read_installation
 from webhook.cluster.api import Refused, path_of
 from webhook.cluster.interface import (
     CONTROLLERS_RIGHT,
     JOBSETS,
     NAMESPACES,
+    PODS,
     TRAINING_KINDS,
     TRAINJOBS,
     WORKLOADS,
+    Frozen,
     NamespacedName,
     ReadFailed,
     Resource,
@@ -27,11 +30,14 @@ from webhook.cluster.live import LiveCluster
 from webhook.deadline import NO_DEADLINE
 from webhook.manifests.document import InputError, InputErrors
 from webhook.manifests.reading import read_documents
-from webhook.paths import Json, lookup, with_value
+from webhook.paths import Json, lookup, text_at, with_value
 from webhook.policy.checking import checked
 from webhook.policy.config import Config
+from webhook.policy.loading import load
 from webhook.policy.matching import labels_of, selects
 from webhook.server import ping
+from webhook.text import plural
+from webhook.workload.progress import true_conditions
 
 
 class Status(enum.StrEnum):
@@ -51,15 +57,7 @@ class Check(NamedTuple):
     advice: str = ""
 
 
-_ADMISSION = "admissionregistration.k8s.io"
-CONFIGURATIONS = {
-    "mutate": Resource(_ADMISSION, ("v1",), "mutatingwebhookconfigurations", "MutatingWebhookConfiguration", False),
-    "validate": Resource(
-        _ADMISSION, ("v1",), "validatingwebhookconfigurations", "ValidatingWebhookConfiguration", False
-    ),
-}
 DEPLOYMENTS = Resource("apps", ("v1",), "deployments", "Deployment", namespaced=True)
-_CHARTS_LABEL = {"app.kubernetes.io/name": "traingate"}
 
 
 class Webhook(NamedTuple):
@@ -90,7 +88,7 @@ def find_name(cluster: LiveCluster) -> str:
     names = {
         NamespacedName.of(configuration).name
         for resource in CONFIGURATIONS.values()
-        for configuration in cluster.each(resource, "", NO_DEADLINE.reads_end, _CHARTS_LABEL)
+        for configuration in cluster.each(resource, "", NO_DEADLINE.reads_end, CHARTS_LABEL)
     }
     if len(names) > 1:
         raise InputError(f"traingate is installed more than once; choose with --name: {', '.join(sorted(names))}")
@@ -327,7 +325,8 @@ def choose_namespace(cluster: LiveCluster, webhook: Webhook, asked: str | None, 
     raise InputError(f"the namespaceSelector of {webhook.name} matches no namespace; see webhook.excludeNamespaces")
 
 
-def check_reach(cluster: LiveCluster, webhook: Webhook, namespace: str, manifest: Json) -> Check:
+def check_reach(cluster: LiveCluster, webhook: Webhook, namespace: str, manifest: Json) -> tuple[Check, str]:
+    """Also gives the digest of the rules of the replica that answered, or "" if none did."""
     resource = TRAINING_KINDS[manifest["kind"]]
     path = f"{path_of(resource, resource.versions[0], namespace)}?dryRun=All"
     sent = with_value(with_value(manifest, ping.ANNOTATION, webhook.phase), ("metadata", "namespace"), None)
@@ -337,8 +336,8 @@ def check_reach(cluster: LiveCluster, webhook: Webhook, namespace: str, manifest
     except Refused as refusal:
         # The name is found to be taken only after admission has passed.
         if refusal.status != HTTPStatus.CONFLICT:
-            return _from_refusal(cluster, webhook, refusal, resource.kind)
-    return _from_silence(cluster, webhook, seconds=time.monotonic() - started)
+            return _from_refusal(cluster, webhook, refusal, resource.kind), ping.digest_in(refusal.reason)
+    return _from_silence(cluster, webhook, seconds=time.monotonic() - started), ""
 
 
 def _from_refusal(cluster: LiveCluster, webhook: Webhook, refusal: Refused, kind: str) -> Check:
@@ -370,3 +369,55 @@ def _from_silence(cluster: LiveCluster, webhook: Webhook, seconds: float) -> Che
         "replica is older than this command."
     )
     return Check(webhook.name, Status.FAILED, "the dry run was admitted without its reply", advice)
+
+
+_RULES = "Config"
+_PROXY_SECONDS = 5
+
+
+def check_rules(cluster: LiveCluster, webhook: Webhook, answered: set[str]) -> Iterator[Check]:
+    """`answered` has the digests that came with the dry runs. Those reach one replica, so each pod is asked too."""
+    try:
+        installation = read_installation(cluster, webhook.configuration)
+    except (Unknown, ReadFailed) as error:
+        yield Check(_RULES, Status.UNKNOWN, f"the release's Config and policies cannot be read: {error}")
+        return
+    by_pod, problem = _digests_of_pods(cluster, installation)
+    behind = [f"pod {name}" for name, digest in by_pod.items() if digest != installation.digest]
+    if not behind and answered - {installation.digest}:
+        behind = ["the replica that answered"]
+    if behind:
+        message = f"the latest Config and policies are not those of {', '.join(behind)}"
+        yield Check(_RULES, Status.FAILED, message, _why_behind(installation))
+    elif problem:
+        advice = "It is asked through the API server, which takes `get` on pods/proxy and a way to the pod's port."
+        yield Check(_RULES, Status.WARNING, f"not every replica could be asked which one it serves: {problem}", advice)
+    elif by_pod or answered:
+        who = f"each of {plural(len(by_pod), 'replica')}" if by_pod else "the replica that answered"
+        yield Check(_RULES, Status.OK, f"{who} serves the latest one")
+
+
+def _digests_of_pods(cluster: LiveCluster, installation: Installation) -> tuple[dict[str, str], str]:
+    """Those of the pods that get reviews, by name, and why any is missing."""
+    digests: dict[str, str] = {}
+    try:
+        for pod in cluster.each(PODS, installation.namespace, NO_DEADLINE.reads_end, installation.selector):
+            if "Ready" in true_conditions(pod) and "deletionTimestamp" not in pod["metadata"]:
+                name, port = (
+                    pod["metadata"]["name"],
+                    lookup(pod, ("spec", "containers", 0, "ports", 0, "containerPort")),
+                )
+                path = f"{path_of(PODS, 'v1', installation.namespace)}/https:{name}:{port}/proxy{ping.DIGEST_PATH}"
+                # A replica of an older release has no such path.
+                digests[name] = text_at(cluster.api.get(path, time.monotonic() + _PROXY_SECONDS), "digest")
+    except (ReadFailed, Frozen) as error:
+        return digests, str(error)
+    return digests, ""
+
+
+def _why_behind(installation: Installation) -> str:
+    try:
+        load(installation.sources)
+    except InputErrors as errors:
+        return f"They do not load, so the last good version stays in force, and no new pod will start: {errors}"
+    return "A kubelet takes up to two minutes to update a ConfigMap's files. If this lasts, read the replica's log."

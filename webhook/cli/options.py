@@ -2,7 +2,7 @@
 
 import functools
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NamedTuple
 
 import click
 
@@ -34,7 +34,7 @@ def policy_sources(command: Command) -> Command:
     """Adds the three options that say where policies come from. The command gets them as one argument, `sources`."""
 
     @option("-p", "--policies", multiple=True, type=click.Path(), help="A policy file or folder. Repeatable.")
-    @option("-c", "--config", type=click.Path(), help="The Config file.")
+    @option("-c", "--config", type=click.Path(), help="The Config file, or the chart's values or ConfigMap.")
     @option("--no-builtin", is_flag=True, help="Leave out the built-in policies.")
     @functools.wraps(command)
     def with_sources(policies: tuple[str, ...], config: str | None, no_builtin: bool, **others: Any) -> Any:
@@ -56,6 +56,25 @@ def cluster_policies(command: Command) -> Command:
         return command(sources=sources._replace(cluster=cluster_policies), **others)
 
     return with_flag
+
+
+class ClusterConfig(NamedTuple):
+    """Whether to use the Config and the policies of the release in the cluster, and of which one."""
+
+    is_used: bool
+    name: str | None
+
+
+def cluster_config(command: Command) -> Command:
+    """Adds two options, which the command gets as one argument, `cluster_config`."""
+
+    @option("--no-cluster-config", is_flag=True, help="Do not use the Config and policies that the cluster has.")
+    @click.option("--webhook-config", metavar="NAME", help="Whose to use, if traingate is installed more than once.")
+    @functools.wraps(command)
+    def with_choice(no_cluster_config: bool, webhook_config: str | None, **others: Any) -> Any:
+        return command(cluster_config=ClusterConfig(not no_cluster_config, webhook_config), **others)
+
+    return with_choice
 
 
 paths = click.argument("paths", nargs=-1, required=True, type=click.Path(allow_dash=True), metavar="PATH...")

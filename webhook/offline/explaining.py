@@ -7,7 +7,7 @@ from webhook.cluster.interface import TRAINING_KINDS
 from webhook.manifests.document import InputError, InputErrors
 from webhook.offline import suites
 from webhook.paths import Json
-from webhook.policy.loading import TESTS_FILE
+from webhook.policy.config_files import TESTS_FILE
 from webhook.policy.model import ALL_KINDS, Policy
 
 

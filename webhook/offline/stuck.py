@@ -24,7 +24,8 @@ from webhook.offline.evidence import Evidence, KueueCondition, evidence_against,
 from webhook.offline.prospects import Answer, Prospect, prospect_of
 from webhook.offline.simulator import Simulator, WriteResult
 from webhook.paths import Json, lookup, text_at, with_value
-from webhook.workload import relations
+from webhook.scheduling.modes import Mode
+from webhook.workload import applied, relations
 from webhook.workload.progress import Progress, progress_of
 
 if TYPE_CHECKING:
@@ -60,7 +61,7 @@ class Examined(NamedTuple):
     observed: Observed
 
 
-def examine(stored: Json, kind: Kind, simulator: Simulator, live: "LiveCluster") -> Examined:
+def examine(stored: Json, kind: Kind, simulator: Simulator, live: "LiveCluster", lacks_config: bool) -> Examined:
     """What may not be read is listed as unseen."""
     notes = []
     queued = manifest = stored
@@ -69,6 +70,12 @@ def examine(stored: Json, kind: Kind, simulator: Simulator, live: "LiveCluster")
         queued, manifest = owner, _with_kueues_labels(stored, owner)
         notes.append(f"it was made from {owner['kind']} '{owner['metadata']['name']}', and shares its queue")
     outcome, prospect = _predict(stored, manifest, kind, simulator)
+    if lacks_config:
+        prospect = prospect._replace(unseen=("Config", *prospect.unseen))
+        if any(mode != Mode.NONE for mode in applied.read(stored).modes.values()):
+            # Where its pods may run follows from the Config's spot markers, so no prediction would be sound.
+            outcome = outcome._replace(findings=[])
+            prospect = Prospect(Answer.CLEAR, prospect.noun, prospect.queue, unseen=prospect.unseen)
 
     progress, around = progress_of(stored, kind), surroundings_of(stored, kind, queued, live)
     if progress is not Progress.WAITING:

@@ -21,7 +21,8 @@ from webhook.paths import Json, Path, by_index, lookup, parse_path, with_value
 from webhook.policy import kind_names, loading, standard
 from webhook.policy.checking import checked
 from webhook.policy.config import read_config
-from webhook.policy.loading import TESTS_FILE, Sources, load
+from webhook.policy.config_files import TESTS_FILE
+from webhook.policy.loading import Sources, load
 from webhook.policy.matching import Route
 from webhook.policy.model import ALL_KINDS, ANY_NAMESPACE, Policy
 from webhook.policy.ruleset import RuleSet

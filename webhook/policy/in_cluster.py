@@ -164,7 +164,7 @@ class ClusterPolicies:
         notices = [notice for standing in standings for notice in _notices(standing)]
         notices += dict.fromkeys(policy.cannot_run for policy in api_servers_own if policy.cannot_run)
         notices += [str(misfit) for misfit in files.config.misfits(_by_name(policies, objects))]
-        return Merged(RuleSet(policies, files.kinds, files.config, notices, missing), standings)
+        return Merged(RuleSet(policies, files.kinds, files.config, notices, missing, files.digest), standings)
 
     def _api_servers_own(self, objects: Objects) -> Iterator[Policy]:
         earlier, self._admission_policies = self._admission_policies, {}

@@ -17,6 +17,7 @@ from webhook.paths import Json, lookup
 from webhook.policy import kind_names, kyverno, standard, tenants
 from webhook.policy.checking import checked
 from webhook.policy.config import Config, read_config
+from webhook.policy.config_files import TESTS_FILE, ConfigFile, RuleFile, digest_of, read_config_file
 from webhook.policy.model import Policy
 from webhook.policy.native import compile_policy
 from webhook.policy.own_kinds import compile_kind
@@ -58,8 +59,6 @@ def notices(passed_over: list[Document]) -> list[str]:
     return [notice]
 
 
-TESTS_FILE = "tests.yaml"
-
 _PACKAGE = os.path.dirname(os.path.dirname(os.path.abspath(__file__)))
 # The folder is inside the package in a wheel, and beside it in a checkout.
 BUILTIN_FOLDER = os.path.join(
@@ -91,6 +90,9 @@ class Sources(NamedTuple):
     builtin: bool = True
     # Whether a cluster's policies will be added to these, so that Config may name some that are in no file.
     cluster: bool = False
+    # These were read from a cluster. The first takes the place of `config`.
+    config_text: RuleFile | None = None
+    policy_texts: Sequence[RuleFile] = ()
 
     def policy_files(self) -> list[str]:
         """Each policy file once. A tests.yaml or the Config file is left out if it merely lies in a policy folder."""
@@ -127,8 +129,13 @@ def builtin_policies() -> list[Policy]:
 def load(sources: Sources) -> RuleSet:
     """Raises InputErrors, with every mistake found."""
     loader = _Loader(builtin_policies() if sources.builtin else [])
+    config_file = None
     with loader.gathering():
-        for file in sources.policy_files():
+        if given := sources.config_text or sources.config:
+            config_file = loader.read_config_file(given)
+    with loader.gathering():
+        files: list[str | RuleFile] = [*sources.policy_files(), *sources.policy_texts]
+        for file in files:
             with loader.gathering():
                 loader.read(file)
         for path in sources.policies:
@@ -141,14 +148,14 @@ def load(sources: Sources) -> RuleSet:
     loader.notices += dict.fromkeys(warning for policy in loader.policies for warning in policy.warnings)
     loader.report_passed_over()
     config = None
-    if sources.config and not loader.errors:
+    if config_file and not loader.errors:
         with loader.gathering():
-            config = loader.read_config(sources.config, sources.cluster)
+            config = loader.read_config(config_file.config, sources.cluster or config_file.expects_more)
     if loader.errors:
         raise PolicyErrors(loader.errors, loader.notices)
     kinds = switched_on(config.workload_kinds if config else (), loader.own_kinds)
     loader.report_idle_policies(kinds)
-    return RuleSet(loader.policies, kinds, config, loader.notices)
+    return RuleSet(loader.policies, kinds, config, loader.notices, digest=digest_of(loader.contents))
 
 
 def _kind(document: Document) -> tuple[str, str]:
@@ -166,6 +173,7 @@ class _Loader:
         self.own_kinds: list[Kind] = []
         self.errors: list[InputError] = []
         self.notices: list[str] = []
+        self.contents: list[bytes] = []
         self._documents: list[Document] = []
         self._passed_over: list[Document] = []
         # The file that each of the user's own policies is in, by the policy's name.
@@ -181,21 +189,38 @@ class _Loader:
         except InputErrors as several:
             self.errors += several.errors
 
-    def _read(self, file: str) -> list[Document]:
-        documents = reading.read_file(file)
+    def _read(self, file: str | RuleFile) -> tuple[str, list[Document]]:
+        if isinstance(file, str):
+            file = RuleFile(reading.display_name(file), reading.read_bytes(file))
+        self.contents.append(file.content)
+        documents = file.documents()
         for document in documents:
-            self.notices += [f"{file}:{remark.line}: {remark.message}" for remark in document.remarks]
-        return documents
+            self.notices += [f"{file.name}:{remark.line}: {remark.message}" for remark in document.remarks]
+        return file.name, documents
 
-    def read(self, file: str) -> None:
-        documents = self._read(file)
+    def read(self, file: str | RuleFile) -> None:
+        name, documents = self._read(file)
+        if not self.add(documents):
+            self.notices.append(f"{name}: is empty, so no policy was loaded from it")
+
+    def add(self, documents: Sequence[Document]) -> bool:
+        """Whether there was anything in them."""
         others = [document for document in documents if not is_object(document.value)]
         self._passed_over += others
         objects = [document for document in documents if is_object(document.value)]
         items = [item for document in objects for item in reading.unwrap(document)]
-        if not items and not others:
-            self.notices.append(f"{file}: is empty, so no policy was loaded from it")
         self._documents += items
+        return bool(items or others)
+
+    def read_config_file(self, file: str | RuleFile) -> ConfigFile:
+        """It comes first, since the chart's values also say which policies there are."""
+        name, documents = self._read(file)
+        config_file = read_config_file(documents, name)
+        if not config_file.has_builtin:
+            self.policies = []
+        self.add(config_file.policies)
+        self.notices += config_file.notices
+        return config_file
 
     def _checked(self, kind: tuple[str, str], schema: str) -> Iterator[Document]:
         for document in self._documents:
@@ -322,16 +347,13 @@ class _Loader:
                 params.append(value)
         return params
 
-    def read_config(self, file: str, expects_more: bool) -> Config:
-        documents = self._read(file)
-        if len(documents) != 1:
-            raise InputError(f"expected one Config document, found {len(documents)}", file)
+    def read_config(self, document: Document, expects_more: bool) -> Config:
         # A ValidatingAdmissionPolicy with no binding has no compiled form, but Config may still name it.
         by_name = dict.fromkeys(self._files) | {policy.name: policy for policy in self.policies}
-        config = read_config(documents[0], by_name, expects_more)
-        kind_names.check_config(documents[0], self.own_kinds)
+        config = read_config(document, by_name, expects_more)
+        kind_names.check_config(document, self.own_kinds)
         self.notices += [
-            f"{file}: the exception for {exception.policy} in {exception.namespace} "
+            f"{document.file}: the exception for {exception.policy} in {exception.namespace} "
             f"expired on {exception.expires}; remove it"
             for exception in config.exceptions
             if exception.has_expired()

@@ -158,8 +158,11 @@ class RuleSet:
         config: Config | None = None,
         notices: Sequence[str] = (),
         missing: Mapping[str, Missing] | None = None,
+        digest: str = "",
     ) -> None:
         self.kinds = kinds
+        # Of the files that it was loaded from.
+        self.digest = digest
         # These are the platform's, which hold in every namespace.
         self.policies = [_matching_its_kinds(policy, kinds) for policy in policies if not policy.namespace]
         self._tenants: dict[str, list[Policy]] = {}

@@ -14,6 +14,7 @@ from webhook.cel.times import SECOND, Duration
 from webhook.server.admission import BadReview, uid_at_start_of
 from webhook.server.fair_queuing import LARGE, Overloaded
 from webhook.server.metrics import CONTENT_TYPE, Metrics
+from webhook.server.ping import DIGEST_PATH
 from webhook.server.reviewing import Arrival, Caller, Reviewer
 
 # The API server takes objects of up to 3 MiB, and the review of an update holds two.
@@ -69,6 +70,10 @@ def create_app(
     def readiness() -> flask.Response:
         reason = why_not_ready()
         return _text(reason, 503) if reason else _text("ok")
+
+    @app.get(DIGEST_PATH)
+    def digest() -> flask.Response:
+        return flask.jsonify(digest=reviewer.digest)
 
     @app.get("/metrics")
     def exposition() -> flask.Response:

@@ -15,9 +15,20 @@ ANNOTATION: Path = ("metadata", "annotations", "traingate.dev/ping")
 REPLY = Finding(ENGINE, "ping", DENY, public("this dry run asked to be denied, to show that it reached traingate"))
 
 
-def reply(phase: str, request: Request) -> Verdict | None:
+# A replica also says which files it has loaded: in its reply, and to a GET of this path.
+DIGEST_PATH = "/configz"
+_DIGEST = "; its rules have the digest "
+
+
+def digest_in(refusal: str) -> str:
+    """Empty if the replica is of a release that does not say."""
+    return refusal.partition(_DIGEST)[2].strip()
+
+
+def reply(phase: str, request: Request, digest: str) -> Verdict | None:
     """None unless the request is a ping for this phase. A real write never is, so the annotation cannot trap a job."""
     is_dry_run = lookup(request.original, ("dryRun",)) is True
     if not is_dry_run or lookup(request.object, ANNOTATION) != phase:
         return None
-    return Verdict([REPLY], unchecked=[], object=request.object, exceptions=[], annotations={}, evaluated=0)
+    finding = REPLY._replace(message=REPLY.message + public(_DIGEST + digest))
+    return Verdict([finding], unchecked=[], object=request.object, exceptions=[], annotations={}, evaluated=0)

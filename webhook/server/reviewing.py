@@ -82,6 +82,10 @@ class Reviewer:
         self._metrics = metrics
         self.queuing = queuing
 
+    @property
+    def digest(self) -> str:
+        return self._rules.value.digest
+
     def review(self, phase: str, arrival: Arrival) -> bytes:
         uid, request, body, started, caller = arrival
         rules = self._rules.value
@@ -93,7 +97,7 @@ class Reviewer:
                     self._followed.wait_for_policies(request.namespace)
                     rules = self._rules.value
                 verdict = (
-                    ping.reply(phase, request)
+                    ping.reply(phase, request, rules.digest)
                     or (self._followed and self._followed.review_policy(phase, request))
                     or _PHASES[phase](request, rules, self._cluster)
                 )

@@ -5,13 +5,8 @@ WorkloadKind in `policies`. Of one that lies in a ConfigMap of the user's own, o
 {{- define "traingate.moreKinds" -}}
 {{- $builtin := .Files.Get "files/kinds.json" | fromJson -}}
 {{- $own := list -}}
-{{- range $policy := .Values.policies -}}
-  {{- range regexSplit "(?m)^---" (kindIs "string" $policy | ternary $policy (toYaml $policy)) -1 -}}
-    {{- $document := fromYaml . -}}
-    {{- range $document.items | default (list $document) -}}
-      {{- if and (eq (toString .kind) "WorkloadKind") (kindIs "map" .spec) }}{{ $own = append $own .spec }}{{ end -}}
-    {{- end -}}
-  {{- end -}}
+{{- range include "traingate.ownDocuments" . | fromJsonArray -}}
+  {{- if and (eq (toString .kind) "WorkloadKind") (kindIs "map" .spec) }}{{ $own = append $own .spec }}{{ end -}}
 {{- end -}}
 
 {{- $byName := dict -}}

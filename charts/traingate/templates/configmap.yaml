@@ -9,6 +9,7 @@
 {{- fail (printf "config.controllers: unknown key '%s'; use one of: %s" $role (uniq $roles | join ", ")) }}
 {{- end }}
 {{- end }}
+{{- include "traingate.checkConfig" . }}
 {{- $files := dict }}
 {{- if not .Values.existingConfigMap }}
 {{- $identity := dict "apiVersion" "traingate.dev/v1alpha1" "kind" "Config" }}

@@ -7,6 +7,7 @@
 {{- /* AKS would otherwise rewrite each namespaceSelector, and Helm's next server-side apply would conflict with that. */}}
 {{- $annotations = merge $annotations (dict "admissions.enforcer/disabled" "true") }}
 {{- $_ := set $annotations "traingate.dev/outage-accounts" (include "traingate.outageAccounts" .) }}
+{{- $_ := set $annotations "traingate.dev/rules" (include "traingate.whereRulesAre" .) }}
 {{- if eq $tls.mode "certManager" }}
 {{- $_ := set $annotations "cert-manager.io/inject-ca-from" (printf "%s/%s" .Release.Namespace $name) }}
 {{- else if and (eq $tls.mode "existingSecret") (not $tls.existingSecret.caBundle) (not (include "traingate.isInjected" .)) }}

@@ -4,7 +4,7 @@ import re
 
 import click
 
-from webhook.cli import clusters, options, terminal
+from webhook.cli import cluster_rules, clusters, options, terminal
 from webhook.cli.policy_reports import Gaps, PolicyReport, ReportWriter, report_on
 from webhook.cli.reports import report, text
 from webhook.cli.results import Run, result_of
@@ -34,6 +34,7 @@ def _valid_reporter(context: click.Context, parameter: click.Parameter, name: st
 @options.policy_sources
 @options.cluster_policies
 @options.connection
+@options.cluster_config
 @options.strict
 @click.option("-o", "--output", type=click.Choice((*options.FORMATS, _POLICY_REPORT)), help="[default: text]")
 @click.option(
@@ -57,6 +58,7 @@ def command(
     sources: Sources,
     kubeconfig: str | None,
     kube_context: str | None,
+    cluster_config: options.ClusterConfig,
     strict: bool,
     output: str | None,
     write_reports: bool,
@@ -70,11 +72,9 @@ def command(
         raise click.UsageError("-n and -A exclude each other")
     if write_reports and (strict or output):
         raise click.UsageError("--write-reports puts the findings in the cluster; leave out -o and --strict")
-    rules = options.load_rules(sources)
     cluster, kubeconfig_namespace = clusters.connect(kubeconfig, kube_context)
     namespace = "" if all_namespaces else namespace or kubeconfig_namespace
-    if sources.cluster:
-        rules = clusters.with_cluster_policies(rules, cluster, [namespace])
+    rules = cluster_rules.load_for(cluster, sources, cluster_config).in_namespaces([namespace])
 
     sweep = Sweep(cluster, rules, Extent(namespace, excluded, system))
     results, reports = [], []

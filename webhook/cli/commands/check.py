@@ -38,6 +38,7 @@ from webhook.policy.loading import Sources
 @click.option("--stdin-filename", metavar="PATH", help="What reports call standard input.")
 @options.offline
 @options.connection
+@options.cluster_config
 @options.strict
 @click.option("--diff", is_flag=True, help="Show what mutation would change.")
 @click.option("--skip-other-files", is_flag=True, help="Pass over what is no manifest, and allow finding nothing.")
@@ -70,6 +71,7 @@ def command(
     groups: tuple[str, ...],
     kubeconfig: str | None,
     kube_context: str | None,
+    cluster_config: options.ClusterConfig,
     strict: bool,
     diff: bool,
     skip_other_files: bool,
@@ -96,24 +98,25 @@ def command(
         raise click.UsageError("--values, --set and --release-name need --render")
     # Every document is kept until the end, so frequent garbage collection would only scan them again and again.
     gc.set_threshold(200_000, 20, 1000)
-    rules = options.load_rules(sources)
     requester = user_info(user, groups)
-    cluster = None
+    cluster = live_rules = None
     if live:
-        from webhook.cli import clusters  # noqa: PLC0415 (--live brings urllib3)
+        from webhook.cli import cluster_rules, clusters  # noqa: PLC0415 (--live brings urllib3)
 
         cluster, kubeconfig_namespace = clusters.connect(kubeconfig, kube_context)
         namespace = namespace or kubeconfig_namespace
         if not user:
             requester = cluster.whoami(NO_DEADLINE.reads_end)
+        live_rules = cluster_rules.load_for(cluster, sources, cluster_config)
+    rules = live_rules.files if live_rules else options.load_rules(sources)
     simulator = Simulator(rules, crds, namespace, requester)
     search = Search(
         paths, exclude, force_exclude, skip_other_files, render, values, assignments, release_name, namespace
     )
     inputs, unrendered, rendered = read_repository(search)
-    if cluster is not None and sources.cluster:
+    if live_rules:
         namespaces = {simulator.key(document.value).namespace for document in inputs.documents} - {""}
-        rules = simulator.rules = clusters.with_cluster_policies(rules, cluster, namespaces)
+        rules = simulator.rules = live_rules.in_namespaces(namespaces)
     context_objects = read_all(context)
     simulator.own_kinds = kinds_defined_by(inputs.documents)
     failed_reads = FailedReads(cluster)

@@ -7,6 +7,7 @@ import click
 
 from webhook.cli import clusters, diagnosis, options, terminal
 from webhook.cli.diagnosis import Check, Status
+from webhook.cli.installation import CONFIGURATIONS
 from webhook.cluster.interface import TRAINING_KINDS
 from webhook.cluster.live import LiveCluster
 from webhook.manifests.document import InputError
@@ -32,7 +33,9 @@ def command(
     kube_context: str | None,
     output: str,
 ) -> None:
-    """Show whether the API server reaches both webhooks, and whether the controllers' accounts exist. Stores nothing.
+    """Check that both webhooks are reached and serve the latest Config, and that the controllers' accounts exist.
+
+    It stores nothing.
 
     Exit status: 0 no check failed, 1 one did, 2 none did but one could not be made.
     """
@@ -66,17 +69,20 @@ def _checks(
     cluster: LiveCluster, name: str | None, namespace: str | None, own_namespace: str, manifest: Json | None
 ) -> Iterator[Check]:
     name = name or diagnosis.find_name(cluster)
-    found = None
-    for phase, resource in diagnosis.CONFIGURATIONS.items():
+    found, digests = None, set()
+    for phase, resource in CONFIGURATIONS.items():
         if webhook := diagnosis.read_webhook(cluster, name, phase):
             found = webhook
             chosen = diagnosis.choose_namespace(cluster, webhook, namespace, own_namespace)
-            yield diagnosis.check_reach(cluster, webhook, chosen, manifest or diagnosis.SAMPLE)
+            check, digest = diagnosis.check_reach(cluster, webhook, chosen, manifest or diagnosis.SAMPLE)
+            digests.add(digest)
+            yield check
         else:
             message = f"no {resource.kind} named '{name}' has it, so it is never called"
             advice = "Install the chart, or upgrade it with webhook.enabled=true."
             yield Check(diagnosis.webhook_name(phase), Status.FAILED, message, advice)
     if found:
+        yield from diagnosis.check_rules(cluster, found, digests - {""})
         yield from diagnosis.check_accounts(cluster, found)
 
 

@@ -6,12 +6,12 @@ from typing import NamedTuple
 
 import click
 
-from webhook.cli import clusters, explanations, options, switched_off, terminal
+from webhook.cli import cluster_rules, clusters, explanations, options, switched_off, terminal
 from webhook.cli.explanations import entry_of
 from webhook.cli.inputs import Inputs, read_context, read_inputs
 from webhook.cli.reports.json import gaps_json
 from webhook.cli.results import Result, Run, result_of
-from webhook.cluster.interface import ReadFailed, Resource
+from webhook.cluster.interface import JOBSETS, TRAINJOBS, ReadFailed, Resource
 from webhook.cluster.live import LiveCluster
 from webhook.deadline import NO_DEADLINE
 from webhook.engine.stored import user_info
@@ -27,7 +27,8 @@ from webhook.offline.prospects import Answer, Prospect, prospect_of
 from webhook.offline.queue_usage import Priority, QueueUsage, is_pending, usage_of
 from webhook.offline.simulator import Simulator
 from webhook.paths import Json
-from webhook.policy.loading import Sources
+from webhook.policy.config_files import IDENTITY, RuleFile
+from webhook.policy.loading import Sources, load
 from webhook.policy.ruleset import RuleSet
 from webhook.text import nearest
 from webhook.workload.progress import Progress, is_suspended
@@ -51,6 +52,7 @@ class _Explained(NamedTuple):
 @click.option("--live", is_flag=True, help="Take queues, nodes and the rest from the cluster. KIND/NAME implies it.")
 @options.offline
 @options.connection
+@options.cluster_config
 @options.strict
 @click.option("-o", "--output", type=click.Choice(["text", "json"]), default="text", show_default=True)
 def command(
@@ -64,6 +66,7 @@ def command(
     groups: tuple[str, ...],
     kubeconfig: str | None,
     kube_context: str | None,
+    cluster_config: options.ClusterConfig,
     strict: bool,
     output: str,
 ) -> None:
@@ -72,19 +75,26 @@ def command(
     Give files and folders, - for standard input, or KIND/NAME, as in jobset/llm, for a job that is in the cluster.
     That one is followed to its Workload, Jobs and Pods, and what stops them is quoted.
     """
-    rules = options.load_rules(sources)
-    named = {target: found for target in targets if (found := _named(target, rules))}
-    paths = [target for target in targets if target not in named]
-    if (kubeconfig or kube_context) and not (live or named):
+    is_live = live or any(map(_is_a_name, targets))
+    if (kubeconfig or kube_context) and not is_live:
         raise click.UsageError("--kubeconfig and --kube-context need --live, or a job such as jobset/NAME")
-    requester, cluster = user_info(user, groups), None
-    if live or named:
+    cluster = live_rules = None
+    if is_live:
         cluster, kubeconfig_namespace = clusters.connect(kubeconfig, kube_context)
         namespace = namespace or kubeconfig_namespace
-        if paths and not user:
-            requester = cluster.whoami(NO_DEADLINE.reads_end)
+        live_rules = cluster_rules.load_for(cluster, sources, cluster_config)
+        if live_rules.lacks_config:
+            live_rules = live_rules._replace(files=_with_every_kind(sources))
+    rules = live_rules.files if live_rules else options.load_rules(sources)
+    named = {target: found for target in targets if (found := _named(target, rules))}
+    paths = [target for target in targets if target not in named]
+    requester = cluster.whoami(NO_DEADLINE.reads_end) if cluster and paths and not user else user_info(user, groups)
     simulator = Simulator(rules, crds, namespace, requester)
     inputs = read_inputs(paths) if paths else Inputs([], [])
+    if live_rules:
+        namespaces = {simulator.key(document.value).namespace for document in inputs.documents} - {""}
+        simulator.rules = live_rules.in_namespaces(namespaces | ({simulator.namespace} if named else set()))
+    lacks_config = bool(live_rules and live_rules.lacks_config)
     failed_reads = FailedReads(cluster)
     with failed_reads.noting():
         simulator.populate(read_context(context), inputs.documents, cluster)
@@ -98,7 +108,7 @@ def command(
         assert cluster is not None
         try:
             with failed_reads.noting():
-                explained.append(_explain_stored(job, simulator, cluster))
+                explained.append(_explain_stored(job, simulator, cluster, lacks_config))
         except InputError as error:
             errors.append(error)
         except ReadFailed as error:
@@ -110,15 +120,25 @@ def command(
     raise SystemExit(status or (terminal.DENIED if strict and is_stopped else terminal.ADMITTED))
 
 
+def _with_every_kind(sources: Sources) -> RuleSet:
+    """For want of the cluster's Config, which may have any of them on."""
+    config = IDENTITY | {"workloadKinds": [resource.kind for resource in optional_resources()]}
+    return load(sources._replace(config_text=RuleFile("the default Config", json.dumps(config).encode())))
+
+
 def _job_kinds(rules: RuleSet) -> list[Kind]:
     return [kind for kind in rules.kinds if not kind.is_template]
 
 
 def _is_a_name(target: str) -> bool:
-    """Whether it has the form KIND/NAME. A path that exists comes first."""
+    """Whether it has the form KIND/NAME. A path that exists comes first, and so does a slip in a folder that does."""
     kind, slash, name = target.partition("/")
     is_path = "/" in name or name.lower().endswith(EXTENSIONS) or os.path.exists(target)
-    return bool(kind and slash) and not is_path
+    return bool(kind and slash) and not is_path and (_is_built_in(kind) or not os.path.isdir(kind))
+
+
+def _is_built_in(spelling: str) -> bool:
+    return any(_is_spelling_of(spelling, resource) for resource in (JOBSETS, TRAINJOBS, *optional_resources()))
 
 
 def _named(target: str, rules: RuleSet) -> _Named | None:
@@ -155,13 +175,13 @@ def _explain_file(document: Document, simulator: Simulator, cluster: LiveCluster
     return _Explained(result, entry_of(result, prospect, changes_in(outcome.object, simulator.rules), None, usage))
 
 
-def _explain_stored(job: _Named, simulator: Simulator, cluster: LiveCluster) -> _Explained:
+def _explain_stored(job: _Named, simulator: Simulator, cluster: LiveCluster, lacks_config: bool) -> _Explained:
     namespace = simulator.namespace
     stored = cluster.get(job.kind.resource, namespace, job.name, NO_DEADLINE.reads_end)
     if stored is None:
         hint = _hint(job, namespace, cluster)
         raise InputError(f"{job.kind.name} '{job.name}' does not exist in namespace '{namespace}'; {hint}")
-    outcome, prospect, observed = stuck.examine(stored, job.kind, simulator, cluster)
+    outcome, prospect, observed = stuck.examine(stored, job.kind, simulator, cluster, lacks_config)
     usage, workload = None, observed.workload
     if observed.progress is Progress.WAITING and (is_pending(workload) if workload else is_suspended(stored, job.kind)):
         usage = _usage(prospect, namespace, workload or prospect.priority, cluster)

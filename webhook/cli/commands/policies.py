@@ -4,10 +4,11 @@ import json
 
 import click
 
-from webhook.cli import clusters, options, terminal
+from webhook.cli import cluster_rules, clusters, options, terminal
 from webhook.cli.inputs import read_context
 from webhook.cluster.files import FileCluster
-from webhook.cluster.interface import ReadFailed
+from webhook.cluster.interface import Frozen, ReadFailed
+from webhook.cluster.live import LiveCluster
 from webhook.cluster.reads import Reads
 from webhook.deadline import NO_DEADLINE
 from webhook.manifests.document import InputError
@@ -25,26 +26,36 @@ from webhook.text import printable, suggestion
 @click.argument("name", required=False)
 @options.policy_sources
 @options.cluster_policies
-@click.option("-n", "--namespace", default="default", show_default=True, help="The namespace whose settings to show.")
+@click.option("-n", "--namespace", help="Whose settings to show. Default: that of the kubeconfig's context.")
 @options.context
 @options.connection
+@options.cluster_config
 @click.option("-o", "--output", type=click.Choice(["text", "json"]), default="text", show_default=True)
 def command(
     name: str | None,
     sources: Sources,
-    namespace: str,
+    namespace: str | None,
     context: tuple[str, ...],
     kubeconfig: str | None,
     kube_context: str | None,
+    cluster_config: options.ClusterConfig,
     output: str,
 ) -> None:
-    """List the policies in force in a namespace, with their params and exceptions; or explain the one named NAME."""
-    if (kubeconfig or kube_context) and not sources.cluster:
-        raise click.UsageError("--kubeconfig and --kube-context need --cluster-policies")
-    rules, cluster = options.load_rules(sources), None
-    if sources.cluster:
-        cluster, _ = clusters.connect(kubeconfig, kube_context)
-        rules = clusters.with_cluster_policies(rules, cluster, [namespace])
+    """List the policies in force in a namespace, with their params and exceptions; or explain the one named NAME.
+
+    Unless it is given a Config or policies, it shows those of the kubeconfig's cluster, if there is one.
+    """
+    is_asked_for = bool(kubeconfig or kube_context or sources.cluster or cluster_config.name)
+    is_given_rules = bool(sources.config or sources.policies or not sources.builtin)
+    cluster = None
+    if is_asked_for or (cluster_config.is_used and not is_given_rules):
+        cluster, own_namespace = _connect(kubeconfig, kube_context, is_asked_for)
+        namespace = namespace or own_namespace
+    namespace = namespace or "default"
+    if cluster is None:
+        rules = options.load_rules(sources)
+    else:
+        rules = cluster_rules.load_for(cluster, sources, cluster_config).in_namespaces([namespace])
     reads = Reads(FileCluster((document.value for document in read_context(context)), cluster), NO_DEADLINE.reads_end)
     try:
         overrides = rules.config.overrides_for(namespace, lambda: matching.labels_of(reads.namespace(namespace)))
@@ -75,6 +86,19 @@ def command(
         terminal.say("\n" + printable(f"Preemption in {namespace}: {_pairs(spot)}"))
         for entry in entries:
             _print_exceptions(entry)
+
+
+def _connect(kubeconfig: str | None, kube_context: str | None, is_asked_for: bool) -> tuple[LiveCluster | None, str]:
+    """The built-in policies can be shown with no cluster, so one that nobody asked for need not answer."""
+    try:
+        cluster, namespace = clusters.connect(kubeconfig, kube_context)
+        cluster.api.get("/version", NO_DEADLINE.reads_end)
+    except (InputError, ReadFailed, Frozen) as error:
+        if is_asked_for:
+            raise
+        terminal.print_notice(f"showing the built-in defaults, since no cluster's Config could be read: {error}")
+        return None, ""
+    return cluster, namespace
 
 
 def _entry(policy: Policy, rules: RuleSet, namespace: str, overrides: tuple[int, ...]) -> Json:

@@ -2,7 +2,7 @@
 
 import click
 
-from webhook.cli import clusters, options, terminal
+from webhook.cli import cluster_rules, clusters, options, terminal
 from webhook.manifests.document import InputError
 from webhook.manifests.writing import to_yaml
 from webhook.offline import snapshot
@@ -14,18 +14,25 @@ from webhook.policy.loading import Sources
 @click.option("-A", "--all-namespaces", is_flag=True, help="Every namespace.")
 @options.policy_sources
 @options.connection
+@options.cluster_config
 def command(
-    namespace: str | None, all_namespaces: bool, sources: Sources, kubeconfig: str | None, kube_context: str | None
+    namespace: str | None,
+    all_namespaces: bool,
+    sources: Sources,
+    kubeconfig: str | None,
+    kube_context: str | None,
+    cluster_config: options.ClusterConfig,
 ) -> None:
     """Print the queues, nodes, runtimes and all else that `check --context` can use.
 
-    It has no values of ConfigMaps or Secrets. Give your policies too, and it also has the kinds that they look up.
+    It has no values of ConfigMaps or Secrets. It also has the kinds that the policies look up.
     """
     if namespace and all_namespaces:
         raise click.UsageError("--namespace and --all-namespaces exclude each other")
-    rules = options.load_rules(sources)
     cluster, default_namespace = clusters.connect(kubeconfig, kube_context)
-    documents, forbidden = snapshot.take(cluster, rules, "" if all_namespaces else namespace or default_namespace)
+    namespace = "" if all_namespaces else namespace or default_namespace
+    rules = cluster_rules.load_for(cluster, sources, cluster_config).in_namespaces([namespace])
+    documents, forbidden = snapshot.take(cluster, rules, namespace)
     if not documents[0]["listed"] or (len(documents) == 1 and forbidden):
         raise InputError("you may list none of the kinds that a snapshot holds; ask for the right to list them")
     if forbidden:

@@ -12,7 +12,8 @@ from webhook.manifests import reading
 from webhook.manifests.document import InputError, InputErrors
 from webhook.manifests.files import Listing, find_visible_files
 from webhook.offline import suites
-from webhook.policy.loading import BUILTIN_FOLDER, TESTS_FILE, Sources
+from webhook.policy.config_files import TESTS_FILE
+from webhook.policy.loading import BUILTIN_FOLDER, Sources
 from webhook.text import plural, printable
 
 _CASES = re.compile(r"^cases:", re.MULTILINE)

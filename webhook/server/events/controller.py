@@ -107,15 +107,15 @@ class JobEvents:
         for _, store in self._followed.values():
             for job in list(store.jobs.values()):
                 is_outdated = job.judged_in is not self._state or now >= job.renew_at
-                if not job.is_queued and (job.must_retry or (is_outdated and job.progress is Progress.WAITING)):
+                if not job.is_queued and (job.is_owed or (is_outdated and job.progress is Progress.WAITING)):
                     self._queue.add_unchanged(job)
 
     def _judge(self, job: Job, rules: RuleSet) -> None:
         kind, state = rules.kinds.find(job.resource), self._state
-        job.must_retry = True
+        job.is_owed = True
         stored = kind and self._cluster.get(kind.resource, *job.key, time.monotonic() + _TO_JUDGE)
         if kind is None or stored is None:
-            job.must_retry = False
+            job.is_owed = False
             return
         try:
             with Seat(self._queuing, _FLOW, len(pack(stored)), _TO_JUDGE, time.monotonic()) as seat:
@@ -124,7 +124,7 @@ class JobEvents:
         except Overloaded:
             return
         self._tell(job, stored, judged)
-        job.judged_in, job.must_retry = state if judged.is_complete else None, False
+        job.judged_in, job.is_owed = state if judged.is_complete else None, False
 
     def _tell(self, job: Job, stored: Json, judged: Judged) -> None:
         # Figures such as the number of nodes change all the time. They are brought up to date with the next write.

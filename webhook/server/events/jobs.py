@@ -32,10 +32,10 @@ class Job:
 
     __slots__ = (
         "events",
+        "is_owed",
         "is_queued",
         "judged_in",
         "key",
-        "must_retry",
         "progress",
         "renew_at",
         "resource",
@@ -48,8 +48,8 @@ class Job:
         # A hash of what its author can change.
         self.version = 0
         self.progress = Progress.WAITING
-        # Whether it is among the changed jobs of the queue, and whether the last try to judge it failed.
-        self.is_queued = self.must_retry = False
+        # Whether it is among the changed jobs of the queue, and whether the next round must take it even if it runs.
+        self.is_queued = self.is_owed = False
         # The state of the cluster and of the rules in which it was last judged.
         self.judged_in: object = None
         # The ids of its Events, with a space between them, and a hash of what those say.
@@ -140,12 +140,13 @@ class JobStore(Store):
         if job is None:
             key = NamespacedName(sys.intern(key.namespace), key.name)
             job = self.jobs[key] = Job(self.kind.resource, key)
-        is_old = not self._has_listed and time.time() - summary["created"] > _NEW_SECONDS
         has_changed = job.version != summary["version"] or (job.progress != progress and bool(job.events))
         job.version, job.progress = summary["version"], progress
-        # The old jobs that wait are judged in the next round, so that a new job does not stand behind them all.
-        if has_changed and not is_old:
+        if has_changed and self._has_listed:
             self._queue.add_changed(job)
+        elif has_changed:
+            # The first list is left to the rounds, so that a new job does not stand behind all of it.
+            job.is_owed = time.time() - summary["created"] < _NEW_SECONDS
         if progress.has_ended:
             self.remove(key)
 
