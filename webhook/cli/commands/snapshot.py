@@ -33,7 +33,7 @@ def command(
     namespace = "" if all_namespaces else namespace or default_namespace
     rules = cluster_rules.load_for(cluster, sources, cluster_config).in_namespaces([namespace])
     documents, forbidden = snapshot.take(cluster, rules, namespace)
-    if not documents[0]["listed"] or (len(documents) == 1 and forbidden):
+    if not documents[0]["listed"]:
         raise InputError("you may list none of the kinds that a snapshot holds; ask for the right to list them")
     if forbidden:
         names = ", ".join(resource.plural for resource in forbidden)
