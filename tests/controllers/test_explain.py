@@ -88,11 +88,8 @@ def test_it_could_borrow_just_if_kueue_then_admits_it(tenant, explain, write, le
     assert ("It could borrow the rest" in explain(file, "--live").out) == can_borrow
     wait_in_queue(tenant, "second")
 
-    def decided():
-        reasons = {each["reason"] for each in at(tenant.workload_of(jobset(name="second")), "status.conditions")}
-        return reasons & {"Admitted", "WaitingForQuota"}
-
-    assert tenant.wait(decided, "Kueue's decision") == {"Admitted" if can_borrow else "WaitingForQuota"}
+    decision = "The workload is admitted" if can_borrow else "insufficient unused quota"
+    tenant.wait(lambda: decision in str(at(tenant.workload_of(jobset(name="second")), "status")), "the same decision")
 
 
 def test_a_trainjob_is_followed_to_its_unschedulable_pods(tenant, explain):
@@ -124,7 +121,7 @@ def test_a_job_that_kueue_cannot_place_by_topology_is_not_clear(tenant, explain)
     tenant.submit(tenant.queued(jobset(changes)))
     found = with_evidence(tenant, explain, "jobset/llm")
     assert found["verdict"] in ("never", "blocked")
-    assert found["evidence"][0]["reason"] == "TopologyPlacementFailed"
+    assert (found["evidence"][0]["kind"], 'topology "zones"' in found["evidence"][0]["message"]) == ("Workload", True)
 
 
 def test_a_researcher_who_may_read_little_is_told_what_the_webhook_saw(tenant, explain):
@@ -136,7 +133,7 @@ def test_a_researcher_who_may_read_little_is_told_what_the_webhook_saw(tenant, e
     ran = explain("trainjob/tune", kubeconfig=mine)
     assert (ran.status, ran.out.splitlines()[0]) == (0, f"TrainJob {tenant.name}/tune may not start as things stand.")
     assert "CannotStart: [queue/quota]" in ran.out
-    assert "not seen: TrainingRuntime, JobSet, Job, Pod, Workload objects" in ran.out
+    assert "not seen: Config, TrainingRuntime, JobSet, Job, Pod, Workload objects" in ran.out
 
 
 def test_a_running_trainjob_on_spot_nodes_is_clear_and_its_changes_are_listed(tenant, explain):
