@@ -10,7 +10,7 @@ from sandbox.gate import Gate
 from sandbox.processes import wait_for
 from tests.cluster.harness import Namespace, admitted, denied
 from tests.cluster.release import CHART
-from tests.manifests import GKE, MODE, SPOT, config, edit, policy, runtime, trainjob
+from tests.manifests import GKE, MODE, OWNER, SPOT, config, edit, jobset, policy, runtime, trainjob
 from webhook.policy.config_files import CHART_KEYS
 
 VALUES, LEAKY = ROOT / "examples/one-config/values.yaml", ROOT / "examples/one-config/jobs/leaky.yaml"
@@ -117,6 +117,20 @@ def test_policies_that_are_resources_come_too(gate, ml, live):
     stored = policy("stored", validations=[{"name": "no", "expression": "workload.name != 'old'"}])
     wait_for(lambda: not ml.apply(stored, user=None).returncode, "the Policy to be stored")
     assert "stored" in broken(live("audit", "-o", "json"))
+
+
+def test_an_audit_of_one_policy_is_summed_up_by_namespace_and_submitter(example, ml, traingate):
+    other = Namespace(ml.cluster, "control")
+    admitted(other.apply([jobset({OWNER: "bob"}, name) for name in "ab"]))
+    flags = "audit", "-A", f"--kubeconfig={ml.cluster.kubeconfig}", "--policy"
+    ran = traingate(*flags, "team-label/present", "-o", "json")
+    assert broken(ran) == {"team-label"}
+    assert {"namespace": "control", "denied": 2, "warned": 0, "audited": 0} in ran.json()["byNamespace"]
+    assert {"submitter": "bob", "denied": 2, "warned": 0, "audited": 0} in ran.json()["bySubmitter"]
+    rows = [line.split() for line in traingate(*flags, "forbidden-secrets").out.splitlines()]
+    assert ["ml", "1", "0", "0"] in rows
+    assert ["(not", "recorded)", "1", "0", "0"] in rows
+    assert "did you mean 'team-label'?" in traingate(*flags, "team-lable").err
 
 
 TTL = {"ttl": {"params": {"minimumSecond": 3}}}

@@ -42,6 +42,8 @@ class Result(NamedTuple):
     rendered_from: str = ""
     # No policy or schema applies to it. It is reported only for the remarks on its YAML.
     is_skipped: bool = False
+    # Who submitted a stored object, if that is recorded.
+    submitter: str = ""
 
     @property
     def title(self) -> str:
@@ -70,6 +72,8 @@ class Run(NamedTuple):
     # How many objects there were of each kind that is known and switched off.
     switched_off: Mapping[str, int] = {}
     not_read: Sequence[NotRead] = ()
+    # Whether the report sums up by namespace and by submitter.
+    has_tallies: bool = False
 
     @property
     def summary(self) -> dict[str, int]:

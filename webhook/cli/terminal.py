@@ -54,12 +54,17 @@ def print_notice(text: str) -> None:
 
 
 def print_table(rows: list[list[str]]) -> None:
+    for line in table_lines(rows):
+        say(line)
+
+
+def table_lines(rows: list[list[str]]) -> Iterator[str]:
     """The first row is the heading. The last column is not padded."""
     widths = [max(len(click.unstyle(row[column])) for row in rows) for column in range(len(rows[0]) - 1)]
     for number, row in enumerate(rows):
         padded = [cell + " " * (width - len(click.unstyle(cell))) for cell, width in zip(row, widths, strict=False)]
         line = "  ".join([*padded, row[-1]]).rstrip()
-        say(click.style(line, bold=True) if number == 0 else line)
+        yield click.style(line, bold=True) if number == 0 else line
 
 
 def with_progress(items: Iterable[T], total: int, activity: str) -> Iterator[T]:

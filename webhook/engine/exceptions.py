@@ -5,7 +5,8 @@ from collections.abc import Sequence
 from webhook.engine.request import Facts, Request, Skipped
 from webhook.engine.verdict import Finding
 from webhook.policy.config import PolicyException
-from webhook.policy.model import Policy
+from webhook.policy.model import DENY, Policy
+from webhook.text import public
 from webhook.workload.model import name_of
 
 
@@ -26,6 +27,19 @@ def apply_exceptions(
         else:
             kept.append(finding)
     return kept, list(dict.fromkeys(used))
+
+
+def with_expiry_told(findings: list[Finding], exceptions: Sequence[PolicyException], request: Request) -> list[Finding]:
+    """A job that was admitted until yesterday is refused today, though neither it nor the policy has changed."""
+    expired = [each for each in exceptions if each.has_expired() and _covering([each._replace(expires=None)], request)]
+
+    def told(finding: Finding) -> Finding:
+        days = [each.expires for each in expired if each.expires and _sets_aside(each, finding)]
+        if finding.action != DENY or not days:
+            return finding
+        return finding._replace(message=finding.message + public(f" (an exception to this expired on {max(days)})"))
+
+    return list(map(told, findings)) if expired else findings
 
 
 def _sets_aside(exception: PolicyException, finding: Finding) -> bool:

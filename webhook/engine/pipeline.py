@@ -11,7 +11,7 @@ from webhook.cluster.interface import Cluster, ReadFailed, Unknown
 from webhook.deadline import OutOfTime
 from webhook.engine import attribution, classify, disclosure, kyverno, limits
 from webhook.engine.classify import as_meant, classified, note_failed_read, read_facts
-from webhook.engine.exceptions import apply_exceptions
+from webhook.engine.exceptions import apply_exceptions, with_expiry_told
 from webhook.engine.judging import findings_on, judge
 from webhook.engine.mutation import mutate_object, with_mutated_jobset
 from webhook.engine.ratchet import WHY_ALL_IS_EXCUSED, as_warning, without_waiting_for_reads
@@ -162,10 +162,10 @@ def _runtime_changed(workload: Workload, facts: Facts) -> list[Finding]:
 
 
 def _at_authors_field(finding: Finding, trainjob: TrainJob) -> Finding:
-    """A finding about a JobSet that does not exist yet, pointed at what the TrainJob's author can change."""
-    if not trainjob.is_in_jobset(finding.path):
+    """A finding about a JobSet that does not exist yet, or about our patch, pointed at what the author can change."""
+    origin = trainjob.origin_as_shown(finding.path)
+    if origin.path == finding.path:
         return finding
-    origin = trainjob.origin(finding.path)
     finding = finding.at(origin.path)
     if not origin.explanation:
         return finding
@@ -190,6 +190,7 @@ def _verdict(report: Report, manifest: Json | None, facts: Facts, rules: RuleSet
         findings = _once_each(without_waiting_for_reads(findings, facts.write))
         findings, exceptions = apply_exceptions(findings, rules.config.exceptions, facts.request)
         findings = [disclosure.with_errors_told(finding, facts) for finding in kyverno.as_reported(findings, facts)]
+        findings = with_expiry_told(findings, rules.config.exceptions, facts.request)
     unchecked = [_unchecked(reason, policies, facts) for reason, policies in report.unchecked.items()]
     unchecked += reads.assumptions + reads.inventory.unchecked
     return Verdict(findings, unchecked, manifest, exceptions, report.annotations, report.evaluated)

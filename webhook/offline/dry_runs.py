@@ -17,7 +17,7 @@ from webhook.paths import Json, Path, lookup, with_value
 from webhook.policy.model import WARN
 from webhook.preflight.queue.routing import runs_elsewhere
 from webhook.preflight.references import mounted_volumes
-from webhook.trainjob.model import runtime_problem
+from webhook.trainjob.model import TrainJob, runtime_problem
 from webhook.workload.dependents import jobs_of, pods_owner
 from webhook.workload.model import PodSet, Workload
 
@@ -60,7 +60,8 @@ class DryRuns:
                 if refusal:
                     message = f'the {resource.kind} of {workload.kind.pod_set_noun} "{pod_set.name}": {refusal}'
                     finding = Finding(DRY_RUN, resource.kind.lower(), WARN, message)
-                    findings.append(finding.at(workload.authors_field(path)))
+                    shown = workload.origin_as_shown(path).path if isinstance(workload, TrainJob) else path
+                    findings.append(finding.at(shown))
         return outcome._replace(findings=findings, unchecked=list(dict.fromkeys(unchecked)))
 
     def _running_workload(self, outcome: WriteResult) -> Workload | None:

@@ -88,11 +88,6 @@ class Config:
         self.override_count = len(self._overrides)
         self.exceptions = [PolicyException.of(entry) for entry in value.get("exceptions", ())]
         self.exceptions_to_mutations = [exception for exception in self.exceptions if exception.skips_mutations]
-        layers = value, *self._overrides
-        # Whether some policy's mutations are warned of in place of being applied, in any namespace.
-        self.warns_of_mutations = any(
-            settings.get("mutations") == WARN for layer in layers for settings in layer.get("policies", {}).values()
-        )
         self.controllers: dict[str, list[str]] = _CONTROLLERS | value.get("controllers", {})
         self.roles: dict[str, str] = {user: role for role, users in self.controllers.items() for user in users}
         self.workload_kinds: list[str] = value.get("workloadKinds", [])

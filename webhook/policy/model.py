@@ -144,6 +144,8 @@ class Policy(NamedTuple):
     operations: tuple[str, ...] = ()
     mutations: tuple[Mutation, ...] = ()
     enabled: bool = True
+    # Its `spec.action`: the strongest that its rules may take. Below Deny, its mutations are only reported.
+    action: str = DENY
     params: Json | None = None
     # Whether pods are patched to their preemption mode wherever this policy is in force.
     applies_preemption_mode: bool = False

@@ -86,6 +86,7 @@ def compile_policy(document: Document, is_builtin: bool = False, deadline: Deadl
         operations=tuple(operations),
         mutations=mutations,
         enabled=spec.get("enabled", True),
+        action=spec.get("action", DENY),
         params=spec.get("params", {}),
         applies_preemption_mode=applies_mode,
         restates_crd_rules=spec.get("restatesCRDRules", False),

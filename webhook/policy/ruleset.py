@@ -40,11 +40,17 @@ def configured_rules(policy: Policy, settings: Json, cannot_start: str) -> tuple
     return tuple(rules)
 
 
+def mutations_setting(policy: Policy, settings: Json) -> str:
+    """Apply, Warn or Audit. A policy that is being rolled out changes nothing, unless Config says that it may."""
+    setting: str = settings.get("mutations", APPLY if policy.action == DENY else policy.action)
+    return setting
+
+
 def strongest_allowed(policy: Policy, settings: Json) -> str:
     """The cap on a policy's findings. Pods cannot be denied for lacking a spot patch that is audit-only."""
-    cap: str = settings.get("action", DENY)
-    if policy.applies_preemption_mode and settings.get("mutations", APPLY) != APPLY:
-        return weaker(cap, settings["mutations"])
+    cap = weaker(policy.action, settings.get("action", DENY))
+    if policy.applies_preemption_mode and (mutations := mutations_setting(policy, settings)) != APPLY:
+        return weaker(cap, mutations)
     return cap
 
 
@@ -91,8 +97,8 @@ class Settings:
             params = None if policy.params is None else policy.params | own["params"]
             configured = policy._replace(rules=configured_rules(policy, own["rules"], cannot_start))
             bound = BoundPolicy(configured, params, strongest_allowed(policy, own), own.get("projectPods", True))
-            if policy.mutates and own.get("mutations", APPLY) != APPLY:
-                audit_only.append(AuditOnlyPolicy(bound, own["mutations"]))
+            if policy.mutates and (mutations := mutations_setting(policy, own)) != APPLY:
+                audit_only.append(AuditOnlyPolicy(bound, mutations))
                 bound = bound._replace(policy=configured.without_mutations())
             in_force.append(bound)
         return cls(in_force, kinds, config.preemption(overrides), audit_only)

@@ -17,7 +17,7 @@ from webhook.scheduling.modes import MODE_ANNOTATION, ModeRequest
 from webhook.text import private, public
 from webhook.trainjob.constants import RESERVED, PatchManager
 from webhook.trainjob.rendering import Rendering, Renderings
-from webhook.trainjob.runtime_patches import with_patches_of, without_patches
+from webhook.trainjob.runtime_patches import our_patch_at, with_patches_of, without_patches
 from webhook.trainjob.runtimes import RUNTIME_REF, runtime_as_queued, runtime_reference
 from webhook.trainjob.sources import Origin
 from webhook.workload import relations
@@ -114,6 +114,18 @@ class TrainJob(Workload):
         if not self.is_in_jobset(path):
             return Origin(path)
         return self.rendering.origin(path[len(self.inner_path) :], self.jobset)
+
+    def origin_as_shown(self, path: Path) -> Origin:
+        """For a message. Its author did not write our patches, and would look for them in vain."""
+        origin = self.origin(path)
+        manager = our_patch_at(self.manifest, origin.path)
+        if manager is None:
+            return origin
+        if manager is PatchManager.PREEMPTION:
+            place = MODE_ANNOTATION if lookup(self.manifest, MODE_ANNOTATION) else ("spec",)
+            return Origin(place, explanation=public("set by traingate, for the preemption mode"))
+        names = ", ".join(mutation.by for mutation in self.record.mutations if mutation.is_in_patch)
+        return Origin(("spec",), explanation=public(f"set by traingate, for {names or 'a mutation'}"))
 
     # The rest is where a TrainJob differs from any other Workload.
 

@@ -18,7 +18,7 @@ from webhook.trainjob import plugins
 from webhook.trainjob.builders import NODE, STEP_LABEL, TRAINER_STEP, Builder, JobBuilder, JobSetBuilder
 from webhook.trainjob.constants import JOB_SPEC, POD_SPEC, RESERVED, PatchManager, jobs_of
 from webhook.trainjob.merging import PatchTarget, apply_patches, copied_overrides
-from webhook.trainjob.runtime_patches import has_patch, with_overrides_emptied
+from webhook.trainjob.runtime_patches import has_patch, our_patch_at, with_overrides_emptied
 from webhook.trainjob.runtimes import RUNTIME_REF, runtime_reference
 from webhook.trainjob.sources import Origin, SetBy, ValueSource, ValueSources, item_key, keyed_path
 from webhook.workload.model import name_from
@@ -66,6 +66,7 @@ class Rendering:
         """Hundreds of findings may share a place, and all that lies below it is looked at only once."""
         if keyed not in self._merges:
             parts = list(dict.fromkeys(map(_part_of_trainjob, self._sources.authors_fields(keyed))))
+            parts = [part for part in parts if our_patch_at(self._trainjob, part) is None]
             others = f" and {len(parts) - _MAX_NAMED_PARTS:,} more" if len(parts) > _MAX_NAMED_PARTS else ""
             named = ", ".join(map(format_path, parts[:_MAX_NAMED_PARTS]))
             self._merges[keyed] = f", merged with {named}{others}" if parts else ""

@@ -6,9 +6,9 @@ which of the two it has, so the cluster is asked only for a patch that is new.
 
 from collections.abc import Callable, Collection
 
-from webhook.paths import Json, Named, Path, lookup, starts_with, with_value, with_values
+from webhook.paths import Json, Named, Path, by_index, lookup, starts_with, with_value, with_values
 from webhook.trainjob import overrides
-from webhook.trainjob.constants import POD_TEMPLATE, RESERVED, PatchManager
+from webhook.trainjob.constants import OURS, POD_TEMPLATE, RESERVED, PatchManager
 from webhook.trainjob.merging import PATCH_TEMPLATE
 from webhook.trainjob.overrides import OVERRIDES
 
@@ -40,6 +40,14 @@ def patches_path(trainjob: Json) -> Path:
 def patch_paths(trainjob: Json, manager: PatchManager) -> list[Path]:
     named: list[Path] = [(*PATCHES, Named(manager.value))] if patch_of(trainjob, manager) is not None else []
     return named + overrides.paths_of(trainjob, manager)
+
+
+def our_patch_at(trainjob: Json, path: Path) -> PatchManager | None:
+    """Which of traingate's patches a field of the TrainJob lies in, if any."""
+    if path[:2] not in (PATCHES, OVERRIDES):
+        return None
+    places = ((manager, by_index(trainjob, place)) for manager in OURS for place in patch_paths(trainjob, manager))
+    return next((manager for manager, place in places if place and starts_with(path, place)), None)
 
 
 def has_patch(trainjob: Json, manager: PatchManager) -> bool:

@@ -1,6 +1,7 @@
 """`traingate audit`."""
 
 import re
+from collections.abc import Sequence
 
 import click
 
@@ -9,11 +10,14 @@ from webhook.cli.policy_reports import Gaps, PolicyReport, ReportWriter, report_
 from webhook.cli.reports import report, text
 from webhook.cli.results import Run, result_of
 from webhook.cluster.interface import Frozen
-from webhook.engine.stored import Extent
+from webhook.engine import Finding
+from webhook.engine.stored import Extent, submitter_of
 from webhook.manifests.document import InputError
 from webhook.manifests.writing import to_yaml
 from webhook.offline.auditing import Sweep
 from webhook.policy.loading import Sources
+from webhook.policy.ruleset import RuleSet
+from webhook.text import suggestion
 
 _POLICY_REPORT = "policyreport"
 _REPORTER = re.compile(r"[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?")
@@ -30,6 +34,9 @@ def _valid_reporter(context: click.Context, parameter: click.Parameter, name: st
 @click.command("audit", short_help="Judge what is already in a cluster.")
 @click.option("-n", "--namespace", help="Default: that of the kubeconfig's context.")
 @click.option("-A", "--all-namespaces", is_flag=True, help="Every namespace, and the ClusterTrainingRuntimes.")
+@click.option(
+    "--policy", "only", metavar="NAME", multiple=True, help="Report only this policy, or POLICY/RULE. Repeatable."
+)
 @options.passed_over_namespaces
 @options.policy_sources
 @options.cluster_policies
@@ -53,6 +60,7 @@ def _valid_reporter(context: click.Context, parameter: click.Parameter, name: st
 def command(
     namespace: str | None,
     all_namespaces: bool,
+    only: tuple[str, ...],
     excluded: tuple[str, ...],
     system: tuple[str, ...],
     sources: Sources,
@@ -72,16 +80,21 @@ def command(
         raise click.UsageError("-n and -A exclude each other")
     if write_reports and (strict or output):
         raise click.UsageError("--write-reports puts the findings in the cluster; leave out -o and --strict")
+    if write_reports and only:
+        raise click.UsageError("--write-reports would delete the other policies' findings; leave out --policy")
     cluster, kubeconfig_namespace = clusters.connect(kubeconfig, kube_context)
     namespace = "" if all_namespaces else namespace or kubeconfig_namespace
     rules = cluster_rules.load_for(cluster, sources, cluster_config).in_namespaces([namespace])
+    _check_names(only, rules)
 
     sweep = Sweep(cluster, rules, Extent(namespace, excluded, system))
     results, reports = [], []
     errors = []
     try:
-        for outcome in sweep.outcomes():
-            results.append(result_of(outcome, document=None, patch=[]))
+        for whole in sweep.outcomes():
+            outcome = whole._replace(findings=[f for f in whole.findings if _is_wanted(f, only)])
+            result = result_of(outcome, document=None, patch=[])
+            results.append(result._replace(submitter=submitter_of(outcome.object)))
             if (write_reports or output == _POLICY_REPORT) and (policy_report := report_on(outcome, reporter)):
                 reports.append(policy_report)
     except Frozen as error:
@@ -93,7 +106,7 @@ def command(
         for resource, error in sweep.unlisted.items()
     ]
     errors += sweep.failed_reads.errors
-    run = Run(results, errors, skipped=0, strict=strict, policies=rules.every_policy)
+    run = Run(results, errors, skipped=0, strict=strict, policies=rules.every_policy, has_tallies=True)
 
     if write_reports:
         raise SystemExit(_write(reports, ReportWriter(cluster.api, reporter, namespace), sweep, run))
@@ -102,6 +115,22 @@ def command(
     else:
         report(run, output or "text")
     raise SystemExit(run.exit_status)
+
+
+def _check_names(only: Sequence[str], rules: RuleSet) -> None:
+    """A misspelt name would find nothing, which would look like a policy that is safe to enforce."""
+    names = {policy.name for policy in rules.every_policy}
+    labels = {f"{policy.name}/{rule.name}" for policy in rules.every_policy for rule in policy.rules}
+    for name in only:
+        if name not in names and name not in labels:
+            raise InputError(f"unknown policy or rule '{name}'{suggestion(name, labels if '/' in name else names)}")
+
+
+def _is_wanted(finding: Finding, only: Sequence[str]) -> bool:
+    """One of traingate's own says that the object could not be judged, by any policy."""
+    return (
+        not only or not finding.is_from_policy or finding.policy in only or f"{finding.policy}/{finding.rule}" in only
+    )
 
 
 def _print(reports: list[PolicyReport], run: Run) -> None:

@@ -18,7 +18,7 @@ from webhook.policy import matching
 from webhook.policy.config import PolicyException
 from webhook.policy.loading import BUILTIN_FOLDER, Sources
 from webhook.policy.model import ACTIONS, APPLY, Policy, weaker
-from webhook.policy.ruleset import RuleSet, configured_rules, strongest_allowed
+from webhook.policy.ruleset import RuleSet, configured_rules, mutations_setting, strongest_allowed
 from webhook.text import printable, suggestion
 
 
@@ -120,7 +120,7 @@ def _entry(policy: Policy, rules: RuleSet, namespace: str, overrides: tuple[int,
         "actions": sorted(actions, key=ACTIONS.index, reverse=True),
         "rules": rule_entries,
         "mutates": bool(policy.mutations),
-        "mutations": settings.get("mutations", APPLY) if policy.mutates else None,
+        "mutations": mutations_setting(policy, settings) if policy.mutates else None,
         "appliesTo": explaining.applies_to(policy),
         "params": (policy.params or {}) | settings["params"],
         "exceptions": [_exception_entry(exception) for exception in exceptions],

@@ -3,6 +3,7 @@
 import json
 from collections.abc import Sequence
 
+from webhook.cli.reports import tallies
 from webhook.cli.results import LocatedFinding, Result, Run
 from webhook.manifests.document import InputError
 from webhook.manifests.files import NotRead
@@ -12,6 +13,8 @@ from webhook.policy.model import DENY
 
 def render(run: Run) -> str:
     report: Json = {"results": [_result(result) for result in run.results], "summary": run.summary}
+    if run.has_tallies:
+        report |= tallies.as_json(run.results)
     if run.switched_off:
         report["switchedOff"] = run.switched_off
     return json.dumps(report | gaps_json(run.errors, run.not_read), indent=2)

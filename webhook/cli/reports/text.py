@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from click import style
 
 from webhook.cli import not_read, switched_off
+from webhook.cli.reports import tallies
 from webhook.cli.results import LocatedFinding, Result, Run
 from webhook.cli.terminal import COLOURS
 from webhook.policy.model import AUDIT, DENY, WARN
@@ -18,7 +19,9 @@ _GUTTER = f"{'':>6} {style('|', dim=True)} "
 def render(run: Run) -> str:
     notes = [f"note: {switched_off.describe(run.switched_off)}"] if run.switched_off else []
     notes += [f"note: {printable(line)}" for line in not_read.describe(run.not_read)]
-    return "\n\n".join([*(block for result in run.results for block in blocks(result)), *notes, summary(run)])
+    tables = tallies.as_tables(run.results) if run.has_tallies else ()
+    found = (block for result in run.results for block in blocks(result))
+    return "\n\n".join([*found, *tables, *notes, summary(run)])
 
 
 def blocks(result: Result) -> Iterator[str]:

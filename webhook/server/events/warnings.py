@@ -6,6 +6,7 @@ from typing import NamedTuple
 from webhook import engine
 from webhook.cluster.interface import Cluster
 from webhook.cluster.inventory import NotedInventory
+from webhook.cluster.reads import Reads
 from webhook.deadline import Deadline
 from webhook.engine import Finding, Request
 from webhook.engine.exceptions import apply_exceptions
@@ -21,6 +22,7 @@ from webhook.engine.stored import (
 from webhook.engine.verdict import INCONCLUSIVE
 from webhook.kinds.model import Kind
 from webhook.paths import Json
+from webhook.policy.matching import labels_of
 from webhook.policy.model import DENY, WARN
 from webhook.policy.ruleset import RuleSet
 from webhook.text import plural, printable, shorten
@@ -51,12 +53,17 @@ def warnings_of(stored: Json, kind: Kind, rules: RuleSet, cluster: Cluster, dead
     snapshot.inventory = inventory = NotedInventory(cluster.inventory, deadline=0)
     request = as_creation(stored, kind.resource, deadline)
     findings = engine.validate(request, rules, snapshot).findings
-    if rules.config.warns_of_mutations:
+    if _warns_of_mutations(request.namespace, rules, Reads(snapshot, deadline.reads_end)):
         findings += [f for f in engine.mutate(request, rules, snapshot).findings if f.is_from_policy]
     is_complete = not inventory.unchecked and not any(finding.outcome in INCONCLUSIVE for finding in findings)
     is_waiting = progress_of(stored, kind) is Progress.WAITING
     told = [finding for finding in _unless_excepted(findings, request, rules) if _is_told(finding, is_waiting)]
     return Judged(_worded(told, stored["metadata"]["uid"]), is_complete)
+
+
+def _warns_of_mutations(namespace: str, rules: RuleSet, reads: Reads) -> bool:
+    settings = rules.settings(namespace, lambda: labels_of(reads.namespace(namespace)))
+    return any(each.action == WARN for each in settings.audit_only)
 
 
 def _unless_excepted(findings: list[Finding], request: Request, rules: RuleSet) -> list[Finding]:
