@@ -20,14 +20,20 @@ def read_repository(search: Search) -> FoundObjects:
     exclusions = Exclusions(search.excluded, search.paths, search.excludes_named_files)
     listing = find_all(search.paths, exclusions.why_excluded)
     files = listing.files
-    found = FoundObjects(Inputs([], []), [], None)
-    if search.renders or any_under_a_build(file for file in files if file != "-"):
-        from webhook.cli.builds import take_builds  # noqa: PLC0415 (most runs need neither Kustomize nor Helm)
-
-        found, files = take_builds(search, files, exclusions)
     # Hidden files are mostly other tools' settings.
     in_hidden = search._replace(skips_other_files=True)
-    plain = read_each(files, lambda file: _read(file, in_hidden if file in listing.hidden else search))
+
+    def read_plain(plain_files: list[str]) -> Inputs:
+        return read_each(plain_files, lambda file: _read(file, in_hidden if file in listing.hidden else search))
+
+    if search.renders or any_under_a_build(file for file in files if file != "-"):
+        from webhook.cli import builds  # noqa: PLC0415 (most runs need neither Kustomize nor Helm)
+
+        selected = builds.select_builds(search, files, exclusions)
+        plain = read_plain(selected.plain_files)
+        found = builds.take_builds(selected, search, plain.documents)
+    else:
+        plain, found = read_plain(files), FoundObjects(Inputs([], []), [], None)
     documents = plain.documents + found.inputs.documents
     errors = listing.errors + plain.errors + found.inputs.errors
     not_read = [*listing.not_read, *found.inputs.not_read]

@@ -1,12 +1,14 @@
 """What a run found, in the form that every report is made from."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import NamedTuple
 
 from webhook.cli import terminal
 from webhook.engine import Finding
+from webhook.engine.verdict import ENGINE
 from webhook.manifests.document import Document, InputError, Place, Remark
 from webhook.manifests.files import NotRead
+from webhook.offline.checked_policies import Problem
 from webhook.offline.simulator import SCHEMA, WriteResult
 from webhook.paths import Json, lookup
 from webhook.policy.model import DENY, WARN, Policy
@@ -23,6 +25,8 @@ class LocatedFinding(NamedTuple):
     source_line: str = ""
     # Set if the line is in another file than the object, as it is for a field that a Kustomize patch wrote.
     file: str = ""
+    # Whether the object has it at the commit of --base too.
+    is_old: bool = False
 
 
 class Result(NamedTuple):
@@ -52,14 +56,19 @@ class Result(NamedTuple):
 
     @property
     def is_object(self) -> bool:
-        """False for a kustomization or a chart that was not rendered, which nothing would write to a cluster."""
+        """False for a kustomization, a chart or a release that was not rendered, which nothing would write to a cluster."""
         return bool(self.operation)
 
     def has(self, action: str) -> bool:
         return any(located.finding.action == action for located in self.findings)
 
+    @property
+    def has_new_warning(self) -> bool:
+        return any(located.finding.action == WARN and not located.is_old for located in self.findings)
+
     def fails(self, strict: bool) -> bool:
-        return self.has(DENY) or (strict and (self.has(WARN) or bool(self.unchecked)))
+        """An old denial fails too, since the cluster will refuse the object."""
+        return self.has(DENY) or (strict and (self.has_new_warning or bool(self.unchecked)))
 
 
 class Run(NamedTuple):
@@ -78,10 +87,12 @@ class Run(NamedTuple):
     @property
     def summary(self) -> dict[str, int]:
         denied = sum(result.has(DENY) for result in self.results)
-        warned = sum(result.has(WARN) and not result.has(DENY) for result in self.results)
+        warned = sum(result.has_new_warning and not result.has(DENY) for result in self.results)
         only_read = sum(result.is_skipped for result in self.results)
         checked = sum(result.is_object for result in self.results) - only_read
-        return {"checked": checked, "denied": denied, "warned": warned, "skipped": self.skipped + only_read}
+        counts = {"checked": checked, "denied": denied, "warned": warned, "skipped": self.skipped + only_read}
+        old = sum(located.is_old for result in self.results for located in result.findings)
+        return counts | {"old": old} if old else counts
 
     @property
     def exit_status(self) -> int:
@@ -128,3 +139,14 @@ def _place_of(remark: Remark, document: Document) -> Place:
     if document.provenance is not None:
         return document.place()
     return Place(document.file, remark.line, document.source.line_text(remark.line))
+
+
+def with_policys_problems(result: Result, problems: Iterable[Problem], document: Document) -> Result:
+    """For a document that is itself a policy. The lines of a rendered one are in no file."""
+    located = []
+    for action, message, line in problems:
+        place = document.place() if line is None else _place_of(Remark(line, message), document)
+        located.append(
+            LocatedFinding(Finding(ENGINE, "policy", action, message), place.line, place.text[:_MAX_SOURCE_LINE])
+        )
+    return result._replace(findings=result.findings + located, is_skipped=False)

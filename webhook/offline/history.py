@@ -9,7 +9,9 @@ from webhook.manifests.document import Document, InputError
 from webhook.manifests.files import EXTENSIONS
 from webhook.manifests.recognising import is_manifest
 from webhook.offline.git import Base, Snapshot
+from webhook.offline.rendering.builds import Build, Output
 from webhook.offline.rendering.past import render_past
+from webhook.offline.rendering.releases import Releases
 from webhook.offline.rendering.renderer import Rendered
 from webhook.offline.simulator import ObjectKey
 from webhook.paths import Json
@@ -49,10 +51,27 @@ class History:
                 self._note_unreadable(file, reason)
         # A rendered object may have been a plain manifest then, in the file that is its base now.
         origins = {self._real(document.place().file) for document in documents if document.provenance}
-        self._parts = self._load_builds(base, rendered) if rendered else set()
+        outputs = rendered.outputs if rendered else []
+        direct = [output for output in outputs if output.asked_by is None]
+        self._parts = self._load_builds(base, rendered._replace(outputs=direct), {}) if rendered else set()
         for snapshot in base.snapshots.values():
             changed = {path for path in snapshot.changed if path.lower().endswith(EXTENSIONS)}
             self._load_files(snapshot, ((changed | origins) - self._parts) | checked.keys(), checked)
+        if rendered and (then := self._old_releases(outputs)):
+            self._load_builds(base, rendered._replace(outputs=[each for each in outputs if each.build in then]), then)
+
+    def _old_releases(self, outputs: list[Output]) -> dict[Build, Build]:
+        """Each build of a release that is not new, as the old version of that release asked for it."""
+        releases, then = Releases(self.documents, checked=()), {}
+        for build, _, _, asked_by in outputs:
+            if asked_by is None or build.release is None or (old := self.find(asked_by)) is None:
+                continue
+            old_builds = [each for each in releases.builds_of(old, asked_by.place().file) if isinstance(each, Build)]
+            # The release may have moved to another chart, and its objects are the same ones all the same.
+            old_build = next(iter([each for each in old_builds if each.file == build.file] or old_builds), None)
+            if old_build and old_build.release:
+                then[build] = old_build._replace(release=old_build.release._replace(label=build.release.label))
+        return then
 
     def _note_unreadable(self, unit: str, reason: object) -> None:
         self.unreadable[unit] = f"the old version cannot be read, so this was judged as new: {reason}"
@@ -70,9 +89,9 @@ class History:
             if old_objects and path in snapshot.changed:
                 self._note_moves(old_objects, _objects_now(path))
 
-    def _load_builds(self, base: Base, rendered: Rendered) -> set[str]:
+    def _load_builds(self, base: Base, rendered: Rendered, then: dict[Build, Build]) -> set[str]:
         """Gives the files that were parts of a kustomization, and so were not applied as they were written."""
-        past = render_past(base, rendered)
+        past = render_past(base, rendered, then)
         for build in past.builds:
             if build.problem:
                 self._note_unreadable(build.name, build.problem)

@@ -52,14 +52,16 @@ def among(
         return lambda _: None
     by_key = {simulator.key(document.value): document for document in old_manifests}
     return from_manifests(
-        simulator, context, manifests + old_manifests, lambda new: by_key.get(simulator.key(new.value))
+        simulator,
+        in_the_past(simulator, context, manifests + old_manifests),
+        lambda new: by_key.get(simulator.key(new.value)),
     )
 
 
-def from_manifests(
-    simulator: Simulator, context: list[Document], old_cluster: list[Document], find_old: FindOldManifest
-) -> FindStored:
-    """An old manifest is mutated as it was in its day, with the runtimes that `old_cluster` lists last."""
+def in_the_past(
+    simulator: Simulator, context: list[Document], old_cluster: list[Document]
+) -> Callable[[Document], Simulator]:
+    """Gives an old manifest the simulator of its day, which has the runtimes that `old_cluster` lists last."""
 
     @functools.cache
     def old_simulators() -> Callable[[Document], Simulator]:
@@ -67,12 +69,20 @@ def from_manifests(
         past.populate(context, old_cluster)
         return simulators(past, old_cluster)
 
+    return lambda old: old_simulators()(old)
+
+
+def from_manifests(
+    simulator: Simulator, old_simulator_for: Callable[[Document], Simulator], find_old: FindOldManifest
+) -> FindStored:
+    """An old manifest is mutated as it was in its day."""
+
     def find_stored(document: Document) -> Stored | None:
         # An object that has only a `generateName` is always new.
         if not simulator.key(document.value).name:
             return None
         old = find_old(document)
-        return None if old is None else old_simulators()(old).store(old.value)
+        return None if old is None else old_simulator_for(old).store(old.value)
 
     return find_stored
 

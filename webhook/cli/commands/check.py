@@ -7,10 +7,11 @@ import click
 
 from webhook.cli import options, switched_off, terminal
 from webhook.cli.inputs import Search, read_old
+from webhook.cli.old_findings import with_old_marked
 from webhook.cli.parallel import parallel_map
 from webhook.cli.reports import report
 from webhook.cli.repository import note_default_values, note_placeholders, read_repository
-from webhook.cli.results import Result, Run, result_of
+from webhook.cli.results import Result, Run, result_of, with_policys_problems
 from webhook.deadline import NO_DEADLINE
 from webhook.engine.stored import user_info
 from webhook.kube.diff import json_patch
@@ -20,7 +21,8 @@ from webhook.manifests.reading import read_all
 from webhook.manifests.writing import to_yaml
 from webhook.offline import applying, stored
 from webhook.offline.auditing import FailedReads
-from webhook.offline.simulator import Simulator, kinds_defined_by
+from webhook.offline.checked_policies import PolicyCompiler, is_policy
+from webhook.offline.simulator import Simulator, WriteResult, kinds_defined_by
 from webhook.paths import Json
 from webhook.policy.loading import Sources
 
@@ -44,7 +46,9 @@ from webhook.policy.loading import Sources
 @click.option("--skip-other-files", is_flag=True, help="Pass over what is no manifest, and allow finding nothing.")
 @click.option("--exclude", metavar="PATTERN", multiple=True, help="Leave out these files and folders. Repeatable.")
 @click.option("--force-exclude", is_flag=True, help="Let --exclude leave out files that are named as paths, too.")
-@click.option("--render", is_flag=True, help="Build kustomizations and charts, and check what comes out.")
+@click.option(
+    "--render", is_flag=True, help="Build kustomizations, charts and their releases, and check what comes out."
+)
 @click.option(
     "--values",
     multiple=True,
@@ -124,6 +128,7 @@ def command(
         simulator.populate(context_objects, inputs.documents, cluster)
         simulator_for = stored.simulators(simulator, inputs.documents)
     unreadable: dict[str, str] = {}
+    find_in_base: stored.FindOldManifest | None = None
     if cluster is not None:
         find_stored = stored.in_cluster(simulator, cluster)
     elif base is not None:
@@ -136,7 +141,8 @@ def command(
             terminal.print_notice(notice)
         unreadable = history.unreadable
         old_cluster = inputs.documents + history.documents
-        find_stored = stored.from_manifests(simulator, context_objects, old_cluster, history.find)
+        old_simulator_for = stored.in_the_past(simulator, context_objects, old_cluster)
+        find_stored, find_in_base = stored.from_manifests(simulator, old_simulator_for, history.find), history.find
     else:
         find_stored = stored.among(simulator, context_objects, inputs.documents, read_old(old))
     for notice in simulator.assumptions(context_objects):
@@ -147,11 +153,20 @@ def command(
 
         dry_runs = DryRuns(cluster.api, simulator, [simulator.key(document.value) for document in inputs.documents])
 
+    compiler = PolicyCompiler(rules.kinds, inputs.documents)
+
+    def result_for(outcome: WriteResult, document: Document, patch: list[Json], shown_diff: str = "") -> Result:
+        result = result_of(outcome, document, patch, shown_diff)
+        if not is_policy(document):
+            return result
+        namespace = simulator.key(document.value).namespace or simulator.namespace
+        return with_policys_problems(result, compiler.problems_of(document, namespace), document)
+
     def judge(document: Document) -> Result | None:
         """None if no policy and no schema applies to the document."""
         with failed_reads.noting():
             outcome = simulator_for(document).apply(document.value, find_stored(document))
-        if not outcome.covered and not document.remarks:
+        if not outcome.covered and not document.remarks and not is_policy(document):
             return None
         if dry_runs is not None:
             outcome = dry_runs.added_to(outcome)
@@ -159,7 +174,10 @@ def command(
             outcome = outcome._replace(unchecked=[*outcome.unchecked, unreadable[document.unit]])
         mutated = applying.with_mutations(document.value, outcome.request.object or {}, outcome.object)
         patch = json_patch(document.value, mutated)
-        return result_of(outcome, document, patch, _diff(document, mutated) if diff else "")
+        result = result_for(outcome, document, patch, _diff(document, mutated) if diff else "")
+        if result.findings and find_in_base and (before := find_in_base(document)):
+            return with_old_marked(result, result_for(old_simulator_for(before).write(before.value), before, []))
+        return result
 
     results = parallel_map(judge, inputs.documents, "Checking", serial=live)
     judged = [result for result in results if result is not None]

@@ -59,6 +59,8 @@ def finding_json(located: LocatedFinding) -> Json:
     }
     if located.file:
         fields["file"] = located.file
+    if located.is_old:
+        fields["old"] = True
     if finding.binding:
         fields["binding"] = finding.binding
     return fields

@@ -30,7 +30,7 @@ def render(run: Run) -> str:
 
 def _describe(located: LocatedFinding) -> str:
     finding = located.finding
-    text = f"{finding.action} {finding.label} {finding.describe()}"
+    text = f"{finding.action}{' (old)' if located.is_old else ''} {finding.label} {finding.describe()}"
     if located.file:
         return f"{text} ({located.file}:{located.line})"
     return f"{text} (line {located.line})" if located.line else text

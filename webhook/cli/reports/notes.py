@@ -65,7 +65,10 @@ def notes(run: Run) -> Iterator[Note]:
             finding = located.finding
             rule = f"{finding.policy}/{finding.rule}"
             message = f"{result.title}: {finding.describe()}"
-            yield Note(_LEVELS[finding.action], rule, message, located.file or result.file, located.line, result.title)
+            level = _LEVELS[finding.action]
+            if located.is_old:
+                level, message = level if finding.action == DENY else "note", f"(old) {message}"
+            yield Note(level, rule, message, located.file or result.file, located.line, result.title)
         for reason in result.unchecked:
             level = "warning" if run.strict else "note"
             message = f"{result.title}: {reason}"

@@ -31,6 +31,7 @@ _OWN = {
     "schema/yaml": Help("kubectl would read this file, but not as it seems to be meant.", _READ_THE_FINDING),
     "dry-run": Help("The cluster must accept a dry run of the Jobs and Pods that the object makes.", _READ_THE_FINDING),
     "traingate": Help("traingate must be able to judge the object and to apply its mutations.", _READ_THE_FINDING),
+    "traingate/policy": Help("A policy among the checked files must compile.", _READ_THE_FINDING),
     "traingate/input": Help(
         "Each file must be readable, and hold Kubernetes objects as YAML or JSON that kubectl takes.",
         "Correct the file. If it is no manifest, pass over it with --skip-other-files.",

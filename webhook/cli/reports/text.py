@@ -8,10 +8,12 @@ from webhook.cli import not_read, switched_off
 from webhook.cli.reports import tallies
 from webhook.cli.results import LocatedFinding, Result, Run
 from webhook.cli.terminal import COLOURS
+from webhook.offline.rendering.builds import Tool
 from webhook.policy.model import AUDIT, DENY, WARN
 from webhook.text import plural, printable, shorten
 
 _WORDS = {DENY: "denied", WARN: "warning", AUDIT: "audit"}
+_FOLDERS = [tool.value for tool in Tool]
 _DIFF_COLOURS = {"+": "green", "-": "red", "@": "cyan"}
 _GUTTER = f"{'':>6} {style('|', dim=True)} "
 
@@ -42,6 +44,8 @@ def _heading(result: Result, line: int | None, word: str, file: str = "") -> str
 def _finding(result: Result, located: LocatedFinding) -> Iterator[str]:
     finding = located.finding
     word = style(_WORDS[finding.action], fg=COLOURS[finding.action], bold=True)
+    if located.is_old:
+        word = style(f"{_WORDS[finding.action]} (old)", dim=True)
     yield f"{_heading(result, located.line, word, located.file)} {style(printable(finding.label), dim=True)}"
     if located.source_line.strip():
         yield f"{style(f'{located.line:>6} |', dim=True)} {printable(shorten(located.source_line.strip(), 160))}"
@@ -61,8 +65,12 @@ def summary(run: Run) -> str:
     }
     parts += [f"{count} {what}" for what, count in optional.items() if count]
     text = f"{plural(counts['checked'], 'object')} checked: {', '.join(parts)}"
-    if unrendered := sum(not result.is_object for result in run.results):
-        text += f"; {plural(unrendered, 'folder')} not rendered"
+    if counts.get("old"):
+        text += f"; {plural(counts['old'], 'old finding')}, which the base has too"
+    unrendered = [result for result in run.results if not result.is_object]
+    releases = sum(result.kind not in _FOLDERS for result in unrendered)
+    for count, noun in ((len(unrendered) - releases, "folder"), (releases, "release")):
+        text += f"; {plural(count, noun)} not rendered" if count else ""
     if counts["skipped"]:
         text += f"; {counts['skipped']} skipped (no policy or schema applies)"
     if run.errors:

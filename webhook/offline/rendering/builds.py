@@ -16,6 +16,19 @@ class Tool(enum.Enum):
     HELM = "Chart"
 
 
+class Release(NamedTuple):
+    """What a Flux HelmRelease or an Argo CD Application tells Helm."""
+
+    # It names that object, and the file or the overlay that has it.
+    label: str
+    name: str
+    namespace: str
+    # Texts of values, which come after the build's files.
+    values: tuple[str, ...]
+    # Helm's own flags, such as --set=a=b.
+    assignments: tuple[str, ...]
+
+
 class Build(NamedTuple):
     """One run of Kustomize or Helm."""
 
@@ -26,6 +39,7 @@ class Build(NamedTuple):
     values: tuple[str, ...] = ()
     # The last of `values`, if it was named as a path to check. It tells this build from the chart's others.
     variant: str = ""
+    release: Release | None = None
 
     @property
     def folder(self) -> str:
@@ -48,6 +62,8 @@ class RenderOptions(NamedTuple):
 
     def name(self, build: Build) -> str:
         folder = self.display(build.folder)
+        if build.release:
+            return f"{folder} for {build.release.label}"
         return f"{folder} with {os.path.relpath(build.variant, build.folder)}" if build.variant else folder
 
 
@@ -68,6 +84,8 @@ class Output(NamedTuple):
     documents: list[Document]
     # Why all or a part of it is missing.
     problems: list[NotRendered]
+    # The HelmRelease or the Application that asked for the build.
+    asked_by: Document | None = None
 
 
 def builds_in(folder: str) -> Iterator[Build]:

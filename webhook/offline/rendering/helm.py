@@ -9,7 +9,7 @@ import shutil
 import tarfile
 import tempfile
 import zlib
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import IO, Any, NamedTuple
 
 from webhook.cluster.interface import FLAVORS, TRAINING_KINDS, WORKLOADS
@@ -17,7 +17,7 @@ from webhook.manifests import files, reading
 from webhook.manifests.document import InputError
 from webhook.manifests.files import is_special
 from webhook.offline.rendering import programs
-from webhook.offline.rendering.builds import Build, NotRendered, RenderOptions, Tool, Unavailable
+from webhook.offline.rendering.builds import Build, NotRendered, Release, RenderOptions, Tool, Unavailable
 from webhook.paths import lookup
 
 SUBCHARTS = "charts"
@@ -141,11 +141,13 @@ _MAX_ARCHIVE_DEPTH = 5
 def template(build: Build, settings: RenderOptions) -> bytes:
     """Raises NotRendered."""
     arguments = ["--include-crds", f"--kube-version={_KUBERNETES_VERSION}", f"--api-versions={','.join(_SERVED)}"]
-    arguments.append(f"--namespace={settings.namespace or 'default'}")
-    # Helm reads this flag as a line of CSV.
-    arguments += ['--values="{}"'.format(file.replace('"', '""')) for file in build.values]
-    arguments += [f"--set={assignment}" for assignment in settings.assignments]
+    release = build.release or Release("", "", "", (), ())
+    arguments.append(f"--namespace={release.namespace or settings.namespace or 'default'}")
     with tempfile.TemporaryDirectory(prefix="traingate-") as scratch:
+        values = [*build.values, *_written_out(release.values, scratch)]
+        # Helm reads this flag as a line of CSV.
+        arguments += ['--values="{}"'.format(file.replace('"', '""')) for file in values]
+        arguments += [*release.assignments, *(f"--set={assignment}" for assignment in settings.assignments)]
         try:
             _require_dependencies(build.folder, settings)
             folder = _with_local_dependencies(build.folder, os.path.join(scratch, "chart"), ())
@@ -154,13 +156,20 @@ def template(build: Build, settings: RenderOptions) -> bytes:
                 arguments.append("--skip-schema-validation")
         except (OSError, InputError) as error:
             raise NotRendered(f"the chart cannot be read: {error}") from None
-        release = [settings.release_name] if settings.release_name else []
+        name = release.name or settings.release_name
         try:
-            return programs.run(Tool.HELM, [*arguments, "--", *release, folder])
+            return programs.run(Tool.HELM, [*arguments, "--", *filter(None, [name]), folder])
         except NotRendered as error:
-            if _WANTS_VALUES.search(str(error)) and not (build.values or settings.assignments):
+            if _WANTS_VALUES.search(str(error)) and not (values or settings.assignments):
                 raise Unavailable(f"{error}; give the values that it needs with --values or --set") from None
             raise
+
+
+def _written_out(texts: Sequence[str], folder: str) -> Iterator[str]:
+    for number, text in enumerate(texts):
+        with open(path := os.path.join(folder, f"values-{number}.yaml"), "w", encoding="utf-8") as file:
+            file.write(text)
+        yield path
 
 
 def _require_dependencies(folder: str, settings: RenderOptions) -> None:

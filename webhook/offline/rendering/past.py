@@ -4,7 +4,7 @@ import bisect
 import os
 import shutil
 import tempfile
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from typing import NamedTuple
 
 from webhook.manifests import files
@@ -32,7 +32,8 @@ class Past(NamedTuple):
     parts: set[str]
 
 
-def render_past(base: Base, rendered: Rendered) -> Past:
+def render_past(base: Base, rendered: Rendered, then: Mapping[Build, Build] = {}) -> Past:
+    """`then` has the builds of releases as their old HelmReleases and Applications asked for them."""
     outputs: dict[str, list[Output]] = {}
     for output in rendered.outputs:
         outputs.setdefault(base.snapshot_for(output.build.file).root, []).append(output)
@@ -41,7 +42,7 @@ def render_past(base: Base, rendered: Rendered) -> Past:
         try:
             with tempfile.TemporaryDirectory(prefix="traingate-") as scratch:
                 old_tree = _OldTree(snapshot, os.path.realpath(scratch), rendered.settings)
-                past.builds.extend(old_tree.render(outputs.get(root, [])))
+                past.builds.extend(old_tree.render(outputs.get(root, []), then))
                 past.parts.update(old_tree.parts)
         except OSError as error:
             message = f"--base: the old files cannot be written out: {error}; set TMPDIR to a folder with room"
@@ -146,7 +147,7 @@ class _OldTree:
             else:
                 values.append(file)
         old = next((old for old in builds_in(self._copy_of(build.folder)) if old.tool is build.tool), None)
-        return old and old._replace(values=tuple(values), variant=build.variant and values[-1])
+        return old and old._replace(values=tuple(values), variant=build.variant and values[-1], release=build.release)
 
     def _removed_builds(self) -> list[Build]:
         """Their objects may have moved to a build that is checked."""
@@ -163,8 +164,10 @@ class _OldTree:
     def parts(self) -> set[str]:
         return self._originals(self._kustomizations.inputs(*self._kustomization_files()))
 
-    def render(self, outputs: list[Output]) -> Iterator[PastBuild]:
-        pairs = [(output, old) for output in outputs if not output.problems and (old := self._old_build(output.build))]
+    def render(self, outputs: list[Output], as_asked: Mapping[Build, Build]) -> Iterator[PastBuild]:
+        asked = {output.build: as_asked.get(output.build, output.build) for output in outputs}
+        sound = (output for output in outputs if not output.problems)
+        pairs = [(output, old) for output in sound if (old := self._old_build(asked[output.build]))]
         removed = self._removed_builds()
         self._write_inputs([old for _, old in pairs] + removed)
         for output in outputs:
@@ -176,7 +179,7 @@ class _OldTree:
             inputs = self._inputs(old)
             if reason := next(filter(None, map(self._snapshot.why_unknown, sorted(inputs))), None):
                 yield PastBuild(name, [], None, reason)
-            elif self._has_changed(inputs):
+            elif self._has_changed(inputs) or asked[output.build] != output.build:
                 edited.append((output, old))
             else:
                 # A second run could only differ by chance, as with a template that draws a random value.

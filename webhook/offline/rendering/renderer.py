@@ -101,6 +101,8 @@ class Renderer:
             # A file of crds/ has one comment for all its documents.
             source = source_of(document) or source
             _add_objects(output, document, TemplateProvenance(templates, source))
+        if build.release and (namespace := build.release.namespace):
+            return output._replace(documents=[_in_namespace(document, namespace) for document in output.documents])
         return output
 
     def _parse(self, build: Build, content: bytes) -> list[Document]:
@@ -108,6 +110,14 @@ class Renderer:
             return reading.read_documents(self.settings.display(build.file), content)
         except InputError as error:
             raise NotRendered(f"line {error.line} of its output cannot be read: {error.message}") from None
+
+
+def _in_namespace(document: Document, namespace: str) -> Document:
+    """Helm prints no namespace, and installs an object that names none in the release's."""
+    metadata = document.value.get("metadata")
+    if type(metadata) is not dict or metadata.get("namespace"):
+        return document
+    return document._replace(value=document.value | {"metadata": metadata | {"namespace": namespace}})
 
 
 def _add_objects(output: Output, document: Document, provenance: OverlayProvenance | TemplateProvenance) -> None:
