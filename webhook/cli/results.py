@@ -56,7 +56,7 @@ class Result(NamedTuple):
 
     @property
     def is_object(self) -> bool:
-        """False for a kustomization, a chart or a release that was not rendered, which nothing would write to a cluster."""
+        """False for a kustomization, a chart or a release that was not rendered."""
         return bool(self.operation)
 
     def has(self, action: str) -> bool:

@@ -75,18 +75,19 @@ def command(
     Give files and folders, - for standard input, or KIND/NAME, as in jobset/llm, for a job that is in the cluster.
     That one is followed to its Workload, Jobs and Pods, and what stops them is quoted.
     """
-    is_live = live or any(map(_is_a_name, targets))
+    names = list(filter(_is_a_name, targets))
+    is_live = live or bool(names)
     if (kubeconfig or kube_context) and not is_live:
         raise click.UsageError("--kubeconfig and --kube-context need --live, or a job such as jobset/NAME")
     cluster = live_rules = None
     if is_live:
-        cluster, kubeconfig_namespace = clusters.connect(kubeconfig, kube_context)
+        cluster, kubeconfig_namespace = _connect(kubeconfig, kube_context, names)
         namespace = namespace or kubeconfig_namespace
         live_rules = cluster_rules.load_for(cluster, sources, cluster_config)
         if live_rules.lacks_config:
             live_rules = live_rules._replace(files=_with_every_kind(sources))
     rules = live_rules.files if live_rules else options.load_rules(sources)
-    named = {target: found for target in targets if (found := _named(target, rules))}
+    named = {target: found for target in names if (found := _named(target, rules))}
     paths = [target for target in targets if target not in named]
     requester = cluster.whoami(NO_DEADLINE.reads_end) if cluster and paths and not user else user_info(user, groups)
     simulator = Simulator(rules, crds, namespace, requester)
@@ -134,22 +135,31 @@ def _is_a_name(target: str) -> bool:
     """Whether it has the form KIND/NAME. A path that exists comes first, and so does a slip in a folder that does."""
     kind, slash, name = target.partition("/")
     is_path = "/" in name or name.lower().endswith(EXTENSIONS) or os.path.exists(target)
-    return bool(kind and slash) and not is_path and (_is_built_in(kind) or not os.path.isdir(kind))
+    if not kind or not slash or is_path:
+        return False
+    if built_in := next(
+        (each for each in (JOBSETS, TRAINJOBS, *optional_resources()) if _is_spelling_of(kind, each)), None
+    ):
+        if dns1123_subdomain(name):
+            raise InputError(f"'{name}' cannot be the name of a {built_in.kind}; give {kind}/NAME, or a path")
+        return True
+    return not os.path.isdir(kind) and not dns1123_subdomain(name)
 
 
-def _is_built_in(spelling: str) -> bool:
-    return any(_is_spelling_of(spelling, resource) for resource in (JOBSETS, TRAINJOBS, *optional_resources()))
+def _connect(kubeconfig: str | None, kube_context: str | None, names: list[str]) -> tuple[LiveCluster, str]:
+    try:
+        return clusters.connect(kubeconfig, kube_context)
+    except InputError as error:
+        if not names:
+            raise
+        raise InputError(f"{names[0]} is no file or folder, so it is looked for in the cluster, but {error}") from None
 
 
 def _named(target: str, rules: RuleSet) -> _Named | None:
     """The job that an argument names in any of kubectl's ways."""
-    if not _is_a_name(target):
-        return None
     spelling, _, name = target.partition("/")
     for kind in _job_kinds(rules):
         if _is_spelling_of(spelling, kind.resource):
-            if dns1123_subdomain(name):
-                raise InputError(f"'{name}' cannot be the name of a {kind.name}; give {spelling}/NAME, or a path")
             return _Named(kind, name)
     for resource in optional_resources():
         if _is_spelling_of(spelling, resource):

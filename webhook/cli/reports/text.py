@@ -8,12 +8,11 @@ from webhook.cli import not_read, switched_off
 from webhook.cli.reports import tallies
 from webhook.cli.results import LocatedFinding, Result, Run
 from webhook.cli.terminal import COLOURS
-from webhook.offline.rendering.builds import Tool
 from webhook.policy.model import AUDIT, DENY, WARN
 from webhook.text import plural, printable, shorten
 
 _WORDS = {DENY: "denied", WARN: "warning", AUDIT: "audit"}
-_FOLDERS = [tool.value for tool in Tool]
+_FOLDERS = ("Kustomization", "Chart")
 _DIFF_COLOURS = {"+": "green", "-": "red", "@": "cyan"}
 _GUTTER = f"{'':>6} {style('|', dim=True)} "
 

@@ -28,7 +28,7 @@ def title_of(document: Document) -> str:
 
 
 class Releases:
-    """`others` may hold the ConfigMaps that a HelmRelease takes values from. `checked` are the folders being checked."""
+    """`others` may hold the ConfigMaps that a HelmRelease takes values from. `checked` are the paths to check."""
 
     def __init__(self, others: Sequence[Document], checked: Sequence[str]) -> None:
         self._config_maps: dict[str, list[Document]] = {}
