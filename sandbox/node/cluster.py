@@ -36,8 +36,8 @@ class NodeCluster(Cluster):
     _addresses = (LOOPBACK, network.NODE_ADDRESS, network.API_SERVICE_ADDRESS)
     _disabled_admission_plugins = ()
 
-    def __init__(self, folder: Path) -> None:
-        super().__init__(folder, flags=_API_SERVER_FLAGS)
+    def __init__(self, folder: Path, with_crds: bool = True) -> None:
+        super().__init__(folder, with_crds, flags=_API_SERVER_FLAGS)
         self.cgroup = f"traingate-node-{secrets.token_hex(4)}"
         self._log = folder / "node.log"
 

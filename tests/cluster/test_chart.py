@@ -106,7 +106,10 @@ def test_the_service_account_reaches_no_other_secret_and_writes_no_job(cluster):
             assert release.kubectl("auth", "can-i", *question.split(), account, check=False).stdout == "no\n"
         for rule in release.get("clusterrole/traingate")["rules"]:
             is_read_only = set(rule["verbs"]) <= {"get", "list", "watch"}
-            assert is_read_only or rule.get("resourceNames") or rule["resources"] == ["subjectaccessreviews"]
+            # An admission policy limits it to its own Events, as test_chart_accounts.py shows.
+            assert (
+                is_read_only or rule.get("resourceNames") or rule["resources"] in (["subjectaccessreviews"], ["events"])
+            )
 
 
 def test_with_the_webhook_down_only_what_is_essential_goes_through(cluster):

@@ -2,10 +2,12 @@
 
 import pytest
 
+from sandbox import binaries, controllers
 from sandbox.node import images
 from sandbox.node.cluster import NodeCluster
 from sandbox.processes import wait_for
-from tests.manifests import config, edit
+from tests.manifests import config, edit, flavor
+from tests.queues import QUEUE_LABEL, cluster_queue, kueue_object
 
 CONTAINER = "spec.template.spec.containers[0]"
 
@@ -13,7 +15,7 @@ CONTAINER = "spec.template.spec.containers[0]"
 @pytest.fixture(scope="module")
 def cluster(tmp_path_factory):
     images.download()
-    with NodeCluster(tmp_path_factory.mktemp("node")) as running:
+    with NodeCluster(tmp_path_factory.mktemp("node"), with_crds=False) as running:
         yield running
 
 
@@ -78,3 +80,18 @@ def test_a_job_that_waits_for_the_room_that_another_has_taken(explained, cluster
     port = {f"{CONTAINER}.ports": [{"containerPort": 29500, "hostPort": 29500}]}
     assert explained(job("first", "import time; time.sleep(600)", port), "is running").startswith("Job default/first")
     assert "didn't have free ports" in explained(job("second", "pass", port), "Unschedulable")
+
+
+def test_a_job_that_waits_its_turn_behind_another_in_kueue(explained, cluster):
+    try:
+        sources = controllers.find()
+    except binaries.Missing as error:
+        pytest.skip(str(error))
+    queue = [flavor("any", {}), cluster_queue({"any": {"memory": "96Mi"}})]
+    queued = {"metadata.labels": {QUEUE_LABEL: "team"}, f"{CONTAINER}.resources.limits.memory": "64Mi"}
+    with controllers.Controllers(cluster, sources):
+        cluster.kubectl("create", given=[*queue, kueue_object("LocalQueue", "team", clusterQueue="research")])
+        explained(job("ahead", "import time; time.sleep(600)", queued), "is running")
+        said = explained(job("behind", "pass", queued), "insufficient unused quota", "32Mi of 96Mi")
+    assert "Free now in flavor any: 32Mi of 96Mi of memory (it needs 64Mi). It cannot borrow" in said
+    assert "Jobs ahead of it: none." in said

@@ -41,6 +41,7 @@ spec:
                 - audit
                 - --all-namespaces
                 - --write-reports
+                - --no-cluster-config
                 - --reporter={{ $reporter }}
                 {{- include "traingate.policyArgs" . | nindent 16 }}
                 {{- include "traingate.namespaceArgs" . | trim | nindent 16 }}
