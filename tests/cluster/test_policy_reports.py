@@ -38,7 +38,7 @@ def ns(cluster):
 @pytest.fixture
 def audit(traingate, ns):
     def run(*flags, kubeconfig=ns.cluster.kubeconfig):
-        return traingate("audit", f"--kubeconfig={kubeconfig}", "-n", ns.name, *flags)
+        return traingate("audit", f"--kubeconfig={kubeconfig}", "--no-cluster-config", "-n", ns.name, *flags)
 
     return run
 

@@ -99,7 +99,7 @@ def test_it_gives_the_findings_of_the_cluster_and_has_each_kind_that_they_read(
         ListedInventory, "_listed", lambda self, kind, *rest: read.add(kind) or listed(self, kind, *rest)
     )
     live = findings("--live", f"--kubeconfig={cluster.kubeconfig}")
-    ran = traingate("snapshot", *scope, f"--kubeconfig={cluster.kubeconfig}")
+    ran = traingate("snapshot", *scope, "--no-cluster-config", f"--kubeconfig={cluster.kubeconfig}")
 
     assert (ran.status, ran.err) == (0, "")
     assert findings("--context", write("snapshot.yaml", ran.out)) == live

@@ -41,7 +41,7 @@ def both(traingate, kubectl, server):
         theirs = kubectl("get", "--raw", JOBSETS.format(viewed.stdout or "default"), *flags("--context"))
         assert theirs.returncode == 0, theirs.stderr
         expected = take_calls()
-        ours = traingate("audit", *flags("--kube-context"))
+        ours = traingate("audit", "--no-cluster-config", *flags("--kube-context"))
         assert (ours.status, ours.err) == (0, "")
         assert take_calls() == expected
         return expected if watching else expected[0]

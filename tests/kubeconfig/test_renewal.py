@@ -179,7 +179,7 @@ def test_in_a_pod_with_no_kubeconfig_the_service_account_is_used(traingate, call
     monkeypatch.setenv("KUBERNETES_SERVICE_HOST", LOOPBACK)
     monkeypatch.setenv("KUBERNETES_SERVICE_PORT", str(server.port))
     monkeypatch.delenv("POD_NAMESPACE", raising=False)
-    assert traingate("audit").status == 0
+    assert traingate("audit", "--no-cluster-config").status == 0
     assert "/namespaces/ml/" in server.calls[0].path
     api = Api(Credentials(None, in_cluster=True))
     token.write_text("s3cret-2")

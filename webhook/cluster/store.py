@@ -46,7 +46,7 @@ def pack(item: Json, is_cluster_scoped: bool = False) -> bytes:
     return bytes(memoryview(serialised))
 
 
-def _unpack(packed: bytes) -> Json:
+def unpack(packed: bytes) -> Json:
     item: Json = orjson.loads(packed if packed.startswith(b"{") else zlib.decompress(packed))
     return item
 
@@ -58,7 +58,7 @@ class _Unpacking(Mapping[str, Json]):
         self._packed = packed
 
     def __getitem__(self, name: str) -> Json:
-        return _unpack(self._packed[name])
+        return unpack(self._packed[name])
 
     def __contains__(self, name: object) -> bool:
         return name in self._packed
@@ -191,7 +191,7 @@ class Store:
         held = {namespace: self._contents.packed.get(namespace, {})} if namespace else self._contents.packed.copy()
         if None in held.values():
             return None
-        return [_unpack(packed) for _, packed in sorted(_entries(held))]
+        return [unpack(packed) for _, packed in sorted(_entries(held))]
 
     def entries(self) -> list[Entry]:
         """All that it holds, in order."""
@@ -224,7 +224,7 @@ class Store:
             # This is read before the objects, so that a write during the build leaves the index out of date.
             revision = self.revision
             if index is None or index.revision != revision:
-                items = (_unpack(packed) for _, packed in _entries(self._contents.packed.copy()))
+                items = (unpack(packed) for _, packed in _entries(self._contents.packed.copy()))
                 index = self._indexes[build] = _Index(revision, build(items))
             return index
 

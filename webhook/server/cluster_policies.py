@@ -6,12 +6,11 @@ import threading
 import time
 from collections.abc import Callable, Container
 
-import orjson
-
 from webhook.cluster.informer import Informer
 from webhook.cluster.interface import NamespacedName
 from webhook.cluster.inventory import keeping
 from webhook.cluster.live import LiveCluster
+from webhook.cluster.store import unpack
 from webhook.engine import Request, Verdict
 from webhook.paths import Json
 from webhook.policy.in_cluster import (
@@ -104,7 +103,7 @@ class FollowedRules:
 
     def _without_the_clusters(self) -> RuleSet:
         files = self.files.value
-        return RuleSet(files.every_policy, files.kinds, files.config, missing={"": _NOT_READ_YET})
+        return RuleSet(files.every_policy, files.kinds, files.config, missing={"": _NOT_READ_YET}, digest=files.digest)
 
     def start(self) -> None:
         for informer in self.informers.values():
@@ -154,7 +153,7 @@ class FollowedRules:
     def _objects(self) -> Objects:
         packed = {resource: informer.store.entries() for resource, informer in self.informers.items()}
         earlier = self._parsed
-        self._parsed = {item: earlier.get(item) or orjson.loads(item) for own in packed.values() for _, item in own}
+        self._parsed = {item: earlier.get(item) or unpack(item) for own in packed.values() for _, item in own}
         return {resource: [self._parsed[item] for _, item in own] for resource, own in packed.items()}
 
     def _may_compile(self, namespace: str) -> bool:

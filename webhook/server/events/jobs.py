@@ -9,10 +9,8 @@ import threading
 import time
 from collections.abc import Iterable
 
-import orjson
-
 from webhook.cluster.interface import TRAINJOBS, NamespacedName, Resource
-from webhook.cluster.store import Entry, Store
+from webhook.cluster.store import Entry, Store, unpack
 from webhook.engine.stored import Extent
 from webhook.kinds.model import Kind, Kinds
 from webhook.paths import Json
@@ -131,7 +129,7 @@ class JobStore(Store):
         self._has_listed = True
 
     def put(self, key: NamespacedName, packed: bytes) -> None:
-        if not (summary := orjson.loads(packed)):
+        if not (summary := unpack(packed)):
             self.remove(key)
             return
         progress, job = Progress(summary["progress"]), self.jobs.get(key)
