@@ -16,6 +16,7 @@ _NAMES = (
     "scaling",
     "memory",
     "inventory",
+    "events",
     "soak",
     "limits",
     "growth",

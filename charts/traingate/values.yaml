@@ -48,6 +48,8 @@ clusterPolicies:
 rbac:
   # More kinds that policies look up or take as params, as in [{apiGroups: [example.com], resources: [budgets]}].
   reads: []
+  # Groups whose commands may read this release's Config and policy files, such as [system:authenticated].
+  configReaders: []
 
 # What the webhook may list and watch in order to say why a job would never start (docs/will-it-start/reads.md).
 inventory:
@@ -57,6 +59,11 @@ inventory:
   # Whether `references` looks for Secrets. traingate asks only for their metadata, but the permission that this takes
   # would let it read every Secret in the cluster.
   secrets: false
+
+# A stored job gets a Warning Event for each of its warnings, which SDKs, Argo CD and Flux would not show otherwise
+# (docs/events.md). traingate may then read every job of the kinds that are on.
+events:
+  enabled: true
 
 webhook:
   # false removes the webhook configurations, so that nothing is checked.

@@ -2,7 +2,7 @@
 
 import functools
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NamedTuple
 
 import click
 
@@ -34,7 +34,7 @@ def policy_sources(command: Command) -> Command:
     """Adds the three options that say where policies come from. The command gets them as one argument, `sources`."""
 
     @option("-p", "--policies", multiple=True, type=click.Path(), help="A policy file or folder. Repeatable.")
-    @option("-c", "--config", type=click.Path(), help="The Config file.")
+    @option("-c", "--config", type=click.Path(), help="The Config file, or the chart's values or ConfigMap.")
     @option("--no-builtin", is_flag=True, help="Leave out the built-in policies.")
     @functools.wraps(command)
     def with_sources(policies: tuple[str, ...], config: str | None, no_builtin: bool, **others: Any) -> Any:
@@ -58,6 +58,25 @@ def cluster_policies(command: Command) -> Command:
     return with_flag
 
 
+class ClusterConfig(NamedTuple):
+    """Whether to use the Config and the policies of the release in the cluster, and of which one."""
+
+    is_used: bool
+    name: str | None
+
+
+def cluster_config(command: Command) -> Command:
+    """Adds two options, which the command gets as one argument, `cluster_config`."""
+
+    @option("--no-cluster-config", is_flag=True, help="Do not use the Config and policies that the cluster has.")
+    @click.option("--webhook-config", metavar="NAME", help="Whose to use, if traingate is installed more than once.")
+    @functools.wraps(command)
+    def with_choice(no_cluster_config: bool, webhook_config: str | None, **others: Any) -> Any:
+        return command(cluster_config=ClusterConfig(not no_cluster_config, webhook_config), **others)
+
+    return with_choice
+
+
 paths = click.argument("paths", nargs=-1, required=True, type=click.Path(allow_dash=True), metavar="PATH...")
 old = click.option(
     "--old", multiple=True, type=click.Path(), help="The objects as they are now. One found here is an update."
@@ -79,6 +98,18 @@ offline = _all_of(
 connection = _all_of(
     click.option("--kubeconfig", type=click.Path(), help="Default: $KUBECONFIG, else ~/.kube/config."),
     click.option("--kube-context", help="The kubeconfig's context to use."),
+)
+passed_over_namespaces = _all_of(
+    click.option(
+        "--exclude-namespace", "excluded", metavar="NAME", multiple=True, help="Pass over its stored jobs. Repeatable."
+    ),
+    click.option(
+        "--system-namespace",
+        "system",
+        metavar="NAME",
+        multiple=True,
+        help="In it, pass over the kinds of Config's workloadKinds. Repeatable.",
+    ),
 )
 strict = click.option("--strict", is_flag=True, help="Exit with 1 on warnings and on anything unchecked, too.")
 output = click.option("-o", "--output", type=click.Choice(FORMATS), default="text", show_default=True)

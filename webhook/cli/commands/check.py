@@ -7,11 +7,13 @@ import click
 
 from webhook.cli import options, switched_off, terminal
 from webhook.cli.inputs import Search, read_old
+from webhook.cli.old_findings import with_old_marked
 from webhook.cli.parallel import parallel_map
 from webhook.cli.reports import report
 from webhook.cli.repository import note_default_values, note_placeholders, read_repository
-from webhook.cli.results import Result, Run, result_of
+from webhook.cli.results import Result, Run, result_of, with_policys_problems
 from webhook.deadline import NO_DEADLINE
+from webhook.engine.stored import user_info
 from webhook.kube.diff import json_patch
 from webhook.manifests.document import Document
 from webhook.manifests.files import not_read_in
@@ -19,7 +21,8 @@ from webhook.manifests.reading import read_all
 from webhook.manifests.writing import to_yaml
 from webhook.offline import applying, stored
 from webhook.offline.auditing import FailedReads
-from webhook.offline.simulator import Simulator, kinds_defined_by, user_info
+from webhook.offline.checked_policies import PolicyCompiler, is_policy
+from webhook.offline.simulator import Simulator, WriteResult, kinds_defined_by
 from webhook.paths import Json
 from webhook.policy.loading import Sources
 
@@ -37,12 +40,15 @@ from webhook.policy.loading import Sources
 @click.option("--stdin-filename", metavar="PATH", help="What reports call standard input.")
 @options.offline
 @options.connection
+@options.cluster_config
 @options.strict
 @click.option("--diff", is_flag=True, help="Show what mutation would change.")
 @click.option("--skip-other-files", is_flag=True, help="Pass over what is no manifest, and allow finding nothing.")
 @click.option("--exclude", metavar="PATTERN", multiple=True, help="Leave out these files and folders. Repeatable.")
 @click.option("--force-exclude", is_flag=True, help="Let --exclude leave out files that are named as paths, too.")
-@click.option("--render", is_flag=True, help="Build kustomizations and charts, and check what comes out.")
+@click.option(
+    "--render", is_flag=True, help="Build kustomizations, charts and their releases, and check what comes out."
+)
 @click.option(
     "--values",
     multiple=True,
@@ -69,6 +75,7 @@ def command(
     groups: tuple[str, ...],
     kubeconfig: str | None,
     kube_context: str | None,
+    cluster_config: options.ClusterConfig,
     strict: bool,
     diff: bool,
     skip_other_files: bool,
@@ -95,24 +102,25 @@ def command(
         raise click.UsageError("--values, --set and --release-name need --render")
     # Every document is kept until the end, so frequent garbage collection would only scan them again and again.
     gc.set_threshold(200_000, 20, 1000)
-    rules = options.load_rules(sources)
     requester = user_info(user, groups)
-    cluster = None
+    cluster = live_rules = None
     if live:
-        from webhook.cli import clusters  # noqa: PLC0415 (--live brings urllib3)
+        from webhook.cli import cluster_rules, clusters  # noqa: PLC0415 (--live brings urllib3)
 
         cluster, kubeconfig_namespace = clusters.connect(kubeconfig, kube_context)
         namespace = namespace or kubeconfig_namespace
         if not user:
             requester = cluster.whoami(NO_DEADLINE.reads_end)
+        live_rules = cluster_rules.load_for(cluster, sources, cluster_config)
+    rules = live_rules.files if live_rules else options.load_rules(sources)
     simulator = Simulator(rules, crds, namespace, requester)
     search = Search(
         paths, exclude, force_exclude, skip_other_files, render, values, assignments, release_name, namespace
     )
     inputs, unrendered, rendered = read_repository(search)
-    if cluster is not None and sources.cluster:
+    if live_rules:
         namespaces = {simulator.key(document.value).namespace for document in inputs.documents} - {""}
-        rules = simulator.rules = clusters.with_cluster_policies(rules, cluster, namespaces)
+        rules = simulator.rules = live_rules.in_namespaces(namespaces)
     context_objects = read_all(context)
     simulator.own_kinds = kinds_defined_by(inputs.documents)
     failed_reads = FailedReads(cluster)
@@ -120,6 +128,7 @@ def command(
         simulator.populate(context_objects, inputs.documents, cluster)
         simulator_for = stored.simulators(simulator, inputs.documents)
     unreadable: dict[str, str] = {}
+    find_in_base: stored.FindOldManifest | None = None
     if cluster is not None:
         find_stored = stored.in_cluster(simulator, cluster)
     elif base is not None:
@@ -132,7 +141,8 @@ def command(
             terminal.print_notice(notice)
         unreadable = history.unreadable
         old_cluster = inputs.documents + history.documents
-        find_stored = stored.from_manifests(simulator, context_objects, old_cluster, history.find)
+        old_simulator_for = stored.in_the_past(simulator, context_objects, old_cluster)
+        find_stored, find_in_base = stored.from_manifests(simulator, old_simulator_for, history.find), history.find
     else:
         find_stored = stored.among(simulator, context_objects, inputs.documents, read_old(old))
     for notice in simulator.assumptions(context_objects):
@@ -143,11 +153,20 @@ def command(
 
         dry_runs = DryRuns(cluster.api, simulator, [simulator.key(document.value) for document in inputs.documents])
 
+    compiler = PolicyCompiler(rules.kinds, inputs.documents)
+
+    def result_for(outcome: WriteResult, document: Document, patch: list[Json], shown_diff: str = "") -> Result:
+        result = result_of(outcome, document, patch, shown_diff)
+        if not is_policy(document):
+            return result
+        namespace = simulator.key(document.value).namespace or simulator.namespace
+        return with_policys_problems(result, compiler.problems_of(document, namespace), document)
+
     def judge(document: Document) -> Result | None:
         """None if no policy and no schema applies to the document."""
         with failed_reads.noting():
             outcome = simulator_for(document).apply(document.value, find_stored(document))
-        if not outcome.covered and not document.remarks:
+        if not outcome.covered and not document.remarks and not is_policy(document):
             return None
         if dry_runs is not None:
             outcome = dry_runs.added_to(outcome)
@@ -155,7 +174,10 @@ def command(
             outcome = outcome._replace(unchecked=[*outcome.unchecked, unreadable[document.unit]])
         mutated = applying.with_mutations(document.value, outcome.request.object or {}, outcome.object)
         patch = json_patch(document.value, mutated)
-        return result_of(outcome, document, patch, _diff(document, mutated) if diff else "")
+        result = result_for(outcome, document, patch, _diff(document, mutated) if diff else "")
+        if result.findings and find_in_base and (before := find_in_base(document)):
+            return with_old_marked(result, result_for(old_simulator_for(before).write(before.value), before, []))
+        return result
 
     results = parallel_map(judge, inputs.documents, "Checking", serial=live)
     judged = [result for result in results if result is not None]
