@@ -189,7 +189,7 @@ def test_each_spot_mode_is_patched_into_each_template_and_outlasts_a_second_appl
 
 
 @on_each_kind(lambda sample: sample.queued)
-def test_a_job_that_is_too_big_for_its_queue_is_refused(place, sample):
+def test_a_job_that_is_too_big_for_its_queue_is_refused_if_kueue_is_sure_to_take_it(place, sample):
     place.add(
         kueue_object("ResourceFlavor", "a100"),
         cluster_queue({"a100": {GPUS: 6}}),
@@ -200,7 +200,14 @@ def test_a_job_that_is_too_big_for_its_queue_is_refused(place, sample):
         resources = {f"{sample.workers}.containers[0].resources": {"limits": {GPUS: count}}}
         return sample.with_changes(resources | {f"{sample.queued}.labels": {QUEUE_LABEL: "team"}})
 
-    denied(place.apply(with_gpus(2)), "queue/quota", "8 GPUs", "at most 3 of its 4 pods would fit")
+    too_big, figures = place.apply(with_gpus(2)), "at most 3 of its 4 pods would fit"
+    if sample.manifest["apiVersion"] != "kubeflow.org/v1":
+        denied(too_big, "queue/quota", "8 GPUs", figures)
+    elif sample.manifest["kind"] == "MPIJob":
+        assert (too_big.allowed, "Kueue cannot queue this MPIJob" in too_big.text) == (True, True), too_big.text
+        return
+    else:
+        assert (too_big.allowed, figures in too_big.text) == (True, True), too_big.text
     assert place.apply(with_gpus(1)) == ADMITTED
 
 
