@@ -204,10 +204,10 @@ def test_a_job_that_is_too_big_for_its_queue_is_refused_if_kueue_is_sure_to_take
     if sample.manifest["apiVersion"] != "kubeflow.org/v1":
         denied(too_big, "queue/quota", "8 GPUs", figures)
     elif sample.manifest["kind"] == "MPIJob":
-        tolerated(too_big, "Kueue cannot queue this MPIJob")
+        assert (too_big.allowed, "Kueue cannot queue this MPIJob" in too_big.text) == (True, True), too_big.text
         return
     else:
-        tolerated(too_big, figures)
+        assert (too_big.allowed, figures in too_big.text) == (True, True), too_big.text
     assert place.apply(with_gpus(1)) == ADMITTED
 
 
