@@ -3,6 +3,7 @@
 import functools
 from typing import NamedTuple
 
+from sandbox import ROOT
 from tests import reviewing
 from tests.stateful.cluster import NAMESPACE
 from tests.stateful.kinds import OPTIONAL
@@ -95,6 +96,11 @@ def rule_set(mutations, in_force):
     policies["ttl"]["params"] = {"minimumSeconds": LEAST_TTL}
     policies["allowed-registries"]["params"] = {"allowed": [ALLOWED_REGISTRY]}
     policies["image-mirror"]["params"] = {"mirrors": {"docker.io": mutations.mirror} if mutations.mirror else {}}
+    # These lives give any role any count, which the operators refuse for some. The release has no such policy.
+    if (ROOT / "policies/operator-structure").exists():
+        policies["operator-structure"] = {
+            "rules": {rule: {"enabled": False} for rule in ("some-workers", "one-replica")}
+        }
     exception = {"namespace": "*", "name": "*", "users": [EXEMPT], "reason": "agreed"}
     config = {
         "workloadKinds": OPTIONAL,
