@@ -157,3 +157,9 @@ def test_changes_are_listed_in_plain_words_with_their_policy(traingate, write):
         'set spec.nodeSelector.pool to "a", in the pods of "node" [mine/pool]',
     ):
         assert f"    {line}\n" in said
+
+
+def test_a_job_that_would_start_and_hang_is_not_said_never_to_start(traingate):
+    job = ROOT / "examples/hangs/job.yaml"
+    assert traingate("explain", job).out.startswith("JobSet default/llm can start, but may not train as it is.")
+    assert traingate("explain", job, "-o", "json").json()["results"][0]["verdict"] == "mayNotTrain"

@@ -109,6 +109,7 @@ _VERDICTS = {
     Answer.UNKNOWN: ("There is no telling whether {job} can start.", "magenta"),
     Answer.FAILING: ("{job} has pods that failed.", "red"),
     Answer.FAILED: ("{job} has failed.", "red"),
+    Answer.MAY_NOT_TRAIN: ("{job} can start, but may not train as it is.", "yellow"),
     Answer.CLEAR: ("Nothing keeps {job} from ever starting.", "green"),
 }
 _CLEAR_SO_FAR = "Nothing that could be seen keeps {job} from ever starting."

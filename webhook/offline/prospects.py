@@ -14,6 +14,7 @@ from webhook.policy.model import DENY
 from webhook.policy.ruleset import RuleSet
 from webhook.preflight.environment import Environment
 from webhook.preflight.finders import FINDERS
+from webhook.preflight.launch.finder import FINDER as LAUNCH
 from webhook.preflight.launch.notes import launch_notes
 from webhook.preflight.model import Obstacle
 from webhook.preflight.nodes.finder import assess_nodes
@@ -42,6 +43,8 @@ class Answer(enum.StrEnum):
     # Of a stored job: some of its pods have failed, and it has not given up. The other is for one that has.
     FAILING = "failing"
     FAILED = "failed"
+    # Its pods can start, but `launch` has found why they would hang, crash or never end.
+    MAY_NOT_TRAIN = "mayNotTrain"
     CLEAR = "clear"
 
 
@@ -91,21 +94,26 @@ def prospect_of(request: Request, findings: list[Finding], rules: RuleSet, clust
 
 def _prospect(workload: Workload, environment: Environment, findings: list[Finding], is_denied: bool) -> Prospect:
     obstacles: list[Obstacle] = []
-    unreported = []
+    unreported, may_train = [], True
     reporting = {finding.inputs.field_names for finding in findings}
     for name, finder in FINDERS.items():
         for obstacle in finder.obstacles(workload, environment):
             if obstacle.cause in finder.lets_start:
                 continue
-            obstacles.append(obstacle)
+            if finder is LAUNCH:
+                may_train = False
+            else:
+                obstacles.append(obstacle)
             if not any(name in fields and obstacle.cause.value in fields for fields in reporting):
                 unreported.append(obstacle)
     if any(obstacle.is_certain for obstacle in obstacles):
         answer = Answer.NEVER
     elif is_denied:
         answer = Answer.DENIED
+    elif obstacles:
+        answer = Answer.BLOCKED
     else:
-        answer = Answer.BLOCKED if obstacles else Answer.CLEAR
+        answer = Answer.CLEAR if may_train else Answer.MAY_NOT_TRAIN
 
     workload = WholePods(workload).workload
     assessment, fit = assess_queue(workload, environment), assess_nodes(workload, environment)
@@ -115,7 +123,7 @@ def _prospect(workload: Workload, environment: Environment, findings: list[Findi
         _pod_set(pod_set, in_queue.get(pod_set.name), on_nodes.get(pod_set.name)) for pod_set in workload.pod_sets
     )
     unseen: set[Resource] = set()
-    if answer in (Answer.CLEAR, Answer.BLOCKED):
+    if answer in (Answer.CLEAR, Answer.BLOCKED, Answer.MAY_NOT_TRAIN):
         unseen = environment.reads.inventory.unseen - set(_beside_the_point(workload, environment, pod_sets))
     notes = []
     if workload.is_suspended and assessment is None and not named_queue(workload):

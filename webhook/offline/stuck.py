@@ -80,7 +80,10 @@ def examine(stored: Json, kind: Kind, simulator: Simulator, live: "LiveCluster",
     progress, around = progress_of(stored, kind), surroundings_of(stored, kind, queued, live)
     if progress is not Progress.WAITING:
         outcome = outcome._replace(findings=[each for each in outcome.findings if not keeps_from_starting(each)])
-        prospect = Prospect(Answer.CLEAR, prospect.noun, prospect.queue, notes=prospect.notes)
+        # A job that hangs at its rendezvous looks just like one that trains.
+        may_hang = progress is Progress.RUNNING and prospect.answer is Answer.MAY_NOT_TRAIN
+        answer = prospect.answer if may_hang else Answer.CLEAR
+        prospect = Prospect(answer, prospect.noun, prospect.queue, notes=prospect.notes)
     is_queued = prospect.queue or _kueues_labels(queued)
     unseen = [resource.kind for resource in around.unseen if resource != WORKLOADS or is_queued]
     prospect = prospect._replace(notes=(*notes, *prospect.notes), unseen=(*prospect.unseen, *unseen))

@@ -201,7 +201,8 @@ def _explain_stored(job: _Named, simulator: Simulator, cluster: LiveCluster, lac
 
 def _usage(prospect: Prospect, namespace: str, own: Json | Priority, cluster: LiveCluster) -> QueueUsage | None:
     """Only for a job that has nothing to do but wait."""
-    if prospect.answer is not Answer.CLEAR or prospect.queue is None or not prospect.queue.cluster_queue:
+    can_start = prospect.answer in (Answer.CLEAR, Answer.MAY_NOT_TRAIN)
+    if not can_start or prospect.queue is None or not prospect.queue.cluster_queue:
         return None
     return usage_of(prospect.queue, namespace, own, cluster)
 
