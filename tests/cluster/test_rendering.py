@@ -101,7 +101,7 @@ def test_cert_manager_issues_the_mounted_secret_for_the_called_name(render):
     [
         ({"replica": 3}, "replica"),
         ({"config": {"preemptoin": {}}}, "preemptoin"),
-        ({"inventory": {"policies": ["nodefit"]}}, "use any of: node-fit"),
+        ({"inventory": {"policies": ["nodefit"]}}, "use any of: gpu-cap, node-fit"),
         ({"tls": {"mode": "none"}}, "selfManaged"),
         ({"tls": {"mode": "existingSecret", "existingSecret": {"name": "a"}}}, "set tls.existingSecret.caBundle"),
         ({"hostNetwork": True, "containerPort": 10250}, "the kubelet's"),
