@@ -37,7 +37,7 @@ def outcome(answer):
     assert all("binding" in text for text in texts), texts
     pattern = r"(?:denied request:|with binding '[^']*':|, binding [\w-]+\])(?: \S+: pods of replicated job \S+)? (.*)"
     messages = [re.search(pattern, text)[1] for text in texts[:1]]
-    return answer.status, [re.split("resulted in error|; add the", message)[0] for message in messages]
+    return answer.status, [re.split(r"resulted in error|; add the| \(the first of", message)[0] for message in messages]
 
 
 def verdicts(cluster, pods_as_jobsets):
