@@ -144,9 +144,11 @@ class Fleet:
         return self.tables.get(("label", key), lambda: _sets_by_value(values))
 
     def labelled(self, key: str) -> NodeSet:
+        """It does without `by_label`, whose table is large for the hostname, which most Topologies have as a level."""
         if key not in self.label_keys:
             return 0
-        return self.answers.get(("labelled", key), lambda: union(self.by_label(key).values()))
+        having = (1 << position for position, node in enumerate(self.nodes) if key in node.labels)
+        return self.answers.get(("labelled", key), lambda: union(having))
 
     def domains(self, key: str, nodes: NodeSet) -> Iterator[NodeSet]:
         """Those of the nodes that have the label, one value of it at a time."""
@@ -290,4 +292,4 @@ def _sharing(node: Node, shared: dict[str, Any]) -> Node:
 
     keys = once({key: position for position, key in enumerate(node.labels)})
     labels = _Labels(keys, tuple(map(once, node.labels.values())))
-    return Node(node.name, labels, once(node.taints), once(node.allocatable))
+    return Node(once(node.name), labels, once(node.taints), once(node.allocatable))

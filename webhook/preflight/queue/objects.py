@@ -55,6 +55,7 @@ class ClusterQueue(NamedTuple):
     namespace_selector: Json | None
     # Each AdmissionCheck's name, with the flavors that it is limited to.
     checks: Mapping[str, tuple[str, ...]]
+    # It lacks `resourceGroups`, which take most of its memory and are in `groups` and `quotas`.
     manifest: Json
 
     @property
@@ -116,7 +117,7 @@ def read_cluster_queue(manifest: Json) -> ClusterQueue | None:
         quotas=_read_quotas(spec),
         namespace_selector=spec.get("namespaceSelector"),
         checks=checks,
-        manifest=manifest,
+        manifest=manifest | {"spec": {field: value for field, value in spec.items() if field != "resourceGroups"}},
     )
 
 
