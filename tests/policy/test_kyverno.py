@@ -197,6 +197,16 @@ def test_an_exception_expires_while_the_policies_stay_loaded(monkeypatch):
     assert summary(review(ON_HOST, loaded)) == DENIED
 
 
+@pytest.mark.parametrize(
+    ("condition", "more", "is_told"),
+    [(IS_LLM, {}, True), ("false", {}, False), ("object.absent", {}, False), (IS_LLM, {"images": ["a:1"]}, False)],
+)
+def test_a_denial_says_when_an_exception_that_would_have_lifted_the_policy_has_expired(condition, more, is_told):
+    exception = kyverno_exception("e", "net", condition, expiresAt="2001-01-01T01:00:00+02:00", **more)
+    (finding,) = review(ON_HOST, rules(policies=[kyverno_policy("net", OWN_NETWORK), exception])).findings
+    assert finding.message.endswith("(an exception to this expired on 2000-12-31)") == is_told
+
+
 def test_a_broken_exception_does_not_undo_one_that_matches():
     exceptions = kyverno_exception("a", "net", "object.absent"), kyverno_exception("b", "net", IS_LLM)
     assert found(ON_HOST, kyverno_policy("net", OWN_NETWORK), *exceptions) == []

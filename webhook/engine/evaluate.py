@@ -152,7 +152,9 @@ def evaluate(
                     scope[METER].left -= tenants.COST_OF_A_FINDING * len(findings)
                 if findings:
                     inputs = _inputs_here(target, bound.policy, rule)
-                    findings = [finding._replace(inputs=inputs) for finding in findings]
+                    terms = bound.policy.kyverno
+                    expiry = kyverno.last_expiry(variables, target, terms, environment) if terms else None
+                    findings = [finding._replace(inputs=inputs, exception_expired_on=expiry) for finding in findings]
                 if findings and target.derivation:
                     findings = [_in_reviewed_object(finding, target.derivation) for finding in findings]
                 if target.incomplete and (target.derivation or rule.inputs.needs_runtime):

@@ -35,11 +35,12 @@ def with_expiry_told(findings: list[Finding], exceptions: Sequence[PolicyExcepti
 
     def told(finding: Finding) -> Finding:
         days = [each.expires for each in expired if each.expires and _sets_aside(each, finding)]
+        days += filter(None, [finding.exception_expired_on])
         if finding.action != DENY or not days:
             return finding
         return finding._replace(message=finding.message + public(f" (an exception to this expired on {max(days)})"))
 
-    return list(map(told, findings)) if expired else findings
+    return list(map(told, findings))
 
 
 def _sets_aside(exception: PolicyException, finding: Finding) -> bool:

@@ -1,5 +1,8 @@
 """Where Kyverno evaluates a ValidatingPolicy otherwise than the API server does a ValidatingAdmissionPolicy."""
 
+import contextlib
+import datetime
+
 from webhook.cel import DEADLINE
 from webhook.cel.values import type_name
 from webhook.cluster.interface import PODS
@@ -9,7 +12,7 @@ from webhook.engine.scope import as_bool, strongest_action, variables_for
 from webhook.engine.verdict import Finding
 from webhook.paths import Json, Path, lookup
 from webhook.policy.matching import Route
-from webhook.policy.model import ACTIONS, Format, KyvernoException, Policy, Rule
+from webhook.policy.model import ACTIONS, Format, KyvernoException, KyvernoTerms, Policy, Rule
 from webhook.policy.ruleset import BoundPolicy, Settings
 from webhook.text import public
 from webhook.view import Environment
@@ -47,7 +50,7 @@ def with_exceptions(
 ) -> Json | None:
     """The variables, with what the matching PolicyExceptions allow. None if the policy is not to run."""
     assert bound.policy.kyverno is not None
-    seen = variables_for(target.controllers_write, None, environment) if target.controllers_write else variables
+    seen = _seen_by_exceptions(variables, target, environment)
     matching, failures = [], []
     for exception in bound.policy.kyverno.exceptions:
         try:
@@ -58,7 +61,7 @@ def with_exceptions(
     if matching:
         used = report.annotations.setdefault((bound.policy.name, "exception"), [])
         used += [public(exception.name) for exception in matching if exception.name not in used]
-    if any(not exception.images and not exception.values for exception in matching):
+    if any(exception.lifts_policy for exception in matching):
         report.evaluated += 1
         return None
     for exception, failure in failures:
@@ -68,6 +71,22 @@ def with_exceptions(
         "allowedValues": [value for exception in matching for value in exception.values],
     }
     return variables | {"exceptions": allowed}
+
+
+def last_expiry(variables: Json, target: Target, terms: KyvernoTerms, environment: Environment) -> datetime.date | None:
+    """The last day on which an exception expired that would have lifted the policy for this target."""
+    days = []
+    for exception in terms.exceptions:
+        if exception.expires is not None and exception.has_expired() and exception.lifts_policy:
+            # An exception that has expired has no say in the verdict, even by failing.
+            with contextlib.suppress(*FAILURES):
+                if _matches(exception, _seen_by_exceptions(variables, target, environment)):
+                    days.append(datetime.date(1970, 1, 1) + datetime.timedelta(seconds=exception.expires))
+    return max(days, default=None)
+
+
+def _seen_by_exceptions(variables: Json, target: Target, environment: Environment) -> Json:
+    return variables_for(target.controllers_write, None, environment) if target.controllers_write else variables
 
 
 def _matches(exception: KyvernoException, variables: Json) -> bool:

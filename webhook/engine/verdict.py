@@ -1,5 +1,6 @@
 """What the engine answers."""
 
+import datetime
 import enum
 import re
 from typing import NamedTuple
@@ -63,6 +64,8 @@ class Finding(NamedTuple):
     missing_key: str | None = None
     # If the field is a script of several lines, the line in it, counted from 1.
     line_in_field: int = 0
+    # The day on which a Kyverno exception expired that would have lifted the policy.
+    exception_expired_on: datetime.date | None = None
 
     @property
     def field(self) -> str | None:

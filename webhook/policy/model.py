@@ -112,6 +112,10 @@ class KyvernoException(NamedTuple):
     # In seconds since 1970.
     expires: float | None
 
+    @property
+    def lifts_policy(self) -> bool:
+        return not self.images and not self.values
+
     def has_expired(self) -> bool:
         return self.expires is not None and time.time() > self.expires
 
