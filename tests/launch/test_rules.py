@@ -20,6 +20,7 @@ from tests.launch.jobs import (
     trainjob,
 )
 from tests.launch.judging import findings
+from tests.more_kinds import owned_by
 
 FOUR = STATIC.replace("nnodes=2", "nnodes=4")
 JOB_INDEX = {"J": annotation("jobset.sigs.k8s.io/job-index")}
@@ -338,3 +339,10 @@ def test_one_finding_tells_of(name):
 )
 def test_a_finding_is_only_a_warning_if(manifest):
     assert [each.action for each in findings(manifest)] == ["Warn"]
+
+
+def test_one_of_a_jobsets_jobs_is_not_judged_as_if_it_were_the_whole():
+    whole = jobset(C10D.replace("nnodes=2", "nnodes=4"), replicas=2)
+    first = job(C10D.replace("nnodes=2", "nnodes=4").replace(FIRST, "NAME-0.NAME"), subdomain="NAME")
+    assert "nodes" in {each.rule for each in findings(first)}
+    assert findings(whole) == findings(owned_by(first, whole)) == []

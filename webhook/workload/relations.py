@@ -17,6 +17,10 @@ def controlling_owner(manifest: Json, resource: Resource) -> Json | None:
     return None
 
 
+def has_controlling_owner(manifest: Json) -> bool:
+    return any(owner.get("controller") for owner in lookup(manifest, ("metadata", "ownerReferences")) or ())
+
+
 def refers_to(reference: Json, manifest: Json) -> bool:
     """A reference goes by uid. Manifests in files have none, and go by kind and name."""
     uid = lookup(manifest, ("metadata", "uid"))

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+from webhook.cluster.interface import JOBS
 from webhook.launch.containers import Container, PodSetContainers, containers_by_pod_set
 from webhook.launch.pods import RAY_KINDS
 from webhook.paths import Json
@@ -17,9 +18,13 @@ from webhook.preflight.launch.rendezvous import rendezvous_obstacles
 from webhook.preflight.model import Finder, Obstacle
 from webhook.text import public
 from webhook.workload.model import Workload
+from webhook.workload.relations import has_controlling_owner
 
 
 def find_obstacles(workload: Workload, environment: Environment) -> list[Obstacle]:
+    # The peers of such a Job's pods may be in its owner's other Jobs, so alone it would seem to have too few.
+    if workload.kind.resource.identity == JOBS.identity and has_controlling_owner(workload.manifest):
+        return []
     is_ray = workload.kind.name in RAY_KINDS
     if not is_ray and not any(_has_anything_to_judge(pod_set.spec) for pod_set in workload.pod_sets):
         return []

@@ -17,7 +17,7 @@ from webhook.cluster.inventory import (
     WORKLOAD_PRIORITY_CLASSES,
     Fields,
 )
-from webhook.paths import Json, lookup, text_at
+from webhook.paths import Json, text_at
 from webhook.preflight.classes import BUILT_IN_PRIORITIES
 from webhook.preflight.devices import TEMPLATE_FIELDS
 from webhook.preflight.environment import Environment
@@ -43,6 +43,7 @@ from webhook.scheduling.flavors import MAX_POD_SETS, PREBUILT_LABEL, QUEUE_LABEL
 from webhook.text import Names, public, reworded, suggestion
 from webhook.trainjob.model import TrainJob
 from webhook.workload.model import PodSet, Workload
+from webhook.workload.relations import has_controlling_owner
 
 _PRIORITY_LABEL = "kueue.x-k8s.io/priority-class"
 # Kueue leaves these alone unless it is told otherwise.
@@ -110,8 +111,7 @@ def _may_be_queued(workload: Workload, environment: Environment) -> bool:
     """Kueue judges a prebuilt Workload in place of the job, and an owner that it knows in place of what that owns."""
     if environment.namespace in _UNMANAGED_NAMESPACES or label_of(workload, PREBUILT_LABEL):
         return False
-    owners = lookup(workload.manifest, ("metadata", "ownerReferences")) or ()
-    return bool(named_queue(workload)) or not any(owner.get("controller") for owner in owners)
+    return bool(named_queue(workload)) or not has_controlling_owner(workload.manifest)
 
 
 def _queued(workload: Workload, environment: Environment) -> "_QueuedJob | None":
