@@ -66,7 +66,8 @@ def cluster(need, tmp_path_factory):
 def server(need, cluster):
     need("helm")
     gate = Gate(cluster)
-    gate.install(SETTINGS, values={"inventory": {"secrets": True}})
+    # Events are off, so that each call in the audit log is a watch's or a review's.
+    gate.install(SETTINGS, values={"inventory": {"secrets": True}, "events": {"enabled": False}})
     try:
         watched = needed_fields(rules(SETTINGS))
         wait_for(lambda: all(is_visible(gate.server, kind.plural) for kind in watched), "every kind", 120)

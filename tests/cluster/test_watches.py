@@ -277,4 +277,4 @@ def test_no_tenant_delays_readiness_and_none_has_a_job_admitted_without_its_poli
         assert not response["allowed"]
         return response["status"]["code"] == 403 and response["status"]["message"]
 
-    assert wait_for(is_judged_by_all, "the namespace's policies", 180).startswith("20 problems")
+    assert "(the first of 20 problems)" in wait_for(is_judged_by_all, "the namespace's policies", 180)
