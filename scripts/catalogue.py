@@ -11,7 +11,7 @@ _INTRODUCTION = """\
 <!-- Generated from policies/ by `make generate`. -->
 # Built-in policies
 
-Each is a [`Policy`](policies.md) in [`policies/`](../policies), and each example is a message that the rule gives.
+Each is a [`Policy`](policies.md) in [`policies/`](../../policies), and each example is a message that the rule gives.
 [Configuration](configuration.md) switches them, caps their actions and sets their params.
 Those that are off by default are mostly of [the policy pack](policy-pack.md).
 """

@@ -8,7 +8,7 @@ from scripts import catalogue, chart_config, chart_crds, chart_kinds, chart_read
 _ROOT = Path(__file__).parent.parent
 _FILES = {
     "webhook/crds/schemas.json": schemas.generate,
-    "docs/catalogue.md": catalogue.generate,
+    "docs/reference/catalogue.md": catalogue.generate,
     "charts/traingate/files/inventory.json": chart_reads.generate,
     "charts/traingate/files/crds.json": chart_crds.generate,
     "charts/traingate/files/kinds.json": chart_kinds.generate,

@@ -21,7 +21,10 @@ def test_each_link_leads_somewhere(page):
 
 def test_the_sample_policy_and_configuration_work_together(traingate, write):
     policy, config = (
-        write(f"{page}.yaml", re.search(r"```yaml\n(.*?)```", (ROOT / f"docs/{page}.md").read_text(), re.DOTALL)[1])
+        write(
+            f"{page}.yaml",
+            re.search(r"```yaml\n(.*?)```", (ROOT / f"docs/reference/{page}.md").read_text(), re.DOTALL)[1],
+        )
         for page in ("policies", "configuration")
     )
     job = write("job.yaml", jobset({f"{POD}.containers[0].image": "registry.example.com/a:1"}))
@@ -30,11 +33,13 @@ def test_the_sample_policy_and_configuration_work_together(traingate, write):
 
 
 def test_the_worked_example_of_a_kind_is_the_one_that_is_tested():
-    assert (ROOT / "examples/kinds/volcano-job.yaml").read_text() in (ROOT / "docs/own-kinds.md").read_text()
+    assert (ROOT / "examples/kinds/volcano-job.yaml").read_text() in (ROOT / "docs/reference/own-kinds.md").read_text()
 
 
 def test_the_tables_of_the_view_have_a_row_for_each_field_and_for_no_other():
-    tables = re.findall(r"^\| `workload\.`.*\n.*\n((?:\|.*\n)+)", (ROOT / "docs/policies.md").read_text(), re.MULTILINE)
+    tables = re.findall(
+        r"^\| `workload\.`.*\n.*\n((?:\|.*\n)+)", (ROOT / "docs/reference/policies.md").read_text(), re.MULTILINE
+    )
     rows = [row.strip("|").split(" | ") for table in tables for row in table.splitlines()]
     described = {name for names, meaning, *_ in rows if meaning.strip() for name in re.findall(r"`(\w+)`", names)}
     # This one has a table of its own.
@@ -42,7 +47,7 @@ def test_the_tables_of_the_view_have_a_row_for_each_field_and_for_no_other():
 
 
 def sample(page, containing):
-    blocks = re.findall(r"```yaml\n(.*?)```", (ROOT / f"docs/{page}.md").read_text(), re.DOTALL)
+    blocks = re.findall(r"```yaml\n(.*?)```", (ROOT / f"docs/reference/{page}.md").read_text(), re.DOTALL)
     return next(block for block in blocks if containing in block)
 
 

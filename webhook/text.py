@@ -36,7 +36,7 @@ class Message(str):
 
 
 def public(text: str) -> Message:
-    """For a text that holds only what any caller may be told. docs/answers.md says what that is."""
+    """For a text that holds only what any caller may be told. docs/reference/answers.md says what that is."""
     return Message(text, text, is_partial=False)
 
 

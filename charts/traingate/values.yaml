@@ -1,4 +1,4 @@
-# docs/operations.md explains these. values.schema.json refuses a key that is misspelt.
+# docs/reference/operations.md explains these. values.schema.json refuses a key that is misspelt.
 # As a dependency of another chart, this one also takes `global`, and `enabled` for the dependency's `condition`.
 
 image:
@@ -12,9 +12,9 @@ image:
 imagePullSecrets: []
 fullnameOverride: ""
 
-# The Config document (docs/configuration.md) without its apiVersion and kind. A change needs no restart.
+# The Config document (docs/reference/configuration.md) without its apiVersion and kind. A change needs no restart.
 config:
-  # Kinds to judge besides JobSet, TrainJob and the runtimes (docs/kinds.md):
+  # Kinds to judge besides JobSet, TrainJob and the runtimes (docs/reference/kinds.md):
   # workloadKinds: [Job, CronJob, PyTorchJob, RayJob, RayCluster]
 
   # These users' updates also go through while the webhook is down, except that Trainer cannot start a JobSet then.
@@ -35,7 +35,7 @@ policies: {}
 policyConfigMaps: []
 builtinPolicies: true
 
-# Policy and NamespacedPolicy resources, and the cluster's own policies for Pods and Jobs (docs/cluster-policies.md).
+# Policy and NamespacedPolicy resources, and the cluster's own policies for Pods and Jobs (docs/reference/cluster-policies.md).
 clusterPolicies:
   enabled: false
   # They are kept when the chart is uninstalled, and so are the policies.
@@ -51,7 +51,7 @@ rbac:
   # Groups whose commands may read this release's Config and policy files, such as [system:authenticated].
   configReaders: []
 
-# What the webhook may list and watch in order to say why a job would never start (docs/will-it-start/reads.md).
+# What the webhook may list and watch in order to say why a job would never start (docs/reference/will-it-start/reads.md).
 inventory:
   # The built-in policies whose reads are allowed, such as [queue, node-fit]. `auto` means those that `config` leaves on
   # in any namespace, and with existingConfigMap those that are on by default.
@@ -61,7 +61,7 @@ inventory:
   secrets: false
 
 # A stored job gets a Warning Event for each of its warnings, which SDKs, Argo CD and Flux would not show otherwise
-# (docs/events.md). traingate may then read every job of the kinds that are on.
+# (docs/reference/events.md). traingate may then read every job of the kinds that are on.
 events:
   enabled: true
 
@@ -101,7 +101,7 @@ tls:
     caBundle: ""
     # Says that something does. It is not needed if webhook.annotations asks cert-manager or OpenShift to.
     caBundleInjected: false
-  # With this, only the API server can call, and answers have the full messages (docs/answers.md).
+  # With this, only the API server can call, and answers have the full messages (docs/reference/answers.md).
   clientAuth:
     # A ConfigMap with the key ca.crt. If set, reviews need a client certificate from that CA.
     caConfigMap: ""
@@ -115,7 +115,7 @@ workers: 2
 drainSeconds: 10
 # "[::]" in an IPv6 cluster.
 bindAddress: 0.0.0.0
-# 10250 on a private GKE cluster, and never that on Fargate or with hostNetwork (docs/managed-clusters.md).
+# 10250 on a private GKE cluster, and never that on Fargate or with hostNetwork (docs/reference/managed-clusters.md).
 containerPort: 8443
 # For a control plane that cannot reach pods' addresses, as on EKS with an overlay CNI. Each replica needs its own node.
 hostNetwork: false
@@ -151,7 +151,7 @@ networkPolicy:
   to: []
   apiServerPorts: [443, 6443]
 
-# A CronJob that keeps a PolicyReport for each object with findings (docs/reports.md). It needs the reports' CRDs.
+# A CronJob that keeps a PolicyReport for each object with findings (docs/reference/reports.md). It needs the reports' CRDs.
 reports:
   enabled: false
   schedule: "17 * * * *"

@@ -1,4 +1,4 @@
-"""The chart on a real node, installed as docs/operations.md says."""
+"""The chart on a real node, installed as docs/reference/operations.md says."""
 
 import json
 from pathlib import Path

@@ -2,7 +2,7 @@
 # load or to run. tests/cluster/test_cel_differences.py asks the API server, and test_cel_python.py the two evaluators.
 
 # By kind: the expression, what the API server and traingate give, and what cel-python gives.
-# docs/cel.md shows the first example of each kind.
+# docs/reference/cel.md shows the first example of each kind.
 differences:
   Equality across types:
     - ["dyn(1) == 1.0", true, error]

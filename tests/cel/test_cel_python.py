@@ -234,7 +234,7 @@ def test_the_docs_show_the_first_example_of_each_kind():
     for kind, ((source, in_kubernetes, in_cel_python), *_) in LISTED["differences"].items():
         escaped = source.replace("|", r"\|")
         rows.append(f"| {kind} | `{escaped}` | {cell(in_kubernetes)} | {cell(in_cel_python)} |\n")
-    assert f"|---|\n{''.join(rows)}\n" in (ROOT / "docs/cel.md").read_text()
+    assert f"|---|\n{''.join(rows)}\n" in (ROOT / "docs/reference/cel.md").read_text()
 
 
 def test_the_grammar_is_read_without_importing_cel_python():

@@ -29,7 +29,9 @@ def explain(traingate, write):
 
 def test_the_manual_shows_what_the_command_prints(traingate, monkeypatch):
     monkeypatch.chdir(ROOT)
-    command, output = re.search(r"\$ traingate (.*)\n([^`]*)```", (ROOT / "docs/will-it-start.md").read_text()).groups()
+    command, output = re.search(
+        r"\$ traingate (.*)\n([^`]*)```", (ROOT / "docs/reference/will-it-start.md").read_text()
+    ).groups()
     assert traingate(*command.split()).out == output
 
 

@@ -236,7 +236,7 @@ def assert_uninstalls_without_a_trace(cluster):
     wait_for(lambda: submit(cluster, LEAKY).status == 201, "the API server to forget the webhooks")
     wait_for(lambda: not get(cluster, "pods")["items"], "the pods to end", 120)
     kinds = set(cluster.kubectl("api-resources", "--verbs=list", "-o", "name").stdout.split())
-    # Events expire by themselves, and docs/reports.md says that the reports stay.
+    # Events expire by themselves, and docs/reference/reports.md says that the reports stay.
     kinds -= {"events", "events.events.k8s.io", "policyreports.wgpolicyk8s.io", "namespaces"}
 
     def left():

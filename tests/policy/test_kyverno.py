@@ -297,7 +297,9 @@ def test_what_cannot_run_is_an_error_that_says_why(document, problem):
 
 
 def test_the_example_in_the_docs_is_listed_and_works(traingate, write):
-    text = "---\n".join(re.findall(r"```yaml\n(.*?)```", (ROOT / "docs/kyverno.md").read_text(), re.DOTALL)[:2])
+    text = "---\n".join(
+        re.findall(r"```yaml\n(.*?)```", (ROOT / "docs/reference/kyverno.md").read_text(), re.DOTALL)[:2]
+    )
     flags = "-p", write("policies.yaml", text)
     assert "PolicyException platform/rdma" in traingate("policies", *flags).out
     job = write("job.yaml", ON_HOST)

@@ -95,7 +95,7 @@ def test_a_job_that_selects_spot_itself_gets_restarts_with_no_markers_configured
 
 
 def test_the_config_in_the_docs_works(traingate, write):
-    config = re.search(r"```yaml\n(.*?)```", (ROOT / "docs/policy-pack.md").read_text(), re.DOTALL)[1]
+    config = re.search(r"```yaml\n(.*?)```", (ROOT / "docs/reference/policy-pack.md").read_text(), re.DOTALL)[1]
     large = edit(JOBSET, {"spec.replicatedJobs[0].replicas": 5, MODE: None})
     flags = write("job.yaml", large), "-c", write("config.yaml", config)
     assert "asks for 20 GPUs" in traingate("check", *flags).out

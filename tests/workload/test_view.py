@@ -34,8 +34,8 @@ def names_in(shape):
 
 
 def test_each_field_of_an_item_is_described():
-    section = (ROOT / "docs/policies.md").read_text().partition("## Variables")[2].partition("## Tests")[0]
-    section += (ROOT / "docs/will-it-start.md").read_text().partition("## In your own policies")[2]
+    section = (ROOT / "docs/reference/policies.md").read_text().partition("## Variables")[2].partition("## Tests")[0]
+    section += (ROOT / "docs/reference/will-it-start.md").read_text().partition("## In your own policies")[2]
     assert set(names_in(SHAPE)) <= set(re.findall(r"`(\w+)`", section))
 
 

@@ -192,7 +192,7 @@ class Failures:
         self._by_remedy[_remedy(verb, resource, error)].append(f"cannot {verb} {subject}: {error}")
 
     def add_missing_crd(self, resource: Resource) -> None:
-        remedy = f"install the CRD {resource.full_name}, which comes with Kyverno (docs/reports.md)"
+        remedy = f"install the CRD {resource.full_name}, which comes with Kyverno (docs/reference/reports.md)"
         self._by_remedy[remedy].append(f"the cluster does not serve {resource.kind} in {resource.api_version}")
 
     @property

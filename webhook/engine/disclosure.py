@@ -1,4 +1,4 @@
-"""What a caller who is not authenticated is told of a verdict. docs/answers.md has the rule.
+"""What a caller who is not authenticated is told of a verdict. docs/reference/answers.md has the rule.
 
 Such a caller may be any pod, asking in anyone's name. `as_public` lets through only the public form of a
 `text.Message`, so a message whose author has not thought of this is withheld.

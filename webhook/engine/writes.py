@@ -1,4 +1,6 @@
-"""What a write does, and what follows from that. Nothing else works it out. docs/guarantees.md has this table in words.
+"""What a write does, and what follows from that. Nothing else works it out.
+
+docs/reference/guarantees.md has this table in words.
 
 The chart's outage conditions are tested against it row by row.
 """

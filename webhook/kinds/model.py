@@ -1,4 +1,4 @@
-"""A kind as traingate knows it. It is built from a description, as docs/own-kinds.md explains."""
+"""A kind as traingate knows it. It is built from a description, as docs/reference/own-kinds.md explains."""
 
 import enum
 from collections.abc import Iterable, Iterator, Sequence

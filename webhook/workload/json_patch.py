@@ -1,4 +1,4 @@
-"""What a policy's mutation asks for: JSON Patch (RFC 6902), with the allowances that docs/policies.md describes."""
+"""What a policy's mutation asks for: JSON Patch (RFC 6902), with allowances (docs/reference/policies.md)."""
 
 import itertools
 from collections.abc import Callable
