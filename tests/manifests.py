@@ -114,6 +114,29 @@ def kyverno_exception(name, policy_name, *conditions, kind="ValidatingPolicy", *
     return _manifest("policies.kyverno.io/v1", "PolicyException", name, spec, {"metadata.namespace": "exceptions"})
 
 
+def apply_configuration(expression):
+    return {"patchType": "ApplyConfiguration", "applyConfiguration": {"expression": expression}}
+
+
+def json_patch(expression):
+    return {"patchType": "JSONPatch", "jsonPatch": {"expression": expression}}
+
+
+def mutating_policy(name, *mutations, on=("", "pods"), match=None, binding=None, version="v1beta1", **spec):
+    """A MutatingAdmissionPolicy and its binding."""
+    constraints = {"resourceRules": [resource_rule(*on, operations=["CREATE", "UPDATE"])]} | (match or {})
+    own = {"matchConstraints": constraints, "mutations": list(mutations), "reinvocationPolicy": "Never"} | spec
+    specs = {"MutatingAdmissionPolicy": own, "MutatingAdmissionPolicyBinding": {"policyName": name} | (binding or {})}
+    return [_manifest(f"admissionregistration.k8s.io/{version}", kind, name, its, None) for kind, its in specs.items()]
+
+
+def kyverno_mutating_policy(name, *mutations, on=("", "pods"), version="v1", namespace=None, **spec):
+    constraints = {"resourceRules": [resource_rule(*on, operations=["CREATE", "UPDATE"])]}
+    kind = "NamespacedMutatingPolicy" if namespace else "MutatingPolicy"
+    spec = {"matchConstraints": constraints, "mutations": list(mutations)} | spec
+    return _manifest(f"policies.kyverno.io/{version}", kind, name, spec, {"metadata.namespace": namespace})
+
+
 def admission_policy(name, *expressions, on=("jobset.x-k8s.io", "jobsets"), match=None, binding=None, **spec):
     """A ValidatingAdmissionPolicy and its binding."""
     validations = [{"expression": e} if isinstance(e, str) else e for e in expressions]

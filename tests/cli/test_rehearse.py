@@ -26,9 +26,9 @@ from tests.manifests import (
     trainjob,
 )
 from webhook.crds.catalog import builtin_definitions
+from webhook.crds.merging import server_side_apply
 from webhook.engine.stored import user_info
 from webhook.manifests.reading import read_all
-from webhook.offline import applying
 from webhook.offline.rehearsal import rehearse
 from webhook.offline.simulator import Simulator
 from webhook.policy.loading import Sources, load
@@ -86,7 +86,7 @@ def test_trainers_applies_store_what_the_api_server_stored():
     stored, previous = first["created"], first["body"]
     for step in recording.steps:
         for body in (write["body"] for write in step.writes if write["kind"] == "JobSet"):
-            stored, previous = applying.server_side_apply(body, stored, previous, schema), body
+            stored, previous = server_side_apply(body, stored, previous, schema), body
         assert _comparable(stored) == _comparable(step.stored["JobSet"])
 
 

@@ -13,8 +13,8 @@ from tests.cluster.harness import clean, denied
 from tests.kube.go_samples import SAMPLES, template_with
 from tests.manifests import admission_policy, at, edit, jobset
 from tests.reviewing import workload_of
-from webhook.engine.expand import first_pod
 from webhook.kube.diff import json_patch
+from webhook.workload.dependents import first_pod
 
 NAMESPACES = {"default": {}, "prod": {"tier": "prod"}}
 LABEL = f"metadata.labels.{JUDGED_BY}"

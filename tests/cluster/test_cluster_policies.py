@@ -14,6 +14,7 @@ import pytest
 from sandbox.cluster import Cluster
 from sandbox.processes import wait_for
 from tests.cluster.harness import Namespace, admitted, clean, denied, let_users_write
+from tests.cluster.mutating_policies import WITH_MUTATING_POLICIES, in_spec
 from tests.cluster.release import Release, Replica
 from tests.cluster.teams import (
     CONFIG_MAPS,
@@ -34,6 +35,7 @@ from tests.manifests import (
     at,
     edit,
     jobset,
+    mutating_policy,
     namespaced_policy,
     policy,
     runtime,
@@ -50,7 +52,7 @@ _numbers = itertools.count()
 @pytest.fixture(scope="module")
 def cluster(need, tmp_path_factory):
     need("helm", "kube-controller-manager")
-    with Cluster(tmp_path_factory.mktemp("policies")) as cluster:
+    with Cluster(tmp_path_factory.mktemp("policies"), flags=WITH_MUTATING_POLICIES) as cluster:
         let_users_write(cluster)
         aggregation = cluster.start_controller_manager("clusterrole-aggregation")
         yield cluster
@@ -84,7 +86,7 @@ def new_team(cluster, replica):
 
     yield make
     kinds = "policies.traingate.dev,namespacedpolicies,validatingadmissionpolicies,validatingadmissionpolicybindings"
-    cluster.kubectl("delete", kinds, "--all", "-A")
+    cluster.kubectl("delete", f"{kinds},mutatingadmissionpolicies,mutatingadmissionpolicybindings", "--all", "-A")
 
 
 @pytest.fixture
@@ -356,6 +358,31 @@ def test_the_clusters_policies_for_pods_and_jobs_judge_a_job_with_their_params(t
     clean(team.apply(config_map("registry", "trainer")))
     team.cluster.kubectl("delete", "validatingadmissionpolicybinding", "width")
     wait_for(lambda: dry_run(team).returncode == 0, "the new param, and the binding's end")
+
+
+def test_a_job_that_the_clusters_own_mutation_repairs_is_admitted_and_not_patched(team, cluster, traingate, write):
+    is_non_root = "object.spec.securityContext.?runAsNonRoot.orValue(false)"
+    clean(team.apply(api_servers_policy(team, "non-root", is_non_root, ("", "pods")), user=None))
+    denied(eventually(team, "non-root says no"), 'pods of replicated job "workers"')
+
+    repair = in_spec("securityContext: Object.spec.securityContext{runAsNonRoot: true}")
+    clean(team.apply(mutating_policy("repair", repair), user=None))
+    wait_for(lambda: dry_run(team).returncode == 0, "the mutating policy")
+    stored = json.loads(team.kubectl("create", "-o", "json", given=jobset()).stdout)
+    assert "runAsNonRoot" not in json.dumps(stored)
+    live = ("--live", "--cluster-policies", "--kubeconfig", cluster.kubeconfig, "-n", team.name)
+    assert traingate("check", write("job.yaml", jobset(name="other")), *live, "--strict").status == 0
+
+    pod = {
+        "apiVersion": "v1",
+        "kind": "Pod",
+        "metadata": {"name": "a", "namespace": team.name},
+        "spec": at(stored, POD),
+    }
+    create = "create", "--dry-run=server", "-o", "json"
+    wait_for(lambda: '"runAsNonRoot": true' in cluster.kubectl(*create, given=pod, check=False).stdout, "its Pod")
+    cluster.kubectl("delete", "mutatingadmissionpolicybinding", "repair")
+    denied(eventually(team, "non-root says no"))
 
 
 def test_a_platforms_lookups_come_from_a_watch_and_a_missing_right_is_named(cluster, team):

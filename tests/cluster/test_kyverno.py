@@ -71,6 +71,7 @@ def as_pod(template):
         "annotations": (own.get("annotations") or {}) | identity | {"batch.kubernetes.io/job-completion-index": "0"},
         "ownerReferences": [{"apiVersion": "batch/v1", "kind": "Job", "name": job, "uid": "1", "controller": True}],
     }
+    metadata["finalizers"] = own.get("finalizers")
     account = template["spec"].get("serviceAccount") or "default"
     spec = {"restartPolicy": "OnFailure", "serviceAccountName": account} | template["spec"]
     return {"metadata": metadata, "spec": spec | {"hostname": f"{job}-0", "subdomain": "llm"}}

@@ -131,6 +131,8 @@ class Model:
         for name, pod in job.pods.items():
             added[name, "mirror"], added[name, "mode"] = mutations.mirror, self.mode_of(job)
             added[name, "COHORT"] = mutations.cohort and [pack.variable("COHORT", mutations.cohort)]
+            for variable in ("SITE", "ZONE"):
+                added[name, variable] = mutations.site and [pack.variable(variable, mutations.site)]
             if mutations.project and kind.is_namespaced:
                 added[name, "PROJECT"] = [pack.variable("PROJECT", mutations.project)]
             if mutations.has_defaults and pod.gpus >= 2 and not kind.is_runtime:

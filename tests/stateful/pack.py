@@ -4,7 +4,7 @@ import functools
 from typing import NamedTuple
 
 from sandbox import ROOT
-from tests import reviewing
+from tests import manifests, reviewing
 from tests.stateful.cluster import NAMESPACE
 from tests.stateful.kinds import OPTIONAL
 
@@ -34,6 +34,8 @@ class Mutations(NamedTuple):
     queues: bool = False
     # Whether the tenant's policy gives a LeaderWorkerSet that has no replicas one.
     keeps_one_replica: bool = False
+    # A MutatingAdmissionPolicy for Pods sets the variable SITE to this, and Kyverno's MutatingPolicy appends ZONE.
+    site: str | None = None
 
     def __str__(self):
         return ", ".join(f"{name}={value}" for name, value in self._asdict().items() if value)
@@ -47,6 +49,9 @@ SETTINGS = [
     [Mutations(), _FIRST, Mutations("a.example.com", True, "prevent", "secret")],
     [_FIRST._replace(queues=True, keeps_one_replica=True), _SECOND._replace(queues=True, keeps_one_replica=True)],
 ]
+# The release does not load others' mutating policies.
+if hasattr(manifests, "mutating_policy"):
+    SETTINGS.append([Mutations(), _FIRST._replace(site="north"), _SECOND._replace(site="south")])
 
 
 def variable(name, value):
@@ -79,11 +84,25 @@ def _policies(mutations, in_force):
         yield _policy("project", is_tenants=True, mutations=_setting("PROJECT", mutations.project))
     if mutations.cohort:
         yield _policy("cohort", operations=["CREATE"], mutations=_setting("COHORT", mutations.cohort))
+    if mutations.site:
+        yield from _others_policies(mutations.site)
     if mutations.keeps_one_replica:
         patch = "object.spec.replicas < 1 ? [JSONPatch{op: 'replace', path: '/spec/replicas', value: 1}] : []"
         yield _policy(
             "one", is_tenants=True, kinds=["LeaderWorkerSet"], mutations=[{"name": "one", "jsonPatch": patch}]
         )
+
+
+def _others_policies(site):
+    variables = f"[Object.spec.containers.env{{name: 'SITE', value: '{site}'}}]"
+    containers = f"object.spec.containers.map(c, Object.spec.containers{{name: c.name, env: {variables}}})"
+    merged = manifests.apply_configuration(f"Object{{spec: Object.spec{{containers: {containers}}}}}")
+    yield from manifests.mutating_policy("site", merged, reinvocationPolicy="IfNeeded")
+    place = "op: 'add', path: '/spec/containers/0/env"
+    made = manifests.json_patch(f"has(object.spec.containers[0].env) ? [] : [JSONPatch{{{place}', value: []}}]")
+    yield manifests.kyverno_mutating_policy(
+        "zone", made, manifests.json_patch(f"[JSONPatch{{{place}/-', value: {variable('ZONE', site)}}}]")
+    )
 
 
 @functools.cache

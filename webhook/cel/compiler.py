@@ -44,6 +44,8 @@ _TYPES = frozenset(
     {"bool", "bytes", "double", "int", "list", "map", "null_type", "optional_type", "string", "type", "uint"}
     | {"google.protobuf.Duration", "google.protobuf.Timestamp", "net.CIDR", "net.IP"}
 )
+# The types that can be built. That of a part of an object has its path after it, as in `Object.spec`.
+JSON_PATCH, OBJECT = "JSONPatch", "Object"
 _JSON_PATCH_FIELDS = ("op", "path", "from", "value")
 _MAX_NESTING = 12
 # Longer literals go through the metered function.
@@ -68,11 +70,11 @@ _INLINE_CALLS_WITH_LITERAL = {
 }
 
 
-def _dotted(node: Expr) -> str | None:
+def dotted(node: Expr) -> str | None:
     """`a.b.c` as text, if the node is nothing more."""
     if node.kind == "name":
         return str(node.value)
-    prefix = _dotted(node.children[0]) if node.kind == "select" else None
+    prefix = dotted(node.children[0]) if node.kind == "select" else None
     return prefix and f"{prefix}.{node.value}"
 
 
@@ -156,12 +158,12 @@ class Compiler:
         if not isinstance(value.shape, dict):
             return value, None
         if field not in value.shape:
-            owner = _dotted(holder) or "this value"
+            owner = dotted(holder) or "this value"
             raise CompileError(f"{owner} has no field '{field}'{suggestion(field, value.shape)}", offset)
         return value, value.shape[field]
 
     def _select(self, node: Expr) -> Emitted:
-        if (name := _dotted(node)) in _TYPES and name.partition(".")[0] not in self._locals:
+        if (name := dotted(node)) in _TYPES and name.partition(".")[0] not in self._locals:
             return self._type(name)
         holder, shape = self._field(node.children[0], node.value, node.offset)
         target = holder.code if holder.kind is None else self.out.keep(holder.code)
@@ -210,8 +212,12 @@ class Compiler:
 
     def _struct(self, node: Expr) -> Emitted:
         name, fields = node.children
-        if _dotted(name) != "JSONPatch":
-            raise CompileError("the only type that can be built is JSONPatch{}; a map is {'key': value}", node.offset)
+        type_name = dotted(name) or ""
+        if type_name.partition(".")[0] == OBJECT:
+            return self._map(fields)
+        if type_name != JSON_PATCH:
+            problem = "only Object{} and JSONPatch{} can be built; a map is {'key': value}"
+            raise CompileError(problem, node.offset)
         for key in fields.children[::2]:
             if key.value not in _JSON_PATCH_FIELDS:
                 hint = suggestion(key.value, _JSON_PATCH_FIELDS)

@@ -12,6 +12,7 @@ from webhook.deadline import NO_DEADLINE
 from webhook.manifests.document import InputError, InputErrors
 from webhook.paths import Json
 from webhook.policy import in_cluster
+from webhook.policy.clusters_own import OPTIONAL_RESOURCES
 from webhook.policy.loading import Sources, load
 from webhook.policy.ruleset import RuleSet
 
@@ -49,7 +50,7 @@ class ClusterRules(NamedTuple):
         except ReadFailed as error:
             problem = f"cannot list {resource.full_name}: {error}; ask for the chart's policy-viewer role"
             # Whoever gives the flag wants the webhook's verdict, and one without some policies would pass for that.
-            if self.needs_resources:
+            if self.needs_resources and resource not in OPTIONAL_RESOURCES:
                 raise InputError(f"{problem}, or leave out --cluster-policies") from None
             terminal.print_notice(f"some of the cluster's policies are left out: {problem}")
             return []

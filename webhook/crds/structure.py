@@ -158,9 +158,13 @@ _ANY_STRING = _Checks((str,), ())
 _CHECKS_KEY = "x-traingate-checks"
 
 
+def types_allowed(schema: Json) -> tuple[type, ...]:
+    """Empty if any type will do."""
+    return (int, str) if schema.get("x-kubernetes-int-or-string") else _TYPES.get(schema.get("type", ""), ())
+
+
 def _remember_checks(schema: Json) -> _Checks:
-    types = (int, str) if schema.get("x-kubernetes-int-or-string") else _TYPES.get(schema.get("type", ""), ())
-    checks = _Checks(types, tuple(keyword for keyword in schema if keyword in _KEYWORDS))
+    checks = _Checks(types_allowed(schema), tuple(keyword for keyword in schema if keyword in _KEYWORDS))
     if checks == _ANY_STRING:
         checks = _ANY_STRING
     schema[_CHECKS_KEY] = checks

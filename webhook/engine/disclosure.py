@@ -70,7 +70,7 @@ def _programs(policy: Policy) -> Iterator[Program]:
     for rule in policy.rules:
         yield from filter(None, (rule.test, rule.for_each))
     for mutation in policy.mutations:
-        yield from filter(None, (mutation.patch, mutation.for_each))
+        yield from filter(None, (*mutation.programs, mutation.for_each))
     for exception in policy.kyverno.exceptions if policy.kyverno else ():
         yield from exception.conditions
 

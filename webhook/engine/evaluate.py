@@ -1,19 +1,17 @@
 """The fourth stage: the findings of policies on one target. Every policy format comes through here."""
 
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Sequence
 from typing import Any
 
 from webhook.caching import lazy
-from webhook.cel import METER, EvalError, Program, Struct
-from webhook.cel.values import type_name
-from webhook.cluster.interface import Forbidden, Unknown
-from webhook.cluster.inventory import has_secret_data
-from webhook.cluster.reads import Reads
+from webhook.cel import METER, EvalError, Struct
 from webhook.engine import kyverno, tenants
 from webhook.engine.disclosure import SEE_CHECK
+from webhook.engine.params import params_for
 from webhook.engine.report import FAILURES, Report, finding_of
 from webhook.engine.request import UPDATE, Derivation, Target
 from webhook.engine.scope import (
+    annotate,
     as_bool,
     conditions_hold,
     each_item,
@@ -21,12 +19,13 @@ from webhook.engine.scope import (
     public_scope,
     scope_for,
     strongest_action,
+    text_of,
     variables_for,
 )
 from webhook.engine.verdict import ABOUT_THE_OBJECT, Finding, Outcome
 from webhook.paths import Json, format_path, lookup, parse_path
 from webhook.policy import matching
-from webhook.policy.model import DENY, ParamSource, Policy, Rule, RuleInputs, strongest
+from webhook.policy.model import Policy, Rule, RuleInputs, strongest
 from webhook.policy.ruleset import BoundPolicy, Settings
 from webhook.text import private, public, shorten
 from webhook.trainjob.model import TrainJob
@@ -34,76 +33,8 @@ from webhook.trainjob.sources import SetBy
 from webhook.view import Environment
 from webhook.view.fields import Located
 
-# A ValidatingAdmissionPolicy's params are looked for in the policy folders first, and then in the cluster.
-
-
-class ParamError(Exception):
-    """What Kubernetes calls a configuration error of a binding."""
-
-
-def select_params(source: ParamSource, request_namespace: str, reads: Reads, is_api_servers: bool) -> list[Json]:
-    """The policy runs once with each. Raises ParamError, Unknown or ReadFailed."""
-    if found := _in_folders(source, request_namespace):
-        return found
-    places = "the cluster" if is_api_servers else "a policy folder, to --context or to the cluster"
-    remedy = f"add the {source.kind} to {places}"
-    try:
-        found = _in_cluster(source, request_namespace, reads)
-    except (Unknown, Forbidden) as error:
-        # Whoever keeps params in a folder means those to be all, unless a cluster says otherwise.
-        if is_api_servers or not (source.candidates or source.reference.get("parameterNotFoundAction") == DENY):
-            raise Unknown(str(error)) from None
-        _namespace(source.reference, source.namespaced, request_namespace)
-        if isinstance(error, Forbidden):
-            remedy = f"add the {source.kind} to a policy folder, since {error}"
-    if not found and source.reference.get("parameterNotFoundAction") == DENY:
-        raise ParamError(f"no params found for policy binding with `Deny` parameterNotFoundAction; {remedy}")
-    return found
-
-
-def _in_folders(source: ParamSource, request_namespace: str) -> list[Json]:
-    if not source.candidates:
-        return []
-    found: Iterable[Json] = source.candidates
-    if namespace := _namespace(source.reference, source.namespaced, request_namespace):
-        found = (item for item in found if (item["metadata"].get("namespace") or "default") == namespace)
-    return _selected(found, source.reference)
-
-
-def _in_cluster(source: ParamSource, request_namespace: str, reads: Reads) -> list[Json]:
-    resource = reads.resource_of(source.api_version, source.kind)
-    if resource is None:
-        if source.candidates:
-            return []
-        raise ParamError(f"failed to find resource referenced by paramKind: '{source.api_version}, Kind={source.kind}'")
-    if has_secret_data(resource):
-        raise Unknown("traingate does not read what a Secret holds, so one serves as params only in a policy folder")
-    namespace = _namespace(source.reference, resource.namespaced, request_namespace)
-    selection = matching.selection_of(source.reference)._replace(namespace=namespace)
-    return _selected(reads.look_up(resource, selection), source.reference)
-
-
-def _namespace(reference: Json, is_namespaced: bool, request_namespace: str) -> str:
-    """Where the params are. It is empty for a cluster-scoped kind."""
-    named: str = reference.get("namespace", "")
-    if not is_namespaced:
-        if named:
-            raise ParamError("paramRef.namespace must not be provided for a cluster-scoped `paramKind`")
-        return ""
-    if not named and not request_namespace:
-        raise ParamError("cannot use namespaced paramRef in policy binding that matches cluster-scoped resources")
-    return named or request_namespace
-
-
-def _selected(candidates: Iterable[Json], reference: Json) -> list[Json]:
-    if reference.get("name"):
-        return [item for item in candidates if item["metadata"]["name"] == reference["name"]]
-    return [item for item in candidates if matching.selects(reference["selector"], matching.labels_of(item))]
-
-
-# Kubernetes has the same limits for a ValidatingAdmissionPolicy's message and audit annotation.
+# Kubernetes has the same limit for a ValidatingAdmissionPolicy's message.
 _MAX_MESSAGE = 5120
-_MAX_ANNOTATION = 10_240
 # This is longer than any valid name, and keeps a finding small when a name is not valid.
 _MAX_ITEM_NAME = 300
 # A rule stops at this many, since a finding costs far more than the value that it is about.
@@ -132,7 +63,7 @@ def evaluate(
         rules = _rules_for(target, bound.policy, judges_owner)
         if (bound.policy.rules and not rules) or not _can_judge(target, bound, report):
             continue
-        for params in _params_for(target, bound, environment, report):
+        for params in params_for(target, bound, environment, report):
             visible: Json | None = variables
             if bound.policy.kyverno:
                 visible = kyverno.with_exceptions(variables, target, bound, environment, report)
@@ -161,7 +92,7 @@ def evaluate(
                     findings = _certain_findings(findings, target.incomplete, bound, rule, report)
                 report.findings += findings
             for key, program in bound.policy.annotations:
-                _annotate(bound, key, program, scope, report, wording)
+                annotate(bound, key, program, scope, report, wording.scope if wording else None)
     return report
 
 
@@ -200,34 +131,12 @@ def _can_judge(target: Target, bound: BoundPolicy, report: Report) -> bool:
         report.add_missing_runtime(bound, strongest_action(bound.policy), target.runtime_problem)
         return False
     if not target.request.namespace and matching.depends_on_namespace(bound.policy):
-        report.add_unchecked("a cluster-wide template's pods have no namespace until a job uses it", bound.policy.name)
+        report.add_missing_namespace(bound)
+        return False
+    if target.may_be_mutated_further and bound.policy.is_api_servers:
+        report.add_unchecked("one of the cluster's mutating policies could not be predicted", bound.policy.name)
         return False
     return True
-
-
-def _params_for(target: Target, bound: BoundPolicy, environment: Environment, report: Report) -> Sequence[Json | None]:
-    """A policy runs once for each. A ValidatingAdmissionPolicy whose selectors do not match has none."""
-    policy, request = bound.policy, target.request
-    if not policy.format.is_kubernetes_style:
-        return (bound.params,)
-    objects = request.object, request.old
-    try:
-        if not matching.matches(
-            policy, request.route, request.name, objects, lambda: environment.reads.namespace(request.namespace)
-        ):
-            return ()
-        if policy.cannot_run:
-            raise Unknown(policy.cannot_run)
-        source = policy.param_source
-        return select_params(source, request.namespace, environment.reads, policy.is_api_servers) if source else (None,)
-    except EvalError as error:
-        report.add_failure(bound, "match", strongest_action(policy), error)
-    except ParamError as error:
-        report.evaluated += 1
-        if not policy.ignores_errors:
-            finding = finding_of(bound, "params", DENY, public(f"failed to configure binding: {error}"))
-            report.findings.append(finding._replace(outcome=Outcome.ERROR))
-    return ()
 
 
 class _PublicWording:
@@ -258,7 +167,7 @@ class _PublicWording:
             return []
 
     def _message(self, rule: Rule, scope: Json, full: str) -> str:
-        text, fixed = _text(rule.message_program, scope), _fixed_message(rule, scope.get("item"))
+        text, fixed = text_of(rule.message_program, scope), _fixed_message(rule, scope.get("item"))
         if rule.message_program is None and "item" in scope:
             return fixed
         if text and self._policy.kyverno:
@@ -322,7 +231,7 @@ def _violation(bound: BoundPolicy, rule: Rule, scope: Json) -> Finding:
     if bound.policy.kyverno:
         message = shorten(kyverno.message_of(rule, scope), _MAX_MESSAGE)
         return finding_of(bound, rule.name, rule.action, message)
-    message = _text(rule.message_program, scope)
+    message = text_of(rule.message_program, scope)
     if not _is_usable(message):
         message = _fixed_message(rule, scope["item"])
     return finding_of(bound, rule.name, _action_on(scope["item"], rule), message)._replace(reason=rule.reason)
@@ -341,17 +250,8 @@ def _action_on(item: Any, rule: Rule) -> str:
     return rule.action_if_certain if rule.action_if_certain and _field_of(item, "certain") is True else rule.action
 
 
-def _text(program: Program | None, scope: Json) -> str:
-    """The program's string, or "" if it gives none, because a message that fails must not hide the finding."""
-    try:
-        text = program.evaluate(scope) if program else None
-    except FAILURES:
-        return ""
-    return text.strip() if type(text) is str else ""
-
-
 def _field(rule: Rule, scope: Json) -> str | None:
-    return _text(rule.field_program, scope) or _items_own_field(scope.get("item"), scope["workload"])
+    return text_of(rule.field_program, scope) or _items_own_field(scope.get("item"), scope["workload"])
 
 
 def _about_item(finding: Finding, rule: Rule, scope: Json) -> Finding:
@@ -402,20 +302,3 @@ def _certain_findings(
 
     unfinished = (Outcome.TIMEOUT, Outcome.CUT_SHORT)
     return [finding for finding in findings if finding.outcome in unfinished or is_about_own_value(finding)]
-
-
-def _annotate(
-    bound: BoundPolicy, key: str, program: Program, scope: Json, report: Report, wording: _PublicWording | None
-) -> None:
-    try:
-        value = program.evaluate(scope)
-        if value is not None and type(value) is not str:
-            raise EvalError(public(f"expected a string or null, got {type_name(value)}"))
-    except FAILURES as error:
-        report.add_failure(bound, f"auditAnnotations.{key}", DENY, error, program.source)
-        return
-    if value and (text := value.strip().encode()[:_MAX_ANNOTATION].decode(errors="ignore")):
-        values = report.annotations.setdefault((bound.policy.name, key), [])
-        if text not in values:
-            is_public = wording is not None and _text(program, wording.scope) == value.strip()
-            values.append(public(text) if is_public else text)

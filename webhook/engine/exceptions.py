@@ -51,20 +51,20 @@ def without_skipped_mutations(facts: Facts, exceptions: Sequence[PolicyException
     """Takes the exceptions that have `skipMutations`."""
     for exception in _covering(exceptions, facts.request):
         settings = facts.settings
-        # An audit-only policy comes first, since that is the form of it which has the mutations.
-        policies = [bound.policy for bound in (*(audited.bound for audited in settings.audit_only), *settings.policies)]
-        policy = next((policy for policy in policies if policy.name == exception.policy and policy.mutates), None)
-        if policy is None:
-            continue
-        rest = _less_skipped(policy, exception)
-        ids = [policy.id_of(mutation) for mutation in policy.mutations if mutation not in rest.mutations]
-        facts = facts.under(settings.with_policy(rest))._replace(skipped=(*facts.skipped, Skipped(exception, ids)))
+        # An audit-only policy comes last, since that is the form of it which has the mutations.
+        policies = [bound.policy for bound in (*settings.policies, *(audited.bound for audited in settings.audit_only))]
+        by_binding = {each.binding: each for each in policies if each.name == exception.policy and each.mutates}
+        for policy in by_binding.values():
+            rest = _less_skipped(policy, exception)
+            ids = [policy.id_of(mutation) for mutation in policy.mutations if mutation not in rest.mutations]
+            skipped = (*facts.skipped, Skipped(exception, ids))
+            facts = facts.under(facts.settings.with_policy(rest))._replace(skipped=skipped)
     return facts
 
 
 def _less_skipped(policy: Policy, exception: PolicyException) -> Policy:
     """An exception whose `rule` names a mutation skips that one alone."""
     others = tuple(mutation for mutation in policy.mutations if mutation.name != exception.rule)
-    if len(others) < len(policy.mutations):
+    if len(others) < len(policy.mutations) and not policy.format.only_mutates:
         return policy._replace(mutations=others)
     return policy.without_mutations()

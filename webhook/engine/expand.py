@@ -2,33 +2,37 @@
 
 from collections.abc import Iterator
 
-from webhook.cluster.interface import PODS, TRAINJOBS, Resource
+from webhook.cluster.interface import JOBS, PODS, TRAINJOBS, Resource
 from webhook.engine import kyverno
-from webhook.engine.request import CREATE, Derivation, Request, Target
+from webhook.engine.request import CREATE, Derivation, Request, Target, creation_by_controller
 from webhook.kinds.model import Kinds
 from webhook.kube.diff import same
-from webhook.kube.names import AUTHENTICATED, service_account_groups
-from webhook.kube.pods import with_pod_defaults
-from webhook.paths import Json, Path, Step, lookup
+from webhook.paths import Json, Path, Step
 from webhook.policy.matching import Route
 from webhook.policy.ruleset import Settings
+from webhook.preflight.environment import Prediction
 from webhook.text import public
 from webhook.trainjob.admitted import is_judged
 from webhook.trainjob.model import OwnedJobSet, TrainJob
 from webhook.workload import dependents
 from webhook.workload.additions import whole_template
 from webhook.workload.dependents import Made
-from webhook.workload.model import PodSet, Workload, name_from, name_of
+from webhook.workload.model import PodSet, Workload, name_of
 
 _POD_CREATION = Route(PODS, CREATE)
 
 
 def expand(
-    request: Request, workload: Workload | None, settings: Settings, is_users_edit: bool = False
+    request: Request,
+    workload: Workload | None,
+    settings: Settings,
+    is_users_edit: bool = False,
+    prediction: Prediction | None = None,
 ) -> list[Target]:
     """The object itself, a TrainJob's JobSet, and the Jobs and a Pod of each pod set, as far as a policy is about them.
 
     After a user's edit of a TrainJob, Trainer may update the JobSet or, once that is deleted, create it anew.
+    The Jobs and Pods are those of the `prediction`, if there is one.
     """
     if workload is None:
         return [Target(request, None), *kyverno.pod_templates(request, settings)]
@@ -47,9 +51,9 @@ def expand(
     for resource in dependents.resources_made(workload):
         own_route = Route(request.resource, request.operation)
         if any(not settings.covers(bound, own_route) for bound in settings.for_route(Route(resource, CREATE))):
-            targets += _dependents(workload, resource, request.namespace, own_route, settings.kinds)
+            targets += _dependents(workload, resource, request.namespace, own_route, settings.kinds, prediction)
     if settings.for_route(_POD_CREATION):
-        targets += _pods(workload, request.namespace)
+        targets += _pods(workload, request.namespace, prediction)
     return targets
 
 
@@ -57,7 +61,9 @@ def _incomplete(workload: Workload) -> TrainJob | None:
     return workload if isinstance(workload, TrainJob) and workload.runtime_problem else None
 
 
-def _dependents(workload: Workload, resource: Resource, namespace: str, route: Route, kinds: Kinds) -> Iterator[Target]:
+def _dependents(
+    workload: Workload, resource: Resource, namespace: str, route: Route, kinds: Kinds, prediction: Prediction | None
+) -> Iterator[Target]:
     """They are not judged when their controller writes them, so the policies that are only about them speak now."""
     old = workload.old
     stored = dependents.made_from(old, resource, namespace) if old is not None and is_judged(old) else ()
@@ -78,13 +84,18 @@ def _dependents(workload: Workload, resource: Resource, namespace: str, route: R
         )
         return
     kind = kinds.find(resource)
+    is_uncertain = prediction is not None and not prediction.is_whole
+    if prediction is not None and resource == JOBS:
+        titles = {made.title for made in changed}
+        changed = [made for made in dependents.made_from(prediction.jobs, JOBS, namespace) if made.title in titles]
     for made in changed:
-        request = Request(CREATE, resource, namespace, name_of(made.manifest), _user(made.creator), made.manifest)
+        request = creation_by_controller(resource, namespace, name_of(made.manifest), made.creator, made.manifest)
         field_paths: dict[Step, Path] = {"spec": made.spec_path, "metadata": made.metadata_path or ("metadata",)}
         whole = made.spec_path if made.metadata_path is None else made.spec_path[:-1]
         title = workload.quoting(made.title, f"one of its {resource.kind}s")
         derivation = Derivation(whole, title, is_projected=True, field_paths=field_paths)
-        yield Target(request, kind and Workload(kind, made.manifest, deadline=workload.deadline), derivation, route)
+        dependent = kind and Workload(kind, made.manifest, deadline=workload.deadline)
+        yield Target(request, dependent, derivation, route, may_be_mutated_further=is_uncertain)
 
 
 def _authors_part(made: Made) -> Json:
@@ -92,20 +103,23 @@ def _authors_part(made: Made) -> Json:
     return made.manifest if made.metadata_path else {"spec": made.manifest["spec"]}
 
 
-def _pods(workload: Workload, namespace: str) -> Iterator[Target]:
+def _pods(workload: Workload, namespace: str, prediction: Prediction | None) -> Iterator[Target]:
     """An update is about only those pods whose template it changes."""
-    creator = _user(workload.kind.pods.creator)
+    creator = workload.kind.pods.creator
     if incomplete := _incomplete(workload):
         if workload.old is None or any(_changed_pod_sets(workload)):
             # No Pod can be worked out, and this target stands for them all so that their policies count as unchecked.
-            request = Request(CREATE, PODS, namespace, "", creator, None)
+            request = creation_by_controller(PODS, namespace, "", creator)
             yield Target(request, None, Derivation((), public("its pods"), is_projected=True), incomplete=incomplete)
         return
+    predicted = {pod_set.path: pod_set.template for pod_set in prediction.pods.pod_sets} if prediction else {}
+    is_uncertain = prediction is not None and not prediction.is_whole
     for pod_set in workload.deadline.during(_changed_pod_sets(workload)):
-        pod = first_pod(workload, pod_set, namespace)
-        title = workload.quoting(f'pods of {workload.kind.pod_set_noun} "{pod_set.name}"', "its pods")
-        request = Request(CREATE, PODS, namespace, name_of(pod), creator, pod)
-        yield Target(request, None, Derivation(pod_set.path, title, is_projected=True))
+        pod = dependents.first_pod(workload, pod_set, namespace, predicted.get(pod_set.path))
+        title = workload.quoting(dependents.title_of_pods(workload, pod_set), "its pods")
+        request = creation_by_controller(PODS, namespace, name_of(pod), creator, pod)
+        derivation = Derivation(pod_set.path, title, is_projected=True)
+        yield Target(request, None, derivation, may_be_mutated_further=is_uncertain)
 
 
 def _changed_pod_sets(workload: Workload) -> list[PodSet]:
@@ -114,21 +128,3 @@ def _changed_pod_sets(workload: Workload) -> list[PodSet]:
         return workload.pod_sets
     stored = {pod_set.name: whole_template(old, pod_set) for pod_set in old.pod_sets}
     return [each for each in workload.pod_sets if not same(stored.get(each.name), whole_template(workload, each))]
-
-
-def first_pod(workload: Workload, pod_set: PodSet, namespace: str) -> Json:
-    """The Pod as a validating policy on the API server would see it."""
-    identity, names = workload.kind.pods, {"name": workload.name, "podSet": pod_set.name}
-    owner_name = identity.owner_name.format_map(names)
-    owner = dependents.controlling_reference(identity.owner_api_version, identity.owner_kind, owner_name)
-    prefix = identity.generate_name.format_map(names)
-    metadata = {"name": name_from(prefix), "generateName": prefix, "namespace": namespace, "ownerReferences": [owner]}
-    for key in ("labels", "annotations", "finalizers"):
-        if value := lookup(pod_set.template, ("metadata", key)):
-            metadata[key] = value
-    spec = whole_template(workload, pod_set).get("spec") or {}
-    return with_pod_defaults({"apiVersion": "v1", "kind": "Pod", "metadata": metadata, "spec": spec})
-
-
-def _user(username: str) -> Json:
-    return {"username": username, "groups": [*service_account_groups(username), AUTHENTICATED]}

@@ -2,14 +2,15 @@
 
 mutate -> expand -> evaluate -> ratchet
 
-The object is mutated already when it is judged, so the first of these only works out a TrainJob's JobSet.
+The object is mutated already when it is judged, so the first of these only works out a TrainJob's JobSet, and what
+the cluster's own mutating policies will do to the Jobs and Pods.
 """
 
 from collections.abc import Collection
 
 from webhook.engine.evaluate import evaluate
 from webhook.engine.expand import expand
-from webhook.engine.mutation import with_mutated_jobset
+from webhook.engine.mutation import with_mutated_jobset, with_predictions
 from webhook.engine.ratchet import Judged, ratchet
 from webhook.engine.report import Report
 from webhook.engine.request import Facts, Request
@@ -46,10 +47,13 @@ def findings_on(
     workload: Workload | None, request: Request, facts: Facts, only: Collection[str] | None = None
 ) -> Report:
     """Those on an object and on all that it will become, before any is excused. `only` has names of policies."""
+    facts, report = with_predictions(workload, facts)
+    report.findings = [finding for finding in report.findings if only is None or finding.policy in only]
     if not facts.settings.has_tenants:
-        return _findings_under(facts.settings, request, workload, facts, only)
+        report.extend(_findings_under(facts.settings, request, workload, facts, only))
+        return report
     # A platform's policy may be one that is ignored when time runs out, so no tenant's gets to use any before it.
-    report = _findings_under(facts.settings.without_tenants, request, workload, facts, only)
+    report.extend(_findings_under(facts.settings.without_tenants, request, workload, facts, only))
     report.extend(_findings_under(facts.settings.only_tenants, request, workload, with_full_meter(facts), only))
     return report
 
@@ -58,7 +62,8 @@ def _findings_under(
     settings: Settings, request: Request, workload: Workload | None, facts: Facts, only: Collection[str] | None
 ) -> Report:
     is_users_edit = facts.write.writer is Writer.USER and facts.write.effect is Effect.EDIT
-    own, *derived = expand(request, workload, settings, is_users_edit)
+    prediction = facts.environment.predictions.get(workload) if workload else None
+    own, *derived = expand(request, workload, settings, is_users_edit, prediction)
     report = evaluate(own, settings, facts.environment, only)
     for target in derived:
         further = evaluate(target, settings, facts.environment, only)

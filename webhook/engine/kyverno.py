@@ -1,18 +1,17 @@
-"""Where Kyverno evaluates a ValidatingPolicy otherwise than the API server does a ValidatingAdmissionPolicy."""
+"""Where Kyverno evaluates its policies otherwise than the API server does its own."""
 
 import contextlib
 import datetime
 
-from webhook.cel import DEADLINE
 from webhook.cel.values import type_name
 from webhook.cluster.interface import PODS
 from webhook.engine.report import FAILURES, Report
 from webhook.engine.request import Derivation, Facts, Request, Target
-from webhook.engine.scope import as_bool, strongest_action, variables_for
+from webhook.engine.scope import all_hold, strongest_action, variables_for
 from webhook.engine.verdict import Finding
 from webhook.paths import Json, Path, lookup
 from webhook.policy.matching import Route
-from webhook.policy.model import ACTIONS, Format, KyvernoException, KyvernoTerms, Policy, Rule
+from webhook.policy.model import ACTIONS, Format, KyvernoTerms, Policy, Rule
 from webhook.policy.ruleset import BoundPolicy, Settings
 from webhook.text import public
 from webhook.view import Environment
@@ -54,7 +53,7 @@ def with_exceptions(
     matching, failures = [], []
     for exception in bound.policy.kyverno.exceptions:
         try:
-            if not exception.has_expired() and _matches(exception, seen):
+            if not exception.has_expired() and all_hold(exception.conditions, seen):
                 matching.append(exception)
         except FAILURES as error:
             failures.append((exception, error))
@@ -80,28 +79,13 @@ def last_expiry(variables: Json, target: Target, terms: KyvernoTerms, environmen
         if exception.expires is not None and exception.has_expired() and exception.lifts_policy:
             # An exception that has expired has no say in the verdict, even by failing.
             with contextlib.suppress(*FAILURES):
-                if _matches(exception, _seen_by_exceptions(variables, target, environment)):
+                if all_hold(exception.conditions, _seen_by_exceptions(variables, target, environment)):
                     days.append(datetime.date(1970, 1, 1) + datetime.timedelta(seconds=exception.expires))
     return max(days, default=None)
 
 
 def _seen_by_exceptions(variables: Json, target: Target, environment: Environment) -> Json:
     return variables_for(target.controllers_write, None, environment) if target.controllers_write else variables
-
-
-def _matches(exception: KyvernoException, variables: Json) -> bool:
-    """A false condition decides even if another one fails. Raises one of FAILURES."""
-    failure = None
-    for condition in exception.conditions:
-        variables[DEADLINE].check()
-        try:
-            if not as_bool(condition.evaluate(variables)):
-                return False
-        except FAILURES as error:
-            failure = error
-    if failure is not None:
-        raise failure
-    return True
 
 
 def message_of(rule: Rule, scope: Json) -> str:

@@ -13,7 +13,7 @@ from webhook.engine import attribution, classify, disclosure, kyverno, limits
 from webhook.engine.classify import as_meant, classified, note_failed_read, read_facts
 from webhook.engine.exceptions import apply_exceptions, with_expiry_told
 from webhook.engine.judging import findings_on, judge
-from webhook.engine.mutation import mutate_object, with_mutated_jobset
+from webhook.engine.mutation import mutate_object, with_mutated_jobset, with_predictions
 from webhook.engine.ratchet import WHY_ALL_IS_EXCUSED, as_warning, without_waiting_for_reads
 from webhook.engine.report import Report
 from webhook.engine.request import Facts, Request
@@ -120,7 +120,8 @@ def facts_as_validated(request: Request, rules: RuleSet, cluster: Cluster) -> Fa
     facts, report = read_facts(request, rules, cluster)
     limits.check_sizes(facts)
     facts = classified(facts, rules, report)
-    return facts._replace(workload=facts.workload and with_mutated_jobset(facts.workload, facts)[0])
+    workload = facts.workload and with_mutated_jobset(facts.workload, facts)[0]
+    return with_predictions(workload, facts._replace(workload=workload))[0]
 
 
 def _judge_workload(written: Workload, facts: Facts, report: Report) -> None:

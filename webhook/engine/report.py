@@ -4,7 +4,7 @@ from webhook.cel import BudgetExceeded, EvalError, NoSuchKey
 from webhook.cluster.interface import AnswerTooLarge, Forbidden, ReadFailed, Unknown
 from webhook.deadline import OutOfTime
 from webhook.engine.verdict import ENGINE, Finding, Outcome
-from webhook.policy.model import AUDIT, DENY, Format, weaker
+from webhook.policy.model import AUDIT, DENY, weaker
 from webhook.policy.ruleset import BoundPolicy
 from webhook.text import Message, private, public
 
@@ -81,8 +81,8 @@ class Report:
             self.add_unchecked(message_of(error), policy.name)
             return None
         if policy.ignores_errors:
-            # The API server says nothing when it ignores an error in a ValidatingAdmissionPolicy's own expression.
-            if isinstance(error, _NOT_ANSWERED) or policy.format is not Format.ADMISSION_POLICY:
+            # The API server says nothing when it ignores an error in the expression of one of its policies.
+            if isinstance(error, _NOT_ANSWERED) or not policy.format.is_kubernetes_own:
                 self.add_unchecked(message_of(error) + public(" (failurePolicy is Ignore)"), policy.name)
             return None
         if isinstance(error, ReadFailed):
@@ -96,6 +96,9 @@ class Report:
             message = public("could not be evaluated: ") + message_of(error)
         missing_key = error.key if isinstance(error, NoSuchKey) else None
         return finding_of(bound, rule, action, message)._replace(outcome=Outcome.ERROR, missing_key=missing_key)
+
+    def add_missing_namespace(self, bound: BoundPolicy) -> None:
+        self.add_unchecked("a cluster-wide template's pods have no namespace until a job uses it", bound.policy.name)
 
     def add_missing_runtime(self, bound: BoundPolicy, action: str, problem: EvalError) -> None:
         """A template that does not exist is for one rule to report. It leaves all the others unchecked."""

@@ -8,6 +8,7 @@ from webhook.cluster.interface import Resource
 from webhook.deadline import NO_DEADLINE, Deadline
 from webhook.engine.writes import Write
 from webhook.kinds.model import Kind
+from webhook.kube.names import AUTHENTICATED, service_account_groups
 from webhook.paths import Json, Path, Step
 from webhook.policy.config import PolicyException
 from webhook.policy.matching import Route
@@ -55,6 +56,13 @@ class Request(NamedTuple):
             return self._replace(object=workload.manifest, old=old)
         resource = workload.kind.resource
         return self._replace(operation=operation, resource=resource, object=workload.manifest, old=old, original=None)
+
+
+def creation_by_controller(
+    resource: Resource, namespace: str, name: str, username: str, manifest: Json | None = None
+) -> Request:
+    user = {"username": username, "groups": [*service_account_groups(username), AUTHENTICATED]}
+    return Request(CREATE, resource, namespace, name, user, manifest)
 
 
 class Skipped(NamedTuple):
@@ -113,6 +121,8 @@ class Target(NamedTuple):
     controller: tuple[str, str] | None = None
     # For such a template, the write of the object that has it. That is what Kyverno's exceptions see.
     controllers_write: Request | None = None
+    # For a Pod or a Job, whether the cluster has a mutating policy whose effect on it could not be worked out.
+    may_be_mutated_further: bool = False
 
     @property
     def runtime_problem(self) -> EvalError | None:

@@ -1,7 +1,7 @@
 """The variables that expressions see, and the parts of a policy that validations and mutations have in common."""
 
 import functools
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 from webhook.cel import DEADLINE, METER, EvalError, Meter, Program, Struct
@@ -15,7 +15,7 @@ from webhook.engine.report import FAILURES, Report, message_of
 from webhook.engine.request import Request
 from webhook.paths import Json
 from webhook.policy.expressions import REQUEST
-from webhook.policy.model import DENY, Format, Policy, strongest
+from webhook.policy.model import DENY, Policy, strongest
 from webhook.policy.ruleset import BoundPolicy
 from webhook.text import public
 from webhook.view import Environment, PublicView, WorkloadView
@@ -25,6 +25,8 @@ from webhook.workload.model import Workload
 _PUBLIC_VARIABLES = (DEADLINE, "object", "oldObject", "request", "exceptions")
 # What a tenant's policy may spend on the public forms of its messages. It is apart from what decides the verdict.
 _TENANTS_PUBLIC_BUDGET = 100_000
+# Kubernetes has the same limit for an audit annotation.
+_MAX_ANNOTATION = 10_240
 
 
 def variables_for(request: Request, workload: Workload | None, environment: Environment) -> Json:
@@ -96,6 +98,9 @@ class _Variables(Struct):
         self._meter = scope.get(METER) or Meter(scope[DEADLINE])
         self._failures: dict[str, Exception] = {}
 
+    def show_object(self, changed: Json) -> None:
+        self._scope["object"] = changed
+
     def compute(self, field: str) -> Any:
         if field not in self._failures:
             # This stands until the variable has a value, so one that reaches itself through dyn() fails at once.
@@ -123,6 +128,13 @@ def scope_for(variables: Json, policy: Policy, params: Json | None, environment:
     return scope
 
 
+def show_object(scope: Json, changed: Json) -> None:
+    """Puts another object in the scope. A variable that has been read keeps its value, as it does in Kyverno."""
+    scope["object"] = changed
+    if isinstance(scope["variables"], _Variables):
+        scope["variables"].show_object(changed)
+
+
 def public_scope(scope: Json, policy: Policy, is_sent: bool) -> Json:
     """A policy's scope without the cluster. An expression that reads what is left out fails.
 
@@ -145,11 +157,29 @@ def strongest_action(policy: Policy) -> str:
     return strongest(actions or policy.actions)
 
 
+def for_conditions(policy: Policy, scope: Json) -> Json:
+    """The API server has not looked the namespace up when it evaluates match conditions."""
+    return scope | {"namespaceObject": None} if policy.format.is_kubernetes_own else scope
+
+
+def all_hold(conditions: Iterable[Program], variables: Json) -> bool:
+    """A false condition decides even if another one fails. Raises one of FAILURES."""
+    failure = None
+    for condition in conditions:
+        variables[DEADLINE].check()
+        try:
+            if not as_bool(condition.evaluate(variables)):
+                return False
+        except FAILURES as error:
+            failure = error
+    if failure is not None:
+        raise failure
+    return True
+
+
 def conditions_hold(bound: BoundPolicy, scope: Json, report: Report) -> bool:
     """A false condition skips the policy even if another one fails. Otherwise a failure goes into the report."""
-    if bound.policy.format is Format.ADMISSION_POLICY:
-        # The API server has not looked the namespace up at this point.
-        scope = scope | {"namespaceObject": None}
+    scope = for_conditions(bound.policy, scope)
     failures = []
     for condition in bound.policy.conditions:
         try:
@@ -188,3 +218,30 @@ def each_item(items: list[Any], scope: Json) -> Iterator[None]:
             scope[DEADLINE].check()
         scope["item"] = item
         yield
+
+
+def text_of(program: Program | None, scope: Json) -> str:
+    """The program's string, or "" if it gives none, because a message that fails must not hide the finding."""
+    try:
+        text = program.evaluate(scope) if program else None
+    except FAILURES:
+        return ""
+    return text.strip() if type(text) is str else ""
+
+
+def annotate(
+    bound: BoundPolicy, key: str, program: Program, scope: Json, report: Report, in_public: Json | None = None
+) -> None:
+    """Works out an audit annotation. `in_public` is the scope without the cluster, for an unknown caller."""
+    try:
+        value = program.evaluate(scope)
+        if value is not None and type(value) is not str:
+            raise EvalError(public(f"expected a string or null, got {type_name(value)}"))
+    except FAILURES as error:
+        report.add_failure(bound, f"auditAnnotations.{key}", DENY, error, program.source)
+        return
+    if value and (text := value.strip().encode()[:_MAX_ANNOTATION].decode(errors="ignore")):
+        values = report.annotations.setdefault((bound.policy.name, key), [])
+        if text not in values:
+            is_public = in_public is not None and text_of(program, in_public) == value.strip()
+            values.append(public(text) if is_public else text)

@@ -23,6 +23,8 @@ LIST_KEYS: dict[str, tuple[str, ...]] = {
 }
 # What a key counts as if an item leaves it out.
 KEY_DEFAULTS = {"protocol": "TCP"}
+# A Pod may repeat a key in these. Whether another kind may depends on its schema, which is known for four kinds only.
+REPEATABLE_IN_A_POD = frozenset({"env", "ports", "hostAliases", "imagePullSecrets"})
 # A server-side apply replaces each of these whole: the maps, and the lists although their items have names.
 ATOMIC_FIELDS = frozenset(
     {"nodeSelector", "requiredDuringSchedulingIgnoredDuringExecution", "selector", "labelSelector", "dataSource"}

@@ -10,7 +10,7 @@ from webhook.kube.go_json import NULL_WHEN_MISSING, RESOURCE_LISTS, STRING_MAPS,
 from webhook.kube.images import parse_image
 from webhook.kube.quantities import Quantity, as_quantity
 from webhook.kube.resources import MILLI, with_container_requests
-from webhook.paths import Json, Path, lookup
+from webhook.paths import Json, Path, lookup, with_values
 
 CONTAINER_LISTS = ("containers", "initContainers", "ephemeralContainers")
 
@@ -45,6 +45,13 @@ _DEFAULTS: dict[str, Json] = {
     "iscsi": {"iscsiInterface": "default"},
     "rbd": {"pool": "rbd", "user": "admin", "keyring": "/etc/ceph/keyring"},
     "scaleIO": {"storageMode": "ThinProvisioned", "fsType": "xfs"},
+}
+_TOKEN_SOURCE = {"serviceAccountToken": {"expirationSeconds": 3607, "path": "token"}}
+_TOKEN_VOLUME = {"name": "kube-api-access-xxxxx", "projected": _FILE_MODE | {"sources": [_TOKEN_SOURCE]}}
+_TOKEN_MOUNT = {
+    "name": _TOKEN_VOLUME["name"],
+    "mountPath": "/var/run/secrets/kubernetes.io/serviceaccount",
+    "readOnly": True,
 }
 _NODE_TROUBLES = ("node.kubernetes.io/not-ready", "node.kubernetes.io/unreachable")
 _DEFAULTED_ONLY_IN_A_POD = ("enableServiceLinks", "preemptionPolicy", "priority")
@@ -81,6 +88,20 @@ def with_pod_defaults(pod: Json) -> Json:
         if not any(t.get("key", key) == key and t.get("effect", "NoExecute") == "NoExecute" for t in own)
     ]
     return pod | {"spec": spec, "status": {"phase": "Pending", "qosClass": _quality_of_service(spec)}}
+
+
+def with_usual_additions(pod: Json) -> Json:
+    """With room for its controller's labels and annotations, and with the token of its ServiceAccount.
+
+    A Pod has these by the time that mutating policies run, unless its account has turned the token off.
+    """
+    metadata = {"labels": {}, "annotations": {}} | pod["metadata"]
+    if pod["spec"].get("automountServiceAccountToken") is False:
+        return pod | {"metadata": metadata}
+    lists: list[tuple[Path, Json]] = [(("spec", "volumes"), _TOKEN_VOLUME)]
+    lists += [((*container.path, "volumeMounts"), _TOKEN_MOUNT) for container in containers_of(pod["spec"])]
+    added = [(path, [*items, item]) for path, item in lists if item not in (items := lookup(pod, path) or [])]
+    return dict(with_values(pod | {"metadata": metadata}, added))
 
 
 def with_template_defaults(written: Json) -> Json:

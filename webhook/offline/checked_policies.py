@@ -19,7 +19,8 @@ from webhook.policy.native import compile_policy
 from webhook.policy.own_kinds import compile_kind
 
 _WORKLOAD_KIND = ("traingate.dev", "WorkloadKind")
-_COMPILED = (POLICIES.identity, NAMESPACED_POLICIES.identity, _WORKLOAD_KIND, standard.ADMISSION_POLICIES.identity)
+_KUBERNETES_OWN = [kind.policies.identity for kind in standard.ADMISSION_KINDS.values()]
+_COMPILED = (POLICIES.identity, NAMESPACED_POLICIES.identity, _WORKLOAD_KIND, *_KUBERNETES_OWN)
 
 
 class Problem(NamedTuple):
@@ -62,8 +63,8 @@ class PolicyCompiler:
         if identity == _WORKLOAD_KIND:
             compile_kind(checked(document, "workload-kind"))
             return ()
-        if identity == standard.ADMISSION_POLICIES.identity:
-            return standard.compile_admission_policy(checked(document, "admission-policy")).warnings
+        if identity in _KUBERNETES_OWN:
+            return standard.compile_admission_policy(document, is_api_servers=True).warnings
         document = checked(document, "policy")
         if tenants.is_tenants(document):
             document = document._replace(value=with_value(document.value, ("metadata", "namespace"), namespace))

@@ -8,7 +8,6 @@ from webhook.cluster.api import Api, Refused, path_of
 from webhook.cluster.interface import JOBS, PODS, ReadFailed, Resource, Unknown
 from webhook.deadline import NO_DEADLINE
 from webhook.engine import Finding
-from webhook.engine.expand import first_pod
 from webhook.engine.pipeline import facts_as_validated
 from webhook.kinds.patterns import find
 from webhook.kube.resources import amounts_of
@@ -18,7 +17,7 @@ from webhook.policy.model import WARN
 from webhook.preflight.queue.routing import runs_elsewhere
 from webhook.preflight.references import mounted_volumes
 from webhook.trainjob.model import TrainJob, runtime_problem
-from webhook.workload.dependents import jobs_of, pods_owner
+from webhook.workload.dependents import first_pod, jobs_of, pods_owner
 from webhook.workload.model import PodSet, Workload
 
 DRY_RUN = "dry-run"

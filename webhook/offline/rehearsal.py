@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 from webhook import engine
 from webhook.cluster.interface import FLAVORS, TRAINJOBS, Unknown
+from webhook.crds.merging import server_side_apply
 from webhook.engine import Finding
 from webhook.engine.pipeline import facts_as_validated
 from webhook.engine.stored import user_info
@@ -192,9 +193,7 @@ class _Life:
             jobset = self._write(name or "create the JobSet", TRAINER, rendered, None)
         else:
             schema = self._simulator.schema(rendered)
-            merged = applying.server_side_apply(
-                rendered, state.jobset, state.applied_to_jobset, schema.root if schema else {}
-            )
+            merged = server_side_apply(rendered, state.jobset, state.applied_to_jobset, schema.root if schema else {})
             jobset = self._write(name or "update the JobSet", TRAINER, merged, state.jobset, sent=rendered)
         return _State(state.job, jobset, rendered)
 

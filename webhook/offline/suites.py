@@ -245,6 +245,6 @@ def warnings_of(files: list[str]) -> list[str]:
     for file in files:
         for document in _objects_in(file):
             value = document.value
-            if value["kind"] == "ValidatingAdmissionPolicy" and value["metadata"]["name"] not in bound:
-                policies.append(standard.compile_admission_policy(checked(document, "admission-policy")))
+            if value["kind"] in standard.ADMISSION_KINDS and value["metadata"]["name"] not in bound:
+                policies.append(standard.compile_admission_policy(document))
     return [warning for policy in policies for warning in policy.warnings]

@@ -18,14 +18,24 @@ _TYPES = {
     "boolean": "true or false",
     "integer": "a whole number",
 }
+_REFERRED_TO = ("admission-policy.json", "binding.json", "kyverno-policy.json", "mutating-admission-policy.json")
+
+
+@functools.cache
+def _schema(file: str) -> Json:
+    with open(os.path.join(os.path.dirname(__file__), "schemas", file), "rb") as opened:
+        schema: Json = orjson.loads(opened.read())
+    return schema
 
 
 @functools.cache
 def _validator(schema: str) -> Any:
     import jsonschema  # noqa: PLC0415 (it is slow to import, and seldom needed)
+    import referencing  # noqa: PLC0415 (it comes with jsonschema)
 
-    with open(os.path.join(os.path.dirname(__file__), "schemas", f"{schema}.json"), "rb") as file:
-        return jsonschema.Draft7Validator(orjson.loads(file.read()))
+    # One schema may refer to a part of another by the name of its file.
+    registry = referencing.Registry().with_contents((file, _schema(file)) for file in _REFERRED_TO)
+    return jsonschema.Draft7Validator(_schema(f"{schema}.json"), registry=registry)
 
 
 def without_nulls(value: Any, keep: tuple[str, ...] = ("params",)) -> Any:

@@ -44,6 +44,9 @@ _NEEDING_RUNTIME = frozenset(f"{holder}.{field}" for holder in (*_VIEWS, "") for
 # Far more often than the view's, these are the requests of some `resources` or of `workload.preemption`.
 _NEEDING_RUNTIME -= {".requests"}
 
+# It is given the syntax tree of an expression, and may raise CompileError.
+Vet = Callable[[Expr], None]
+
 
 class Expressions:
     """The compiler of one policy's expressions. It keeps their mistakes until `finish` raises them together.
@@ -58,7 +61,7 @@ class Expressions:
         document: Document,
         environment: dict[str, Shape],
         checks_fields: bool = True,
-        vet: Callable[[Expr], None] | None = None,
+        vet: Vet | None = None,
         is_builtin: bool = False,
     ) -> None:
         self._vet, self._is_builtin = vet, is_builtin
@@ -95,18 +98,20 @@ class Expressions:
         """As `required`, or None if the document has no expression at `path`."""
         return self.required(path, returns, each) if lookup(self.document.value, path) else None
 
-    def required(self, path: Path, returns: str | None = None, each: Program | None = None) -> Program:
+    def required(
+        self, path: Path, returns: str | None = None, each: Program | None = None, vet: Vet | None = None
+    ) -> Program:
         """Compiles the expression at `path`, which must give the CEL type `returns`. `item` is an item of `each`."""
         if self._is_builtin:
-            return DeferredProgram(lookup(self.document.value, path), lambda: self._compile(path, returns, each))
-        return self._compile(path, returns, each)
+            return DeferredProgram(lookup(self.document.value, path), lambda: self._compile(path, returns, each, vet))
+        return self._compile(path, returns, each, vet)
 
-    def _compile(self, path: Path, returns: str | None, each: Program | None) -> Program:
+    def _compile(self, path: Path, returns: str | None, each: Program | None, vet: Vet | None) -> Program:
         source, environment = lookup(self.document.value, path), self._environment
         if each is not None:
             environment = environment | {"item": each.shape[0] if isinstance(each.shape, list) else None}
         try:
-            program, tree = compile_with_tree(source, environment, _DOCUMENTS, self._vet)
+            program, tree = compile_with_tree(source, environment, _DOCUMENTS, vet or self._vet)
             if returns and program.returns not in (None, returns):
                 raise CompileError(f"must give a {returns}, but gives {program.returns}")
         except CompileError as error:

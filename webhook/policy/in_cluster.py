@@ -8,13 +8,13 @@ from webhook.deadline import NO_DEADLINE, Deadline
 from webhook.kinds.model import Kinds, Provenance
 from webhook.manifests.document import InputErrors
 from webhook.paths import Json, lookup
-from webhook.policy import kind_names, standard, tenants
+from webhook.policy import clusters_own, kind_names, tenants
 from webhook.policy.checking import as_document, checked, title_of
+from webhook.policy.clusters_own import Objects
 from webhook.policy.loading import BUILTIN_FOLDER
 from webhook.policy.model import Policy
 from webhook.policy.native import compile_policy
 from webhook.policy.ruleset import Missing, RuleSet
-from webhook.policy.standard import ADMISSION_POLICIES, BINDINGS
 
 POLICIES = Resource("traingate.dev", ("v1alpha1",), "policies", "Policy", namespaced=False)
 NAMESPACED_POLICIES = POLICIES._replace(plural="namespacedpolicies", kind=tenants.KIND, namespaced=True)
@@ -85,8 +85,7 @@ def _recorded_version(manifest: Json, kinds: Kinds) -> Version | None:
     return version and version._replace(generation=generation)
 
 
-RESOURCES = (POLICIES, NAMESPACED_POLICIES, ADMISSION_POLICIES, BINDINGS)
-Objects = Mapping[Resource, Sequence[Json]]
+RESOURCES = (POLICIES, NAMESPACED_POLICIES, *clusters_own.RESOURCES)
 
 
 class Standing(NamedTuple):
@@ -168,12 +167,12 @@ class ClusterPolicies:
 
     def _api_servers_own(self, objects: Objects) -> Iterator[Policy]:
         earlier, self._admission_policies = self._admission_policies, {}
-        for manifest in objects[ADMISSION_POLICIES]:
+        for manifest in clusters_own.manifests_in(objects):
             key = manifest["metadata"]["uid"], manifest["metadata"].get("generation", 0)
-            policy = earlier[key] if key in earlier else standard.compile_if_about_pods_or_jobs(manifest)
+            policy = earlier[key] if key in earlier else clusters_own.compile_if_about_pods_or_jobs(manifest)
             self._admission_policies[key] = policy
             if policy is not None:
-                yield from standard.under_each_binding(policy, manifest["spec"].get("paramKind"), objects[BINDINGS])
+                yield from clusters_own.in_force(policy, manifest, objects)
 
 
 def with_cluster_policies(files: RuleSet, objects: Objects) -> RuleSet:
@@ -218,8 +217,8 @@ def _standing(manifest: Json, loaded: Loaded, in_files: Mapping[str, Policy]) ->
 
 
 def _is_copy_in_file(policy: Policy, in_files: Mapping[str, Policy]) -> bool:
-    """It would otherwise report everything twice."""
-    return policy.name in in_files and in_files[policy.name].format is policy.format
+    """It would otherwise report everything twice. A mutation, though, is made again on each Pod."""
+    return not policy.format.only_mutates and policy.name in in_files and in_files[policy.name].format is policy.format
 
 
 def _notices(standing: Standing) -> list[str]:
@@ -232,5 +231,5 @@ def _notices(standing: Standing) -> list[str]:
 
 def _by_name(policies: Sequence[Policy], objects: Objects) -> dict[str, Policy | None]:
     """Config may name one of the API server's policies that has no binding yet."""
-    unbound = dict.fromkeys(manifest["metadata"]["name"] for manifest in objects[ADMISSION_POLICIES])
+    unbound = dict.fromkeys(manifest["metadata"]["name"] for manifest in clusters_own.manifests_in(objects))
     return unbound | {policy.name: policy for policy in reversed(policies)}

@@ -2,12 +2,13 @@
 
 from collections.abc import Iterator, Sequence
 
-from webhook.cluster.interface import TRAINING_KINDS
+from webhook.cluster.interface import JOBS, PODS, TRAINING_KINDS
 from webhook.kinds.loading import builtin_kinds, optional_kinds, resources_by_name
 from webhook.kinds.model import Kind, Kinds
 from webhook.manifests.document import Document, InputError, InputErrors
 from webhook.paths import Path, format_path, lookup
 from webhook.policy.config import Config
+from webhook.policy.matching import Route, may_match
 from webhook.policy.model import ALL_KINDS, Policy
 from webhook.text import suggestion
 
@@ -18,6 +19,10 @@ def policy_errors(document: Document, own_kinds: Sequence[Kind]) -> list[InputEr
 
 
 def idle_warnings(policy: Policy, kinds: Kinds) -> list[str]:
+    mutable = (PODS, JOBS, *(kind.resource for kind in kinds))
+    if policy.format.only_mutates and not any(may_match(policy, Route(each, "CREATE")) for each in mutable):
+        problem = f"policy '{policy.name}' does nothing: it matches no CREATE of a Pod, a Job or a kind that is on"
+        return [str(InputError(f"{problem}; leave it to the cluster, or change what it matches", policy.file))]
     if policy.namespace and all(kind and not kind.resource.namespaced for kind in map(kinds.named, policy.kinds)):
         problem = f"policy '{policy.name}' does nothing: a {policy.kinds[0]} is in no namespace; make it a Policy"
         return [str(InputError(problem, policy.file))]

@@ -1,21 +1,33 @@
-"""Compiles Kyverno's ValidatingPolicy and PolicyException. engine/kyverno.py has how they run."""
+"""Compiles Kyverno's ValidatingPolicy, MutatingPolicy and PolicyException. engine/kyverno.py has how they run."""
 
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from webhook.cel import EvalError, Shape
 from webhook.cel.times import Timestamp
+from webhook.cluster.interface import Resource
 from webhook.manifests.document import Document
-from webhook.paths import Json, Path, lookup
+from webhook.paths import Json, Path, lookup, with_value
 from webhook.policy.checking import checked
 from webhook.policy.expressions import KUBERNETES_VARIABLES, Expressions
 from webhook.policy.model import AUDIT, DENY, Format, KyvernoException, KyvernoTerms, Policy, Rule, strongest
+from webhook.policy.mutating import compile_mutation
 from webhook.policy.standard import audit_annotations
 from webhook.text import suggestion
 
 _GROUP = "policies.kyverno.io"
 _VERSIONS = ("v1", "v1beta1", "v1alpha1")
-_CLUSTER_WIDE, _NAMESPACED, _EXCEPTION = "ValidatingPolicy", "NamespacedValidatingPolicy", "PolicyException"
+_EXCEPTION, _NAMESPACED = "PolicyException", "Namespaced"
+_SCHEMAS = {Format.KYVERNO: "kyverno-policy", Format.KYVERNO_MUTATING: "kyverno-mutating-policy"}
+_FORMATS = {prefix + each.value: each for each in _SCHEMAS for prefix in ("", _NAMESPACED)}
+MUTATING_POLICIES = Resource(_GROUP, _VERSIONS, "mutatingpolicies", Format.KYVERNO_MUTATING.value, namespaced=False)
+
+# Each of these has Kyverno change objects that are stored already.
+_ABOUT_EXISTING_OBJECTS: dict[str, Path] = {
+    "mutateExisting": ("spec", "evaluation", "mutateExisting", "enabled"),
+    "targetMatchConstraints": ("spec", "targetMatchConstraints"),
+    "targetMatchConditions": ("spec", "targetMatchConditions"),
+}
 
 _OF_THE_REQUEST = {name: shape for name, shape in KUBERNETES_VARIABLES.items() if name != "authorizer"}
 _VARIABLES: dict[str, Shape] = _OF_THE_REQUEST | {"exceptions": dict.fromkeys(("allowedImages", "allowedValues"))}
@@ -27,14 +39,11 @@ _POD_CONTROLLERS: dict[tuple[str, str], Path] = {
     ("batch", "cronjobs"): ("spec", "jobTemplate", *_TEMPLATE),
 }
 
-_OLDER = f"it is in Kyverno's older language; write it as a ValidatingPolicy of {_GROUP}, or as a traingate Policy"
-_MUTATES = "write it as a traingate Policy with `defaults` or `jsonPatch`"
+_OLDER = f"it is in Kyverno's older language; write it as a ValidatingPolicy or MutatingPolicy of {_GROUP}"
 _WHY_NOT = {
     ("kyverno.io", "ClusterPolicy"): _OLDER,
     ("kyverno.io", "Policy"): _OLDER,
     ("kyverno.io", _EXCEPTION): f"it is for Kyverno's older language; write it as a PolicyException of {_GROUP}",
-    (_GROUP, "MutatingPolicy"): _MUTATES,
-    (_GROUP, "NamespacedMutatingPolicy"): _MUTATES,
 }
 
 
@@ -49,8 +58,8 @@ def is_exception(document: Document) -> bool:
     """Raises InputError for a kind or a version of Kyverno's that does not run here."""
     api_version, kind = document.value["apiVersion"], document.value["kind"]
     group, _, version = api_version.rpartition("/")
-    if group != _GROUP or kind not in (_CLUSTER_WIDE, _NAMESPACED, _EXCEPTION):
-        runs = f"of Kyverno's kinds, traingate runs {_CLUSTER_WIDE}, {_NAMESPACED} and {_EXCEPTION} of {_GROUP}"
+    if group != _GROUP or kind not in (*_FORMATS, _EXCEPTION):
+        runs = f"of Kyverno's kinds, traingate runs {', '.join(_FORMATS)} and {_EXCEPTION} of {_GROUP}"
         remedy = _WHY_NOT.get((group, kind), f"{runs}, so leave this to Kyverno")
         raise document.error(("kind",), f"{kind} ({api_version}) is not supported here; {remedy}")
     if version not in _VERSIONS:
@@ -64,14 +73,19 @@ def checked_policy(document: Document) -> Document:
     # Such a policy has no matchConstraints, and the schema's complaint about that would mislead.
     if lookup(document.value, mode) == "JSON":
         raise document.error(mode, "mode JSON is for data that is no Kubernetes object; leave this policy to Kyverno")
-    document = checked(document, "kyverno-policy")
-    if document.value["kind"] == _NAMESPACED and not document.value["metadata"].get("namespace"):
-        raise document.error(("metadata",), f"a {_NAMESPACED} needs metadata.namespace, to say where it holds")
+    kind = document.value["kind"]
+    for name, path in _ABOUT_EXISTING_OBJECTS.items():
+        if _FORMATS[kind].only_mutates and lookup(document.value, path):
+            problem = f"{name} is for objects that exist already, which traingate never changes"
+            raise document.error(path, f"{problem}; leave this policy to Kyverno")
+    document = checked(document, _SCHEMAS[_FORMATS[kind]])
+    if kind.startswith(_NAMESPACED) and not document.value["metadata"].get("namespace"):
+        raise document.error(("metadata",), f"a {kind} needs metadata.namespace, to say where it holds")
     return document
 
 
 def _namespace_of(document: Document) -> str:
-    namespace: str = document.value["metadata"]["namespace"] if document.value["kind"] == _NAMESPACED else ""
+    namespace: str = document.value["metadata"]["namespace"] if document.value["kind"].startswith(_NAMESPACED) else ""
     return namespace
 
 
@@ -80,11 +94,16 @@ def name_of(document: Document) -> str:
     return "/".join(filter(None, (_namespace_of(document), document.value["metadata"]["name"])))
 
 
-def compile_policy(document: Document, exceptions: Sequence[CompiledException]) -> Policy:
+def compile_policy(document: Document, exceptions: Sequence[CompiledException], is_api_servers: bool = False) -> Policy:
     """Takes what `checked_policy` gives. Raises InputErrors."""
     metadata, spec = document.value["metadata"], document.value["spec"]
     expressions = Expressions(document, _VARIABLES)
     admits, scans = (lookup(spec, ("evaluation", when, "enabled")) is not False for when in ("admission", "background"))
+    own_format, mutations = _FORMATS[document.value["kind"]], []
+    if own_format.only_mutates:
+        allows_atomic = lookup(spec, ("evaluation", "useServerSideApply")) is True
+        mutations.append(compile_mutation(expressions, allows_atomic, checks_fields=not is_api_servers))
+        scans = False
     actions = tuple(spec.get("validationActions") or (DENY,)) if admits else (AUDIT,)
     own_exceptions = [
         each.exception for each in exceptions if (document.value["kind"], metadata["name"]) in each.policies
@@ -98,9 +117,10 @@ def compile_policy(document: Document, exceptions: Sequence[CompiledException]) 
         message = validation.get("message", "").strip() or f"{name} failed: {' '.join(test.source.split())}"
         rule = Rule(name, test, strongest(actions), message, expressions.inputs_when_asked(test, *deciding))
         rules.append(rule._replace(message_program=expressions.optional((*path, "messageExpression"), "string")))
-    annotations = audit_annotations(expressions, rules)
+    annotations = audit_annotations(expressions, [*rules, *mutations])
     if not admits and not scans:
-        expressions.warn(("spec", "evaluation"), "this policy does nothing: admission and background are both off")
+        off = "admission is off" if mutations else "admission and background are both off"
+        expressions.warn(("spec", "evaluation"), f"this policy does nothing: {off}")
     expressions.finish()
     description = lookup(metadata, ("annotations", "policies.kyverno.io/description"))
     return Policy(
@@ -115,11 +135,21 @@ def compile_policy(document: Document, exceptions: Sequence[CompiledException]) 
         ignores_errors=spec.get("failurePolicy") == "Ignore",
         enabled=admits or scans,
         warnings=tuple(expressions.warnings),
-        format=Format.KYVERNO,
+        mutations=tuple(mutations),
+        format=own_format,
         actions=actions,
         annotations=annotations,
         kyverno=KyvernoTerms(_namespace_of(document), tuple(own_exceptions), _pod_controllers(spec), scans),
     )
+
+
+def compile_clusters_own(document: Document) -> Policy:
+    """A MutatingPolicy that Kyverno runs. What it does to existing objects has no bearing on a new Pod.
+
+    Raises InputError or InputErrors.
+    """
+    on_admission = with_value(document.value, _ABOUT_EXISTING_OBJECTS["mutateExisting"], None)
+    return compile_policy(checked_policy(document._replace(value=on_admission)), (), is_api_servers=True)
 
 
 def _pod_controllers(spec: Json) -> dict[tuple[str, str], Path]:

@@ -68,8 +68,9 @@ BUILTIN_FOLDER = os.path.join(
 _POLICY = ("traingate.dev", "Policy")
 _NAMESPACED_POLICY = ("traingate.dev", tenants.KIND)
 _WORKLOAD_KIND = ("traingate.dev", "WorkloadKind")
-_ADMISSION_POLICY = ("admissionregistration.k8s.io", "ValidatingAdmissionPolicy")
-_BINDING = ("admissionregistration.k8s.io", "ValidatingAdmissionPolicyBinding")
+_KUBERNETES_OWN = [
+    resource.identity for kind in standard.ADMISSION_KINDS.values() for resource in (kind.policies, kind.bindings)
+]
 _KYVERNO_GROUPS = ("policies.kyverno.io", "kyverno.io")
 _KIND_OF_A_POLICY = re.compile(r"""\bkind["']?\s*:\s*["']?(\w*Policy(Binding|Exception)?|WorkloadKind)\b""")
 
@@ -274,18 +275,27 @@ class _Loader:
                 self.policies.append(compile_policy(document))
         if of_kyverno := [document for document in self._documents if _kind(document)[0] in _KYVERNO_GROUPS]:
             self._compile_kyverno(of_kyverno)
-        admission_policies = list(self._checked(_ADMISSION_POLICY, "admission-policy"))
-        bindings = sorted(self._checked(_BINDING, "binding"), key=_name)
-        param_kinds = [kind for document in admission_policies if (kind := document.value["spec"].get("paramKind"))]
-        params = self._params(param_kinds)
-        for document in sorted(admission_policies, key=_name):
+        admission_policies = {
+            kind: sorted(self._checked(kind.policies.identity, kind.policy_schema), key=_name)
+            for kind in standard.ADMISSION_KINDS.values()
+        }
+        specs = [document.value["spec"] for own in admission_policies.values() for document in own]
+        params = self._params([spec["paramKind"] for spec in specs if "paramKind" in spec])
+        for kind, documents in admission_policies.items():
+            self._compile_admission_policies(kind, documents, params)
+
+    def _compile_admission_policies(
+        self, kind: standard.AdmissionKind, documents: list[Document], params: list[Json]
+    ) -> None:
+        bindings = sorted(self._checked(kind.bindings.identity, kind.binding_schema), key=_name)
+        for document in documents:
             with self.gathering():
                 self._reserve_name(document)
                 self._bind(document, bindings, params)
-        names = [_name(document) for document in admission_policies]
+        names = [_name(document) for document in documents]
         for binding in bindings:
             if (name := binding.value["spec"]["policyName"]) not in names:
-                problem = f"this binding does nothing: no ValidatingAdmissionPolicy is named '{name}'"
+                problem = f"this binding does nothing: no {kind.policies.kind} is named '{name}'"
                 self.notices.append(str(binding.error(("spec", "policyName"), problem + suggestion(name, names))))
 
     def _compile_kyverno(self, documents: list[Document]) -> None:
@@ -314,7 +324,7 @@ class _Loader:
         policy = standard.compile_admission_policy(document)
         own = [binding for binding in bindings if binding.value["spec"]["policyName"] == policy.name]
         if not own:
-            problem = f"ValidatingAdmissionPolicy '{policy.name}' does nothing: it has no binding"
+            problem = f"{policy.format.value} '{policy.name}' does nothing: it has no binding"
             self.notices += [str(document.error((), problem)), *policy.warnings]
         param_kind = document.value["spec"].get("paramKind")
         self.policies += [standard.bind(policy, param_kind, binding, params) for binding in own]
@@ -324,7 +334,7 @@ class _Loader:
         params = []
         for document in self._documents:
             value = document.value
-            if _kind(document) in (_POLICY, _NAMESPACED_POLICY, _WORKLOAD_KIND, _ADMISSION_POLICY, _BINDING):
+            if _kind(document) in (_POLICY, _NAMESPACED_POLICY, _WORKLOAD_KIND, *_KUBERNETES_OWN):
                 continue
             if _kind(document)[0] in _KYVERNO_GROUPS:
                 continue
@@ -333,8 +343,8 @@ class _Loader:
                 self._passed_over.append(document)
             elif not is_used:
                 takes = (
-                    "Policy, NamespacedPolicy, WorkloadKind, ValidatingAdmissionPolicy, its bindings, the kinds named "
-                    "by a paramKind, and Kyverno's ValidatingPolicy and PolicyException"
+                    "Policy, NamespacedPolicy, WorkloadKind, ValidatingAdmissionPolicy and MutatingAdmissionPolicy "
+                    "with their bindings and params, and Kyverno's ValidatingPolicy, MutatingPolicy and PolicyException"
                 )
                 remedy = (
                     "give it with --config" if value["kind"] == "Config" else f"move it; a policy folder takes {takes}"
@@ -348,7 +358,7 @@ class _Loader:
         return params
 
     def read_config(self, document: Document, expects_more: bool) -> Config:
-        # A ValidatingAdmissionPolicy with no binding has no compiled form, but Config may still name it.
+        # A policy of Kubernetes' own with no binding has no compiled form, but Config may still name it.
         by_name = dict.fromkeys(self._files) | {policy.name: policy for policy in self.policies}
         config = read_config(document, by_name, expects_more)
         kind_names.check_config(document, self.own_kinds)

@@ -67,7 +67,7 @@ def _covers(rule: Json, route: Route) -> bool:
     return any(name in ("*", resource.plural) and sub in ("*", route.subresource) for name, _, sub in parts)
 
 
-def _in_rules(match: Json, route: Route, name: str | None) -> bool:
+def in_rules(match: Json, route: Route, name: str | None) -> bool:
     """Whether `resourceRules` take the request in and `excludeResourceRules` do not. With no name, whether they may."""
     for rule in match.get("excludeResourceRules", ()):
         names = rule.get("resourceNames")
@@ -84,7 +84,7 @@ def _in_rules(match: Json, route: Route, name: str | None) -> bool:
 
 def may_match(policy: Policy, route: Route) -> bool:
     """Whether some request on this route could match, whatever its name, labels and namespace."""
-    return route.resource.plural not in _EXEMPT and all(_in_rules(match, route, None) for match in policy.matches)
+    return route.resource.plural not in _EXEMPT and all(in_rules(match, route, None) for match in policy.matches)
 
 
 def selects_namespaces(policy: Policy) -> bool:
@@ -104,7 +104,7 @@ def matches(
     """
     new, old = objects
     for match in policy.matches:
-        if not _in_rules(match, route, name):
+        if not in_rules(match, route, name):
             return False
         if _has_selector(match, "objectSelector") and not _selects_either(match["objectSelector"], new, old):
             return False
@@ -130,6 +130,7 @@ def depends_on_namespace(policy: Policy) -> bool:
     if selects_namespaces(policy) or (source and source.namespaced and not source.reference.get("namespace")):
         return True
     programs = [*policy.conditions, *policy.variables.values(), *(rule.test for rule in policy.rules if rule.test)]
+    programs += [program for mutation in policy.mutations for program in mutation.programs]
     if policy.kyverno:
         programs += [condition for exception in policy.kyverno.exceptions for condition in exception.conditions]
     return any(not program.reads.isdisjoint(_NAMESPACE_READS) for program in programs)

@@ -33,12 +33,22 @@ class Format(enum.Enum):
 
     POLICY = "Policy"
     ADMISSION_POLICY = "ValidatingAdmissionPolicy"
+    MUTATING_ADMISSION_POLICY = "MutatingAdmissionPolicy"
     KYVERNO = "ValidatingPolicy"
+    KYVERNO_MUTATING = "MutatingPolicy"
 
     @property
     def is_kubernetes_style(self) -> bool:
         """Whether it selects requests by matchConstraints, and judges each object whole, without naming a field."""
         return self is not Format.POLICY
+
+    @property
+    def is_kubernetes_own(self) -> bool:
+        return self in (Format.ADMISSION_POLICY, Format.MUTATING_ADMISSION_POLICY)
+
+    @property
+    def only_mutates(self) -> bool:
+        return self in (Format.MUTATING_ADMISSION_POLICY, Format.KYVERNO_MUTATING)
 
 
 class RuleInputs(NamedTuple):
@@ -83,13 +93,38 @@ class Rule(NamedTuple):
         return program.source if program else ""
 
 
+class PatchType(enum.Enum):
+    """What a mutation's expression gives. Each value is the word for it in a policy."""
+
+    # A Policy has these two.
+    DEFAULTS = "defaults"
+    LENIENT_JSON_PATCH = "jsonPatch"
+    # Kubernetes' and Kyverno's policies have these.
+    APPLY_CONFIGURATION = "ApplyConfiguration"
+    JSON_PATCH = "JSONPatch"
+
+
+class PatchExpression(NamedTuple):
+    type: PatchType
+    program: Program
+    # Whether an apply configuration may replace an atomic field, as Kyverno's `useServerSideApply` allows.
+    allows_atomic: bool = False
+
+
 class Mutation(NamedTuple):
+    """What is recorded, and taken back, as one."""
+
     name: str
-    patch: Program
+    # A Policy's mutation has one. A policy of another format is a single mutation, with all its expressions.
+    patches: tuple[PatchExpression, ...]
     inputs: RuleInputs
     for_each: Program | None = None
-    # Whether `patch` gives a map of defaults, and not a list of operations.
-    gives_defaults: bool = False
+    # Whether it is a policy's second run, after all other mutations, which `reinvocationPolicy: IfNeeded` asks for.
+    is_reinvocation: bool = False
+
+    @property
+    def programs(self) -> list[Program]:
+        return [patch.program for patch in self.patches]
 
 
 class ParamSource(NamedTuple):
@@ -121,9 +156,9 @@ class KyvernoException(NamedTuple):
 
 
 class KyvernoTerms(NamedTuple):
-    """What a ValidatingPolicy has that no other format does."""
+    """What Kyverno's policies have that no other format does."""
 
-    # Empty unless it is a NamespacedValidatingPolicy.
+    # Empty unless it is of a namespaced kind.
     namespace: str
     exceptions: tuple[KyvernoException, ...]
     # Where the pod template stands in each resource that a policy for Pods also covers, by group and plural.
@@ -132,7 +167,7 @@ class KyvernoTerms(NamedTuple):
 
 
 class Policy(NamedTuple):
-    """A Policy, or a ValidatingAdmissionPolicy with one of its bindings."""
+    """A policy of any format. One of Kubernetes' own stands here once for each of its bindings."""
 
     name: str
     description: str
@@ -164,13 +199,13 @@ class Policy(NamedTuple):
     # Set for a NamespacedPolicy, whose author is not trusted.
     namespace: str = ""
     format: Format = Format.POLICY
-    # The remaining fields are for formats in Kubernetes' style. Only a ValidatingAdmissionPolicy has a binding.
+    # The remaining fields are for formats in Kubernetes' style. Only Kubernetes' own have a binding.
     binding: str = ""
     actions: tuple[str, ...] = (DENY,)
     param_source: ParamSource | None = None
     annotations: tuple[tuple[str, Program], ...] = ()
     kyverno: KyvernoTerms | None = None
-    # Whether the API server enforces it itself, so that only what a job will become is left to judge.
+    # Whether the cluster runs it itself. It is then run here only on what a job will become, and changes no object.
     is_api_servers: bool = False
     # For such a policy, why traingate cannot run it.
     cannot_run: str = ""
@@ -182,11 +217,11 @@ class Policy(NamedTuple):
 
     @property
     def mutates(self) -> bool:
-        return bool(self.mutations) or self.applies_preemption_mode
+        return (bool(self.mutations) and not self.is_api_servers) or self.applies_preemption_mode
 
     def without_mutations(self) -> "Policy":
         return self._replace(mutations=(), applies_preemption_mode=False)
 
     def id_of(self, mutation: Mutation) -> str:
         """What the record of a mutated object calls the mutation."""
-        return f"{self.name}/{mutation.name}"
+        return "/".join(filter(None, (self.name, self.binding, mutation.name)))

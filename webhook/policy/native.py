@@ -10,7 +10,7 @@ from webhook.manifests.document import Document, InputErrors
 from webhook.paths import Json, Path, lookup
 from webhook.policy import tenants
 from webhook.policy.expressions import POLICY_VARIABLES, Expressions
-from webhook.policy.model import ANY_NAMESPACE, DENY, Mutation, Policy, Rule
+from webhook.policy.model import ANY_NAMESPACE, DENY, Mutation, PatchExpression, PatchType, Policy, Rule
 from webhook.text import nearest, shorten
 
 
@@ -128,7 +128,9 @@ def _mutation(expressions: Expressions, path: Path, name: str) -> Mutation:
     mutation = lookup(expressions.document.value, path)
     if "defaults" not in mutation:
         patch = expressions.required((*path, "jsonPatch"), "list", each)
-        return Mutation(name, patch, expressions.inputs(each, patch), each)
+        return Mutation(
+            name, (PatchExpression(PatchType.LENIENT_JSON_PATCH, patch),), expressions.inputs(each, patch), each
+        )
     if "jsonPatch" in mutation:
         expressions.complain(
             (*path, "defaults"), "defaults takes the place of jsonPatch; keep one, or use two mutations"
@@ -140,4 +142,4 @@ def _mutation(expressions: Expressions, path: Path, name: str) -> Mutation:
     defaults = expressions.required((*path, "defaults"), "map", each)
     # The item's pointer says where they go, though the expression does not read it.
     inputs = expressions.inputs(each, defaults)._replace(reads_pointers=each is not None)
-    return Mutation(name, defaults, inputs, each, gives_defaults=True)
+    return Mutation(name, (PatchExpression(PatchType.DEFAULTS, defaults),), inputs, each)

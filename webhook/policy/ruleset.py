@@ -63,8 +63,9 @@ class AuditOnlyPolicy(NamedTuple):
 
 
 def _replaced(bound: BoundPolicy, policy: Policy) -> BoundPolicy:
-    """A ValidatingAdmissionPolicy of the cluster may have the name of a Policy."""
-    return bound._replace(policy=policy) if (bound.policy.name, bound.policy.binding) == (policy.name, "") else bound
+    """A policy that the cluster runs itself may have the name of one of ours."""
+    is_same = (bound.policy.name, bound.policy.binding) == (policy.name, policy.binding)
+    return bound._replace(policy=policy) if is_same and not bound.policy.is_api_servers else bound
 
 
 class Settings:
@@ -82,7 +83,10 @@ class Settings:
         self.preemption = preemption._replace(is_applied=any(b.policy.applies_preemption_mode for b in policies))
         self.audit_only = audit_only
         # Tenants' mutations run first, so that the platform's have the last word.
-        self.mutating = sorted((b for b in policies if b.policy.mutations), key=lambda b: not b.policy.namespace)
+        mutating = (bound for bound in policies if bound.policy.mutations and not bound.policy.is_api_servers)
+        self.mutating = sorted(mutating, key=lambda bound: not bound.policy.namespace)
+        # The cluster's own mutating policies. What they will do is predicted, and never written.
+        self.predicted = [b for b in policies if b.policy.format.only_mutates and b.policy.is_api_servers]
         self.has_tenants = any(bound.policy.namespace for bound in policies)
         self._by_route = Memo(_MAX_INDEXED)
 
@@ -125,9 +129,16 @@ class Settings:
         return Settings([_replaced(bound, policy) for bound in self.policies], self.kinds, self.preemption)
 
     def for_route(self, route: Route) -> list[BoundPolicy]:
-        return self._by_route.get(route, lambda: [b for b in self.policies if matching.may_match(b.policy, route)])
+        """Those that may judge such a request."""
+        return self._by_route.get(route, lambda: self._judging(route))
+
+    def _judging(self, route: Route) -> list[BoundPolicy]:
+        judging = (bound for bound in self.policies if not bound.policy.format.only_mutates)
+        return [bound for bound in judging if matching.may_match(bound.policy, route)]
 
     def covers(self, bound: BoundPolicy, route: Route) -> bool:
+        if bound.policy.format.only_mutates:
+            return matching.may_match(bound.policy, route)
         return any(bound is other for other in self.for_route(route))
 
 

@@ -1,33 +1,53 @@
-"""Compiles Kubernetes' own policy format: a ValidatingAdmissionPolicy, its bindings and its params."""
+"""Compiles Kubernetes' own policy formats: Validating- and MutatingAdmissionPolicy, with bindings and params."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
+from typing import NamedTuple
 
 from webhook.cel import Program
-from webhook.cluster.interface import JOBS, PODS, Resource
+from webhook.cluster.interface import Resource
 from webhook.manifests.document import Document, InputErrors
-from webhook.paths import Json, lookup
-from webhook.policy import matching
-from webhook.policy.checking import as_document, checked, title_of
+from webhook.paths import Json, Path, lookup
+from webhook.policy.checking import checked
 from webhook.policy.expressions import KUBERNETES_VARIABLES, Expressions
-from webhook.policy.matching import Route
-from webhook.policy.model import DENY, WARN, Format, ParamSource, Policy, Rule, strongest
+from webhook.policy.model import DENY, WARN, Format, Mutation, ParamSource, Policy, Rule, strongest
+from webhook.policy.mutating import compile_mutation
 from webhook.policy.native import default_message
 
+_GROUP = "admissionregistration.k8s.io"
 
-def compile_admission_policy(document: Document) -> Policy:
-    """The policy before any binding. Takes a document that meets its schema; raises InputErrors."""
+
+class AdmissionKind(NamedTuple):
+    """A kind of policy, and the kind of its bindings. The schemas are named as in schemas/."""
+
+    format: Format
+    policies: Resource
+    bindings: Resource
+    policy_schema: str
+    binding_schema: str
+
+
+def _admission_kind(own: Format, versions: tuple[str, ...], policy_schema: str, binding_schema: str) -> AdmissionKind:
+    stem = own.value.lower().removesuffix("y")
+    policies = Resource(_GROUP, versions, f"{stem}ies", own.value, False)
+    bindings = Resource(_GROUP, versions, f"{stem}ybindings", f"{own.value}Binding", False)
+    return AdmissionKind(own, policies, bindings, policy_schema, binding_schema)
+
+
+VALIDATING = _admission_kind(Format.ADMISSION_POLICY, ("v1",), "admission-policy", "binding")
+MUTATING = _admission_kind(
+    Format.MUTATING_ADMISSION_POLICY, ("v1", "v1beta1", "v1alpha1"), "mutating-admission-policy", "mutating-binding"
+)
+# By the kind of the policy.
+ADMISSION_KINDS = {kind.policies.kind: kind for kind in (VALIDATING, MUTATING)}
+
+
+def compile_admission_policy(document: Document, is_api_servers: bool = False) -> Policy:
+    """The policy before any binding. Raises InputErrors."""
+    kind = ADMISSION_KINDS[document.value["kind"]]
+    document = checked(document, kind.policy_schema)
     spec = document.value["spec"]
     expressions = Expressions(document, KUBERNETES_VARIABLES | ({"params": None} if "paramKind" in spec else {}))
-    rules = []
-    for path, name in expressions.entries("validations"):
-        validation = lookup(document.value, path)
-        test = expressions.required((*path, "expression"), "bool")
-        message = expressions.optional((*path, "messageExpression"), "string")
-        rule = Rule(name, test, DENY, default_message(validation), expressions.inputs_when_asked(test))
-        rules.append(rule._replace(message_program=message, reason=validation.get("reason", "Invalid")))
-    annotations = audit_annotations(expressions, rules)
-    expressions.finish()
-    return Policy(
+    policy = Policy(
         name=document.value["metadata"]["name"],
         description="",
         file=document.file,
@@ -35,15 +55,30 @@ def compile_admission_policy(document: Document) -> Policy:
         conditions=expressions.conditions,
         condition_inputs=expressions.inputs(),
         variables=expressions.variables,
-        rules=tuple(rules),
+        rules=tuple(_rule(expressions, path, name) for path, name in expressions.entries("validations")),
         ignores_errors=spec.get("failurePolicy") == "Ignore",
-        warnings=tuple(expressions.warnings),
-        format=Format.ADMISSION_POLICY,
-        annotations=annotations,
+        format=kind.format,
     )
+    if kind is VALIDATING:
+        policy = policy._replace(annotations=audit_annotations(expressions, policy.rules))
+    else:
+        # The cluster's Pods may have fields that are newer than our schemas.
+        mutation = compile_mutation(expressions, checks_fields=not is_api_servers)
+        again = (mutation._replace(name="reinvocation", is_reinvocation=True),)
+        policy = policy._replace(mutations=(mutation, *(again if spec["reinvocationPolicy"] == "IfNeeded" else ())))
+    expressions.finish()
+    return policy._replace(warnings=tuple(expressions.warnings))
 
 
-def audit_annotations(expressions: Expressions, rules: Sequence[Rule]) -> tuple[tuple[str, Program], ...]:
+def _rule(expressions: Expressions, path: Path, name: str) -> Rule:
+    validation = lookup(expressions.document.value, path)
+    test = expressions.required((*path, "expression"), "bool")
+    message = expressions.optional((*path, "messageExpression"), "string")
+    rule = Rule(name, test, DENY, default_message(validation), expressions.inputs_when_asked(test))
+    return rule._replace(message_program=message, reason=validation.get("reason", "Invalid"))
+
+
+def audit_annotations(expressions: Expressions, rules: Sequence[Rule | Mutation]) -> tuple[tuple[str, Program], ...]:
     """Each with its key. A policy needs one of them if it has no rules."""
     annotations = tuple(
         (key, expressions.required((*path, "valueExpression")))
@@ -57,7 +92,7 @@ def audit_annotations(expressions: Expressions, rules: Sequence[Rule]) -> tuple[
 def bind(policy: Policy, param_kind: Json | None, binding: Document, params_and_crds: list[Json]) -> Policy:
     """The policy under one binding. `params_and_crds` are those of all policy folders. Raises InputErrors."""
     spec = binding.value["spec"]
-    actions, reference = tuple(spec["validationActions"]), spec.get("paramRef")
+    actions, reference = tuple(spec.get("validationActions", policy.actions)), spec.get("paramRef")
     if DENY in actions and WARN in actions:
         raise InputErrors([binding.error(("spec", "validationActions"), "Deny and Warn exclude each other; keep one")])
     if reference is not None and bool(reference.get("name")) == ("selector" in reference):
@@ -93,46 +128,3 @@ def _param_source(reference: Json, param_kind: Json, params_and_crds: list[Json]
     else:
         namespaced = any(item["metadata"].get("namespace") for item in candidates)
     return ParamSource(reference, tuple(candidates), param_kind["apiVersion"], param_kind["kind"], namespaced)
-
-
-# The cluster's own ValidatingAdmissionPolicies. The API server runs them on a job's Pods and Jobs, but late.
-
-_GROUP, _VERSIONS = "admissionregistration.k8s.io", ("v1",)
-ADMISSION_POLICIES = Resource(_GROUP, _VERSIONS, "validatingadmissionpolicies", "ValidatingAdmissionPolicy", False)
-BINDINGS = Resource(_GROUP, _VERSIONS, "validatingadmissionpolicybindings", "ValidatingAdmissionPolicyBinding", False)
-
-_ROUTES = [Route(resource, "CREATE") for resource in (PODS, JOBS)]
-# This narrows a policy that is also about other kinds, or about updates.
-_CREATION_OF_PODS_AND_JOBS = {
-    "resourceRules": [
-        {"apiGroups": [resource.group], "apiVersions": ["v1"], "operations": [verb], "resources": [resource.plural]}
-        for resource, verb, _ in _ROUTES
-    ]
-}
-
-
-def _stand_in(manifest: Json) -> Policy:
-    """It matches what the policy matches, and has no rules."""
-    matches = (lookup(manifest, ("spec", "matchConstraints")) or {},)
-    name = manifest["metadata"]["name"]
-    return Policy(name, "", "", matches, (), {}, (), ignores_errors=False, format=Format.ADMISSION_POLICY)
-
-
-def compile_if_about_pods_or_jobs(manifest: Json) -> Policy | None:
-    """Takes one that the API server has accepted. If traingate cannot compile it, it `cannot_run`."""
-    policy = _stand_in(manifest)
-    if not any(matching.may_match(policy, route) for route in _ROUTES):
-        return None
-    try:
-        policy = compile_admission_policy(checked(as_document(manifest), "admission-policy"))
-    except InputErrors as errors:
-        policy = policy._replace(cannot_run=f"traingate cannot run {title_of(manifest)} ({errors.errors[0]})")
-    # Its author hears of misspelt fields from the API server.
-    matches = (*policy.matches, _CREATION_OF_PODS_AND_JOBS)
-    return policy._replace(file=title_of(manifest), matches=matches, warnings=(), is_api_servers=True)
-
-
-def under_each_binding(policy: Policy, param_kind: Json | None, bindings: Sequence[Json]) -> Iterator[Policy]:
-    for binding in bindings:
-        if binding["spec"]["policyName"] == policy.name:
-            yield bind(policy, param_kind, as_document(binding), params_and_crds=[])

@@ -32,8 +32,9 @@ def _said_without_the_cluster(
 ) -> set[str]:
     hidden = FINDERS[finder].applies_to_pods
     alone = sent.with_runtime(None) if isinstance(sent, TrainJob) and sent.runtime else sent
-    if alone is not sent or any(environment.reads.inventory.objects(k, environment.namespace) for k in hidden):
-        without_hidden = environment._replace(reads=environment.reads.hiding(hidden))
+    is_changed = alone is not sent or bool(environment.predictions)
+    if is_changed or any(environment.reads.inventory.objects(k, environment.namespace) for k in hidden):
+        without_hidden = environment._replace(reads=environment.reads.hiding(hidden), predictions={})
         try:
             obstacles = FINDERS[finder].obstacles(alone, without_hidden)
         # The wording must have no say in the verdict.

@@ -1,5 +1,7 @@
 """What is known about an object's surroundings."""
 
+from collections.abc import Mapping
+from types import MappingProxyType
 from typing import NamedTuple
 
 from webhook.cel import Meter
@@ -7,6 +9,7 @@ from webhook.cluster.reads import Reads
 from webhook.deadline import NO_DEADLINE, Deadline
 from webhook.preflight.settings import NodeSettings, ResourceSettings
 from webhook.scheduling.modes import Preemption
+from webhook.workload.model import Workload
 
 
 class TenantsBudget(NamedTuple):
@@ -17,6 +20,18 @@ class TenantsBudget(NamedTuple):
     looked_up: dict[object, int]
     # Whether the meter has to last for the rest of the review, and not for one stage.
     is_last: bool = False
+
+
+class Prediction(NamedTuple):
+    """A workload whose templates have what the cluster's own mutating policies will do to its Jobs and Pods."""
+
+    # Each has the containers that a controller adds in its pod templates.
+    as_written: Workload
+    # This has what is done to its Jobs, and the next also what is then done to its Pods.
+    jobs: Workload
+    pods: Workload
+    # False if one of the policies could not be run.
+    is_whole: bool
 
 
 class Environment(NamedTuple):
@@ -39,3 +54,5 @@ class Environment(NamedTuple):
     # What the table of writes says of the write under review.
     is_edit: bool = False
     gets_preflight: bool = True
+    # Empty unless the cluster has mutating policies for Pods or Jobs.
+    predictions: Mapping[Workload, Prediction] = MappingProxyType({})

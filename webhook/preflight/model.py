@@ -1,16 +1,18 @@
 """What the modules of this package take and give."""
 
 import enum
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from types import MappingProxyType
 from typing import NamedTuple
 
 from webhook.cluster.interface import Resource
 from webhook.cluster.inventory import Fields
 from webhook.kube.errors import FieldError
-from webhook.paths import Path
-from webhook.preflight.environment import Environment
+from webhook.paths import Path, PathNamer, equal
+from webhook.preflight.environment import Environment, Prediction
+from webhook.text import public
 from webhook.workload.additions import WholePods
+from webhook.workload.dependents import jobs_of
 from webhook.workload.model import Workload
 
 
@@ -38,6 +40,15 @@ class Obstacle(NamedTuple):
         return cls(cause, error.message, error.path, pod_set, is_certain=not error.is_recent)
 
 
+class LooksAt(enum.Enum):
+    """The cluster's own mutating policies change a job's Jobs and then its Pods, but never its templates."""
+
+    TEMPLATES = enum.auto()
+    # The API server validates a Job's pod template before any Pod is made from it.
+    JOBS_AND_PODS = enum.auto()
+    PODS = enum.auto()
+
+
 class Finder(NamedTuple):
     """The code behind one policy's field of `workload.obstacles`."""
 
@@ -53,12 +64,36 @@ class Finder(NamedTuple):
     reads_annotations: bool = False
     # The causes with which a job does start, though not as its author meant it to.
     lets_start: frozenset[enum.StrEnum] = frozenset()
+    looks_at: LooksAt = LooksAt.PODS
 
     def obstacles(self, workload: Workload, environment: Environment) -> list[Obstacle]:
         """The containers that a controller adds count, and an obstacle in one is at the field that its author wrote."""
         whole = WholePods(workload)
-        found = self.find(whole.workload, environment)
+        prediction = environment.predictions.get(workload)
+        if prediction is None or self.looks_at is LooksAt.TEMPLATES:
+            found = self.find(whole.workload, environment)
+        else:
+            found = self._predicted_obstacles(prediction, environment)
         return list(dict.fromkeys(each._replace(path=whole.as_written(each.path)) for each in found))
+
+    def _predicted_obstacles(self, prediction: Prediction, environment: Environment) -> Iterator[Obstacle]:
+        written = prediction.as_written
+        has_jobs = any(jobs_of(written, pod_set) for pod_set in written.pod_sets)
+        versions = [prediction.jobs] if has_jobs and self.looks_at is LooksAt.JOBS_AND_PODS else []
+        for version in dict.fromkeys([*versions, prediction.pods]):
+            namers = PathNamer(version.defaulted), PathNamer(written.defaulted)
+            yield from (_at_written_field(obstacle, *namers) for obstacle in self.find(version, environment))
+
+
+def _at_written_field(obstacle: Obstacle, predicted: PathNamer, written: PathNamer) -> Obstacle:
+    """A mutating policy may have moved the items of a list, or added the one that the obstacle is in."""
+    named = predicted.by_name(obstacle.path)
+    places = (written.by_index(named[:length]) for length in range(len(named), 0, -1))
+    obstacle = obstacle._replace(path=next(filter(None, places), ()))
+    value = predicted.lookup(named)
+    if (type(value) is dict and written.lookup(named) is not None) or equal(value, written.lookup(named)):
+        return obstacle
+    return obstacle._replace(message=obstacle.message + public("; a mutating policy of the cluster changes this field"))
 
 
 def sees_any(environment: Environment, *kinds: Resource) -> bool:

@@ -13,12 +13,12 @@ from webhook.cluster.live import LiveCluster
 from webhook.cluster.store import unpack
 from webhook.engine import Request, Verdict
 from webhook.paths import Json
+from webhook.policy.clusters_own import OPTIONAL_RESOURCES, Objects
 from webhook.policy.in_cluster import (
     NAMESPACED_POLICIES,
     POLICIES,
     RESOURCES,
     ClusterPolicies,
-    Objects,
     Standing,
     compile_resource,
 )
@@ -85,7 +85,10 @@ class FollowedRules:
 
     def __init__(self, cluster: LiveCluster, files: Reloading[RuleSet], speaks: bool) -> None:
         self.files = files
-        self.informers = {resource: Informer(cluster.api, resource, keeping(_KEPT)) for resource in RESOURCES}
+        self.informers = {
+            resource: Informer(cluster.api, resource, keeping(_KEPT), is_optional=resource in OPTIONAL_RESOURCES)
+            for resource in RESOURCES
+        }
         self.value = self._without_the_clusters()
         self._cluster, self._speaks = cluster, speaks
         self._policies = ClusterPolicies()
@@ -135,7 +138,7 @@ class FollowedRules:
     def _refresh(self) -> None:
         files = self.files.value
         state = files, [informer.store.revision for informer in self.informers.values()]
-        if not all(informer.confirmed_at for informer in self.informers.values()):
+        if not all(informer.confirmed_at or informer.is_unavailable for informer in self.informers.values()):
             return
         if state == self._seen and not any(map(self._may_compile, map(_namespace_of, self._waiting))):
             return

@@ -115,7 +115,8 @@ class Watches:
 
     def _report(self) -> None:
         for informer in self._constant:
-            self._metrics.note_cache(informer.resource.plural, informer.confirmed_at)
+            if informer.confirmed_at or not informer.is_unavailable:
+                self._metrics.note_cache(informer.resource.plural, informer.confirmed_at)
         informers = {*self._constant, *self._inventory.informers.values(), *self._lookups.informers.values()}
         stale = {informer.resource.plural for informer in informers if informer.is_stale}
         visible = {resource.plural for resource, informer in self._inventory.informers.items() if informer.is_visible}
@@ -137,9 +138,8 @@ class Watches:
         # A review reads a runtime directly if the copy lacks it.
         informers = [informer for informer in self._constant if informer.resource != RUNTIMES]
         if time.monotonic() < self._patience_ends:
-            available = (informer for informer in self._inventory.informers.values() if not informer.is_unavailable)
-            informers += [informer for informer in available if informer not in informers]
-        return [informer.resource.plural for informer in informers if not informer.confirmed_at]
+            informers += [informer for informer in self._inventory.informers.values() if informer not in informers]
+        return [each.resource.plural for each in informers if not each.confirmed_at and not each.is_unavailable]
 
 
 _POLL_SECONDS = 1.0

@@ -134,6 +134,9 @@ class TrainJob(Workload):
         document: Json = with_value(self.checked, self.inner_path, self.jobset)
         return document
 
+    def with_document(self, document: Json) -> Self:
+        return self.with_jobset(lookup(document, self.inner_path))
+
     @lazy
     def authors_part(self) -> Json:
         return without_patches(self.checked, RESERVED)

@@ -1,4 +1,4 @@
-"""What a workload's controller makes of it: Jobs, claims, and copies such as a RayJob's cluster."""
+"""What a workload's controller makes of it: Jobs, Pods, claims, and copies such as a RayJob's cluster."""
 
 from collections.abc import Iterator
 from typing import NamedTuple
@@ -7,8 +7,10 @@ from webhook.cluster.interface import JOBS, Resource
 from webhook.crds.builtin_kinds import with_job_defaults
 from webhook.kinds.model import JobSource, Kind
 from webhook.kinds.patterns import Found, find, path_below
+from webhook.kube.pods import with_pod_defaults
 from webhook.paths import Json, Path, lookup, map_at, text_at, with_value
-from webhook.workload.model import RANDOM_SUFFIX, PodSet, Workload
+from webhook.workload.additions import whole_template
+from webhook.workload.model import RANDOM_SUFFIX, PodSet, Workload, name_from
 
 _ANNOTATIONS = ("metadata", "annotations")
 
@@ -109,11 +111,11 @@ def made_from(workload: Workload, resource: Resource, namespace: str) -> Iterato
         yield Made(resource, manifest, f"the {resource.kind} made from it", dependent.copy_of, None, _creator(workload))
 
 
-def first_job(workload: Workload, pod_set: PodSet, namespace: str) -> Made | None:
-    """None unless the pod set has a Job template."""
+def first_job(workload: Workload, pod_set: PodSet, namespace: str, template: Json | None = None) -> Made | None:
+    """None unless the pod set has a Job template. A `template` takes the place of that."""
     if (jobs := jobs_of(workload, pod_set)) is None or not jobs.path:
         return None
-    template = lookup(workload.defaulted, jobs.path)
+    template = lookup(workload.defaulted, jobs.path) if template is None else template
     name = workload.kind.pods.owner_name.format(name=workload.name, podSet=pod_set.name)
     job = {"apiVersion": JOBS.api_version, "kind": JOBS.kind, "spec": template.get("spec") or {}}
     job["metadata"] = _metadata(workload, template, name, namespace)
@@ -121,6 +123,25 @@ def first_job(workload: Workload, pod_set: PodSet, namespace: str) -> Made | Non
         job = with_value(job, labels, (lookup(job, labels) or {}) | jobs.known_labels)
     title = f'the Job of {workload.kind.pod_set_noun} "{pod_set.name}"'
     return Made(JOBS, with_job_defaults(job), title, (*jobs.path, "spec"), (*jobs.path, "metadata"), _creator(workload))
+
+
+def first_pod(workload: Workload, pod_set: PodSet, namespace: str, template: Json | None = None) -> Json:
+    """The Pod as a validating policy on the API server would see it. A `template` takes the place of its own."""
+    template = whole_template(workload, pod_set) if template is None else template
+    identity, names = workload.kind.pods, {"name": workload.name, "podSet": pod_set.name}
+    owner_name = identity.owner_name.format_map(names)
+    owner = controlling_reference(identity.owner_api_version, identity.owner_kind, owner_name)
+    prefix = identity.generate_name.format_map(names)
+    metadata = {"name": name_from(prefix), "generateName": prefix, "namespace": namespace, "ownerReferences": [owner]}
+    for key in ("labels", "annotations", "finalizers"):
+        if value := lookup(template, ("metadata", key)):
+            metadata[key] = value
+    spec = template.get("spec") or {}
+    return with_pod_defaults({"apiVersion": "v1", "kind": "Pod", "metadata": metadata, "spec": spec})
+
+
+def title_of_pods(workload: Workload, pod_set: PodSet) -> str:
+    return f'pods of {workload.kind.pod_set_noun} "{pod_set.name}"'
 
 
 def pods_owner(workload: Workload) -> Kind:

@@ -1,4 +1,8 @@
-"""What a policy's mutation asks for: JSON Patch (RFC 6902), with allowances (docs/reference/policies.md)."""
+"""What a policy's mutation asks for: JSON Patch (RFC 6902).
+
+A Policy's patch makes missing parents, may remove what is absent, and adds no item twice. A strict one does none of
+that, and is applied as the API server applies a MutatingAdmissionPolicy's.
+"""
 
 import itertools
 from collections.abc import Callable
@@ -51,7 +55,7 @@ def _index(part: str) -> int:
     return int(part)
 
 
-def apply_patches(document: Json, patches: list[Patch], meter: Meter) -> Json:
+def apply_patches(document: Json, patches: list[Patch], meter: Meter, is_strict: bool = False) -> Json:
     """The result shares with `document` all that no operation leads into. Raises EvalError."""
     if not any(patches):
         return document
@@ -61,7 +65,7 @@ def apply_patches(document: Json, patches: list[Patch], meter: Meter) -> Json:
         edited = _CopyOnWrite(patched.document) if may_be_dropped else patched
         try:
             for operation in patch:
-                _apply(edited, operation, meter)
+                _apply(edited, operation, meter, is_strict)
         except _TestFailed:
             continue
         patched = edited
@@ -76,13 +80,18 @@ def deep_copy(value: T) -> T:
     return copy
 
 
-def _apply(edited: _CopyOnWrite, operation: Json, meter: Meter) -> None:
+def _apply(edited: _CopyOnWrite, operation: Json, meter: Meter, is_strict: bool) -> None:
     verb, path = operation.get("op"), operation.get("path")
     try:
         if type(path) is not str or not path:
             raise jsonpatch.InvalidJsonPatch("it needs a path below the object's root")
         pointer = jsonpatch.JsonPointer(path)
-        if verb in ("test", "remove"):
+        if is_strict and "/-" in path:
+            pointer = _counted_from_the_start(pointer, edited.document, is_added=verb == "add")
+        if is_strict and verb == "test":
+            # A missing parent is an error, though a missing value only fails the test.
+            edited.holder_of(pointer.parts)
+        if verb == "test" or (verb == "remove" and not is_strict):
             present = pointer.resolve(edited.document, None) if pointer.parts[-1] != "-" else None
             if verb == "test" and not equal(present, operation.get("value")):
                 raise _TestFailed
@@ -90,16 +99,28 @@ def _apply(edited: _CopyOnWrite, operation: Json, meter: Meter) -> None:
                 return
         if verb in ("copy", "move"):
             operation = {"op": "add", "value": _taken_from(edited, operation, pointer, meter)}
-        holder = edited.holder_of(pointer.parts, makes_missing=verb == "add")
-        if verb == "add" and type(holder) is list and _is_in_effect(operation.get("value"), holder):
+        holder = edited.holder_of(pointer.parts, makes_missing=verb == "add" and not is_strict)
+        if verb == "add" and not is_strict and type(holder) is list and _is_in_effect(operation.get("value"), holder):
             return
         if verb == "replace" and type(holder) is dict and holder.get(pointer.parts[-1]) is None:
             operation = operation | {"op": "add"}
-        _apply_in(holder, path, operation)
+        _apply_in(holder, pointer.path, operation)
     except (jsonpatch.JsonPatchException, jsonpatch.JsonPointerException, TypeError, LookupError, ValueError) as error:
         # The library's own text can quote the object, env values included.
         reason = str(error) if isinstance(error, jsonpatch.InvalidJsonPatch) else "the object has no such place"
         raise EvalError(f"cannot {verb} {path}: {reason}") from None
+
+
+def _counted_from_the_start(pointer: jsonpatch.JsonPointer, document: Json, is_added: bool) -> jsonpatch.JsonPointer:
+    """The API server takes -1 for the last item of a list, which for an added item is the place after the others."""
+    parts: list[str] = []
+    for position, part in enumerate(pointer.parts, 1):
+        holder = jsonpatch.JsonPointer.from_parts(parts).resolve(document, None)
+        if type(holder) is list and part.startswith("-") and part[1:].isdecimal():
+            parts.append(str(len(holder) + int(part) + (is_added and position == len(pointer.parts))))
+        else:
+            parts.append(part)
+    return jsonpatch.JsonPointer.from_parts(parts)
 
 
 def _apply_in(holder: Any, path: str, operation: Json) -> None:
@@ -146,10 +167,11 @@ class Patches(NamedTuple):
     are_defaults: bool = False
     # For a tenant's mutation. It takes the object before and after, and raises EvalError if that goes too far.
     check: Callable[[Json, Json, Kind, Meter], None] | None = None
+    is_strict: bool = False
 
     def applied_to(self, manifest: Json, kind: Kind) -> Json:
         """Raises EvalError or BudgetExceeded."""
-        patched = apply_patches(manifest, self.items, self.meter)
+        patched = apply_patches(manifest, self.items, self.meter, self.is_strict)
         if patched is not manifest:
             check_patched(patched, kind)
             if self.check:

@@ -101,6 +101,10 @@ class Workload:
     def _with_manifest(self, manifest: Json) -> Self:
         return dataclasses.replace(self, manifest=manifest)
 
+    def with_document(self, document: Json) -> Self:
+        """Takes its `document` with other templates."""
+        return self.edited(document)
+
     def as_update_of(self, old: Self | None) -> Self:
         return dataclasses.replace(self, old=old)
 

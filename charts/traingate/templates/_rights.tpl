@@ -30,7 +30,14 @@ a copy of a kind. The webhook lists and watches; an audit only lists.
   resources: [policies, namespacedpolicies]
   verbs: {{ toJson $copying }}
 - apiGroups: [admissionregistration.k8s.io]
-  resources: [validatingadmissionpolicies, validatingadmissionpolicybindings]
+  resources:
+    - validatingadmissionpolicies
+    - validatingadmissionpolicybindings
+    - mutatingadmissionpolicies
+    - mutatingadmissionpolicybindings
+  verbs: {{ toJson $copying }}
+- apiGroups: [policies.kyverno.io]
+  resources: [mutatingpolicies]
   verbs: {{ toJson $copying }}
 {{- if ne $root.Values.clusterPolicies.readConfigMaps false }}
 - apiGroups: [""]

@@ -58,6 +58,13 @@ rules:
     resources: [policies]
     verbs: [get, list, watch]
   - apiGroups: [admissionregistration.k8s.io]
-    resources: [validatingadmissionpolicies, validatingadmissionpolicybindings]
+    resources:
+      - validatingadmissionpolicies
+      - validatingadmissionpolicybindings
+      - mutatingadmissionpolicies
+      - mutatingadmissionpolicybindings
+    verbs: [get, list, watch]
+  - apiGroups: [policies.kyverno.io]
+    resources: [mutatingpolicies]
     verbs: [get, list, watch]
 {{- end }}

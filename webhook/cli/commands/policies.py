@@ -174,7 +174,10 @@ def _row(entry: Json) -> list[str]:
 def _state(entry: Json) -> str:
     if not entry["enabled"]:
         return "off"
-    mutate = ["Mutate"] if entry["mutates"] else []
+    mutate = []
+    if entry["mutates"]:
+        # The cluster's own mutating policy has no setting here.
+        mutate = ["Mutate" if entry["mutations"] else "Predict"]
     if entry["mutations"] not in (None, APPLY):
         mutate = [f"Mutate ({entry['mutations']} only)"]
     return ", ".join(entry["actions"] + mutate) or "off"
@@ -219,7 +222,8 @@ def _explain(policy: Policy, entry: Json) -> None:
     for rule, configured in zip(policy.rules, entry["rules"], strict=True):
         terminal.say(printable(f"  {rule.name} ({_rule_state(configured)}): {' '.join(rule.source.split())}"))
     for mutation in policy.mutations:
-        terminal.say(printable(f"  {mutation.name} (Mutate): {' '.join(mutation.patch.source.split())}"))
+        for program in mutation.programs:
+            terminal.say(printable(f"  {mutation.name} (Mutate): {' '.join(program.source.split())}"))
     if examples := explaining.examples_of(policy):
         terminal.say("\nExamples, from its tests:")
     for title, findings in examples:

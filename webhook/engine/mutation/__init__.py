@@ -2,9 +2,10 @@
 
 from webhook.cluster.interface import JOBSETS
 from webhook.engine.mutation import field_owners
-from webhook.engine.mutation.by_policy import mutations_for
+from webhook.engine.mutation.by_policy import mutate_pod_or_job, mutations_for
 from webhook.engine.mutation.creation import mutate_creation
 from webhook.engine.mutation.edits import mutate_edit
+from webhook.engine.mutation.prediction import with_predictions
 from webhook.engine.mutation.trainjobs import mutate_new_jobset, with_mutated_jobset
 from webhook.engine.report import Report
 from webhook.engine.request import CREATE, Facts
@@ -19,13 +20,15 @@ from webhook.workload import applied, counts
 from webhook.workload.applied import AppliedMutation
 from webhook.workload.model import Workload
 
-__all__ = ["mutate_object", "with_mutated_jobset"]
+__all__ = ["mutate_object", "with_mutated_jobset", "with_predictions"]
 
 
 def mutate_object(facts: Facts) -> tuple[Json | None, Report]:
     """Takes an update as its author means it. The report has the mutations that failed, and what was taken out."""
     workload, write = facts.workload, facts.write
-    if workload is None or (workload.old is None and facts.request.operation != CREATE):
+    if workload is None:
+        return mutate_pod_or_job(facts)
+    if workload.old is None and facts.request.operation != CREATE:
         return facts.request.object, Report()
     if facts.judged_owner is not None:
         return _without_unjudged_annotations(workload, facts.judged_owner, facts), Report()

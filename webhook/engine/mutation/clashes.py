@@ -14,15 +14,13 @@ from webhook.engine.mutation.by_policy import BoundMutation, MutationRun
 from webhook.engine.report import Report, finding_of
 from webhook.engine.verdict import Outcome
 from webhook.kinds.model import Kind, Provenance
-from webhook.kube.list_keys import KEY_DEFAULTS, LIST_KEYS
+from webhook.kube.list_keys import KEY_DEFAULTS, LIST_KEYS, REPEATABLE_IN_A_POD
 from webhook.paths import Json, Path, PathNamer, format_path, hashable, lookup
 from webhook.policy.model import DENY, WARN
 from webhook.text import private, public, shorten
 from webhook.workload.applied import AppliedMutation
 from webhook.workload.model import Workload
 
-# A Pod may repeat a key in these. Whether another kind may depends on its schema, which is known for four kinds only.
-_REPEATABLE_IN_A_POD = frozenset({"env", "ports", "hostAliases", "imagePullSecrets"})
 _MAX_KEY = 100
 
 
@@ -55,7 +53,7 @@ def is_refused(added: list[Repeat], mutated: Workload, run: MutationRun) -> bool
 
 
 def _is_refused(repeat: Repeat, kind: Kind) -> bool:
-    return kind.provenance is Provenance.ALWAYS_ON or repeat.path[-1] not in _REPEATABLE_IN_A_POD
+    return kind.provenance is Provenance.ALWAYS_ON or repeat.path[-1] not in REPEATABLE_IN_A_POD
 
 
 def _report_failure(which: BoundMutation, added: str, report: Report) -> None:

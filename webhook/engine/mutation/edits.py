@@ -9,10 +9,10 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 
 from webhook.edits import Edit, is_made, key_by_key
 from webhook.engine.mutation import spot
-from webhook.engine.mutation.by_policy import mutations_for
+from webhook.engine.mutation.by_policy import mutations_for, runs_on_edits
 from webhook.engine.mutation.creation import mutate_creation, without_claimed_edits
 from webhook.engine.report import Report
-from webhook.engine.request import UPDATE, Facts
+from webhook.engine.request import Facts
 from webhook.kinds.patterns import path_below
 from webhook.paths import Json, Path, PathNamer, lookup, with_value, with_values
 from webhook.trainjob import updates
@@ -52,7 +52,7 @@ def _recorded_for_good(meant: Workload, old: Workload, facts: Facts) -> dict[str
     for each in mutations_for(meant, facts.settings):
         done = recorded.get(each.id, AppliedMutation(each.id))
         # Our patch of a TrainJob stands after its author's, so what is in it has to be worked out again.
-        if UPDATE not in each.bound.policy.operations and not done.is_in_patch:
+        if not runs_on_edits(each.bound, meant) and not done.is_in_patch:
             made = (*done.edits, *done.written_through)
             edits[each.id] = [edit for edit in made if edit.new is None or stored.lookup(edit.path) is not None]
     return edits

@@ -22,7 +22,7 @@ from webhook.preflight.classes import BUILT_IN_PRIORITIES
 from webhook.preflight.devices import TEMPLATE_FIELDS
 from webhook.preflight.environment import Environment
 from webhook.preflight.limit_ranges import Range
-from webhook.preflight.model import Finder, Obstacle, sees_any
+from webhook.preflight.model import Finder, LooksAt, Obstacle, sees_any
 from webhook.preflight.queue import requests, shortfalls, state
 from webhook.preflight.queue.assessment import Assessment, PodSetAssessment, QueueAssessor, QueuedPodSet, count_requests
 from webhook.preflight.queue.claims import claim_errors
@@ -281,4 +281,10 @@ def _subject(noun: str, names: Sequence[str]) -> str:
     return f"{noun}s {', '.join(others)} and {last}" if others else f"{noun} {last}"
 
 
-FINDER = Finder(_SUMMARIES, find_obstacles, _READS, applies_to_pods=(LIMIT_RANGES, RESOURCE_CLAIM_TEMPLATES))
+FINDER = Finder(
+    _SUMMARIES,
+    find_obstacles,
+    _READS,
+    applies_to_pods=(LIMIT_RANGES, RESOURCE_CLAIM_TEMPLATES),
+    looks_at=LooksAt.TEMPLATES,
+)

@@ -8,7 +8,7 @@ from webhook.kube.errors import FieldError
 from webhook.kube.names import dns1123_subdomain
 from webhook.paths import Json, Path, lookup, map_at, starts_with, with_value
 from webhook.preflight.environment import Environment
-from webhook.preflight.model import Finder, Obstacle
+from webhook.preflight.model import Finder, LooksAt, Obstacle
 from webhook.preflight.structure.jobs import Checked, as_submitted, job_errors
 from webhook.preflight.structure.kubelet import kubelet_errors
 from webhook.preflight.structure.names import LABELS, QUALIFIED_NAME
@@ -192,4 +192,4 @@ def _cause(error: FieldError) -> StructureCause:
     return StructureCause.POD if starts_with(error.path, _POD) else StructureCause.JOB
 
 
-FINDER = Finder(_SUMMARIES, find_obstacles)
+FINDER = Finder(_SUMMARIES, find_obstacles, looks_at=LooksAt.JOBS_AND_PODS)

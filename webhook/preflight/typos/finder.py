@@ -8,7 +8,7 @@ from typing import NamedTuple
 from webhook.kube.pods import containers_of
 from webhook.paths import Json, Path, lookup, map_at, text_at
 from webhook.preflight.environment import Environment
-from webhook.preflight.model import Finder, Obstacle
+from webhook.preflight.model import Finder, LooksAt, Obstacle
 from webhook.preflight.typos.keys import ANNOTATIONS, KEYS, LABELS, Key, Place, probably_meant
 from webhook.text import is_one_slip, public, shorten
 from webhook.workload.model import PodSet, Workload
@@ -178,5 +178,9 @@ def _unit_problem(resource: str, amount: str, is_limit: bool) -> str | None:
 
 
 FINDER = Finder(
-    _SUMMARIES, find_obstacles, reads_annotations=True, lets_start=frozenset({TypoCause.KEY, TypoCause.PLACE})
+    _SUMMARIES,
+    find_obstacles,
+    reads_annotations=True,
+    lets_start=frozenset({TypoCause.KEY, TypoCause.PLACE}),
+    looks_at=LooksAt.TEMPLATES,
 )
