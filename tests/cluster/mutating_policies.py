@@ -58,7 +58,10 @@ MUTATIONS = [
         "containers: [Object.spec.containers{name: 'sidecar', image: 'sidecar'},"
         " Object.spec.containers{name: object.spec.containers[0].name}]"
     ),
-    in_spec("containers: object.spec.containers.map(c, c.name).sort().map(name, Object.spec.containers{name: name})"),
+    in_spec(
+        "containers: (object.spec.containers.filter(c, c.name == 'proxy')"
+        " + object.spec.containers.filter(c, c.name != 'proxy')).map(c, Object.spec.containers{name: c.name})"
+    ),
     in_spec("initContainers: [Object.spec.initContainers{name: 'mesh', image: 'mesh:1', restartPolicy: 'Always'}]"),
     in_spec("initContainers: []"),
     in_spec("volumes: [Object.spec.volumes{name: 'ca', configMap: Object.spec.volumes.configMap{name: 'ca'}}]"),

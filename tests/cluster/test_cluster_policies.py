@@ -361,7 +361,7 @@ def test_the_clusters_policies_for_pods_and_jobs_judge_a_job_with_their_params(t
 
 
 def test_a_job_that_the_clusters_own_mutation_repairs_is_admitted_and_not_patched(team, cluster, traingate, write):
-    is_non_root = "object.spec.securityContext.?runAsNonRoot.orValue(false)"
+    is_non_root = "object.spec.securityContext.?runAsNonRoot.orValue(false) == true"
     clean(team.apply(api_servers_policy(team, "non-root", is_non_root, ("", "pods")), user=None))
     denied(eventually(team, "non-root says no"), 'pods of replicated job "workers"')
 

@@ -71,6 +71,9 @@ class Model:
     def note_stored(self, expected, is_scale=False):
         if expected.write in (Write.CREATE, Write.EDIT) and not is_scale:
             self.admitted = expected.job
+        elif expected.write is Write.METADATA and self.admitted and expected.job.sizes == self.admitted.sizes:
+            # The new labels have been judged together with the admitted counts.
+            self.admitted = self.admitted._replace(labels=expected.job.labels)
         if expected.write is Write.CREATE:
             self.is_from_before_traingate = False
 
