@@ -17,9 +17,10 @@ _ALERTS = "charts/traingate/templates/alerts.yaml"
 _INTRODUCTION = """\
 # Metrics and alerts
 
-The webhook serves Prometheus metrics at `/metrics`, over HTTPS on the same port as reviews. Each replica reports for all
-of its worker processes together. The [chart's values](chart-values.md) `serviceMonitor.enabled`, `alerts.enabled` and
-`dashboard.enabled` add scraping, the alerts below and a [Grafana dashboard](../../charts/traingate/files/dashboard.json).
+The webhook serves Prometheus metrics at `/metrics`, over HTTPS on the same port as reviews. Each replica reports for
+all of its worker processes together. The [chart's values](chart-values.md) `serviceMonitor.enabled`, `alerts.enabled`
+and `dashboard.enabled` add scraping, the alerts below and a
+[Grafana dashboard](../../charts/traingate/files/dashboard.json).
 
 This query shows which policies have denied something in the last hour:
 

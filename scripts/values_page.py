@@ -38,7 +38,7 @@ def render(text: str, schema: Json) -> str:
     return markdown.page("charts/traingate/values.yaml", [_INTRODUCTION, markdown.table(_HEADS, rows)])
 
 
-def _comments(node: yaml.Node, lines: list[str], prefix: str = "") -> Iterator[tuple[str, str]]:
+def _comments(node: yaml.Node | None, lines: list[str], prefix: str = "") -> Iterator[tuple[str, str]]:
     """Each key, with the comment that stands directly above it."""
     for key, value in node.value if isinstance(node, yaml.MappingNode) else ():
         above = map(str.strip, reversed(lines[: key.start_mark.line]))

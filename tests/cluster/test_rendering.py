@@ -157,7 +157,7 @@ def test_alerts_and_dashboard_use_documented_metrics(helm):
     """tests/server/test_observing.py holds the documented ones to those that are served."""
     rendered = helm(EVERYTHING | {"dashboard": {"enabled": True}}).stdout
     used = {name.removesuffix("_bucket") for name in re.findall(r"traingate_\w+", rendered)}
-    assert used == set(re.findall(r"traingate_\w+", (ROOT / "docs/reference/operations.md").read_text()))
+    assert used == set(re.findall(r"traingate_\w+", (ROOT / "docs/reference/metrics.md").read_text()))
 
 
 OFF = {"enabled": False}

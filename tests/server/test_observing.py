@@ -35,7 +35,7 @@ def test_metrics_count_and_take_no_label_from_a_request(server):
     server.call("GET", "/invented")
     text = server.call("GET", "/metrics").body.decode()
     assert "nvented" not in text
-    documented = set(re.findall(r"traingate_\w+", (ROOT / "docs/reference/operations.md").read_text()))
+    documented = set(re.findall(r"traingate_\w+", (ROOT / "docs/reference/metrics.md").read_text()))
     needing_a_cluster = (
         "events_total",
         "cache_confirmed_timestamp_seconds",

@@ -34,9 +34,8 @@ def names_in(shape):
 
 
 def test_each_field_of_an_item_is_described():
-    section = (ROOT / "docs/reference/policies.md").read_text().partition("## Variables")[2].partition("## Tests")[0]
-    section += (ROOT / "docs/reference/will-it-start.md").read_text().partition("## In your own policies")[2]
-    assert set(names_in(SHAPE)) <= set(re.findall(r"`(\w+)`", section))
+    fields = re.findall(r"^\| `([^`]+)`", (ROOT / "docs/reference/view.md").read_text(), re.MULTILINE)
+    assert set(names_in(SHAPE)) <= set(re.findall(r"\w+", " ".join(fields)))
 
 
 def test_time_limits_say_what_they_limit(value):
