@@ -1,10 +1,12 @@
 import re
+import shlex
+import textwrap
 
 import pytest
+import yaml
 
 from sandbox import ROOT
 from tests.manifests import POD, jobset
-from webhook.view import SHAPE
 
 PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", ROOT / "certs/README.md", *sorted((ROOT / "docs").rglob("*.md"))]
 
@@ -36,14 +38,24 @@ def test_the_worked_example_of_a_kind_is_the_one_that_is_tested():
     assert (ROOT / "examples/kinds/volcano-job.yaml").read_text() in (ROOT / "docs/reference/own-kinds.md").read_text()
 
 
-def test_the_tables_of_the_view_have_a_row_for_each_field_and_for_no_other():
-    tables = re.findall(
-        r"^\| `workload\.`.*\n.*\n((?:\|.*\n)+)", (ROOT / "docs/reference/policies.md").read_text(), re.MULTILINE
-    )
-    rows = [row.strip("|").split(" | ") for table in tables for row in table.splitlines()]
-    described = {name for names, meaning, *_ in rows if meaning.strip() for name in re.findall(r"`(\w+)`", names)}
-    # This one has a table of its own.
-    assert described | {"changes"} == SHAPE.keys()
+@pytest.mark.parametrize(
+    "page", ["admission-policies", "cel", "checker", "output-formats", "policies", "policy-tests", "will-it-start"]
+)
+def test_a_page_shows_what_its_command_prints(traingate, monkeypatch, page):
+    monkeypatch.chdir(ROOT)
+    text = (ROOT / f"docs/reference/{page}.md").read_text()
+    ((command, output),) = re.findall(r"```console\n\$ traingate (.*?)\n(.*?)```", text, re.DOTALL)
+    assert traingate(*shlex.split(command)).out == output
+
+
+@pytest.mark.parametrize(
+    "name", ["launch", "node-fit", "pod-admission", "pod-structure", "queue", "references", "typos"]
+)
+def test_the_page_of_a_policy_has_each_of_its_rules_and_no_other(name):
+    rules = yaml.safe_load((ROOT / f"policies/{name}/policy.yaml").read_text())["spec"]["validations"]
+    table = (ROOT / f"docs/reference/will-it-start/{name}.md").read_text().split("## Rules\n\n")[1].split("\n\n")[0]
+    first_cells = "".join(row.split("|")[1] for row in table.splitlines())
+    assert sorted(re.findall(r"`(.*?)`", first_cells)) == sorted(rule["name"] for rule in rules)
 
 
 def sample(page, containing):
@@ -60,8 +72,16 @@ def test_the_sample_of_a_teams_policy_does_what_it_says(traingate, write):
 
 
 def test_the_sample_of_a_lookup_does_what_it_says(traingate, write):
-    head = "apiVersion: traingate.dev/v1alpha1\nkind: Policy\nmetadata: {name: freeze}\n"
-    policies = write("policy.yaml", head + sample("policies", "reads:"))
+    policies = write("policy.yaml", sample("lookups", "kind: Policy"))
     freeze = {"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": "freeze", "namespace": "platform"}}
     given = write("job.yaml", jobset()), "-p", policies, "--context", write("c.yaml", freeze | {"data": {"ml": "yes"}})
     assert [traingate("check", *given, "--strict", "-n", namespace).status for namespace in ("ml", "cv")] == [1, 0]
+
+
+def test_the_samples_of_mutations_do_what_they_say(traingate, write):
+    both = sample("mutations", "kind: Policy") + textwrap.indent(sample("mutations", "escapeKey"), "    ")
+    job = yaml.safe_load(traingate("mutate", write("job.yaml", jobset()), "-p", write("policy.yaml", both)).out)
+    pod = job["spec"]["replicatedJobs"][0]["template"]["spec"]["template"]
+    assert job["metadata"]["labels"] == {"team": "default"}
+    assert pod["metadata"]["labels"] == {"sidecar.istio.io/inject": "false"}
+    assert pod["spec"]["containers"][0]["env"] == [{"name": "NCCL_DEBUG", "value": "WARN"}]

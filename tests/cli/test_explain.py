@@ -1,7 +1,5 @@
 """`traingate explain` on files."""
 
-import re
-
 import pytest
 
 from sandbox import ROOT
@@ -25,14 +23,6 @@ def explain(traingate, write):
         return found | {"text": traingate(*arguments).out}
 
     return result
-
-
-def test_the_manual_shows_what_the_command_prints(traingate, monkeypatch):
-    monkeypatch.chdir(ROOT)
-    command, output = re.search(
-        r"\$ traingate (.*)\n([^`]*)```", (ROOT / "docs/reference/will-it-start.md").read_text()
-    ).groups()
-    assert traingate(*command.split()).out == output
 
 
 def test_each_flavor_has_its_ceiling_or_its_objection(explain):
