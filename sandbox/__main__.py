@@ -6,6 +6,7 @@ import runpy
 import signal
 import sys
 import tempfile
+from collections.abc import Iterator
 from pathlib import Path
 
 from sandbox import ROOT, binaries
@@ -13,22 +14,30 @@ from sandbox.cluster import Cluster
 from sandbox.server import Server
 
 
+@contextlib.contextmanager
+def _cluster_with_queues(folder: Path) -> Iterator[Cluster]:
+    with Cluster(folder) as cluster:
+        cluster.install_queue_crds()
+        yield cluster
+
+
 def main() -> None:
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     examples = ROOT / "examples"
-    flags = f"--config={examples}/config.yaml", f"--policies={examples}/policies"
+    flags = "--events", f"--config={examples}/config.yaml", f"--policies={examples}/policies"
     print("starting etcd, kube-apiserver and traingate", flush=True)
     with (
         tempfile.TemporaryDirectory(prefix="traingate-sandbox-") as folder,
-        Cluster(Path(folder)) as cluster,
+        _cluster_with_queues(Path(folder)) as cluster,
         Server(Path(folder), f"--kubeconfig={cluster.kubeconfig}", *flags) as server,
     ):
         server.register(cluster)
         print(
             f"\nIn another terminal:\n\n"
             f"  export KUBECONFIG={cluster.kubeconfig}\n"
-            f"  export PATH={Path(binaries.find('kubectl')).parent}:$PATH\n"
+            f"  export PATH={binaries.search_path('kubectl')}:$PATH\n"
             f"  kubectl apply -f examples/manifests/\n\n"
+            f"This cluster has no controllers, so jobs are checked and stored, and get no pods.\n"
             f"Edits to examples/config.yaml and examples/policies/ take effect within seconds.\n"
             f"The webhook's log is {server.process.log}. Ctrl-C stops and removes it all.",
             flush=True,

@@ -5,6 +5,7 @@ import os
 import shutil
 import subprocess
 import sys
+from pathlib import Path
 
 from sandbox import ROOT
 
@@ -51,6 +52,11 @@ def find(name: str) -> str:
             f"or install micromamba, which then fetches {package} from conda-forge."
         )
     return path
+
+
+def search_path(*names: str) -> str:
+    """The folders of the `traingate` command and of these programs, for the front of a PATH. Raises Missing."""
+    return os.pathsep.join(dict.fromkeys(str(Path(program).parent) for program in (sys.executable, *map(find, names))))
 
 
 if __name__ == "__main__":

@@ -22,9 +22,10 @@ def run(folder: Path) -> None:
     config = yaml.safe_load((_EXAMPLES / "config.yaml").read_text()) | {"workloadKinds": ["Job"]}
     del config["apiVersion"], config["kind"]
     policies = {file.parent.name: file.read_text() for file in _EXAMPLES.glob("policies/*/policy.yaml")}
-    tools = os.pathsep.join(dict.fromkeys(str(Path(binaries.find(name)).parent) for name in ("helm", "kubectl")))
+    tools = binaries.search_path("helm", "kubectl")
     print("starting the control plane and the node", flush=True)
     with NodeCluster(folder) as cluster:
+        chart.add_controllers_accounts(cluster)
         print("building the Dockerfile", flush=True)
         cluster.build_image(ROOT, f"{chart.REPOSITORY}:sandbox")
         print("installing the chart", flush=True)
@@ -37,7 +38,8 @@ def run(folder: Path) -> None:
             f"  export PATH={tools}:$PATH\n"
             f"  kubectl apply -f sandbox/node/job.yaml && kubectl wait job/train --for=jsonpath={{.status.ready}}=1\n"
             f"  kubectl logs job/train --follow\n\n"
-            f"Change traingate's settings with `helm upgrade traingate charts/traingate -n traingate --reuse-values`.\n"
+            f"traingate is installed as the Helm release {chart.NAME}, from the image {chart.REPOSITORY}:sandbox.\n"
+            f"docs/run-traingate.md goes on from here.\n"
             f"The node's logs are in {folder}. Ctrl-C stops and removes it all.",
             flush=True,
         )

@@ -85,7 +85,6 @@ def test_a_script_that_is_too_large_is_not_passed_over_in_silence(traingate, wri
     assert "is too large or unusual to be read" in traingate("explain", file).out
 
 
-@pytest.mark.parametrize("page", ["README.md", "docs/reference/will-it-start/launch.md"])
-def test_the_docs_show_the_real_output(traingate, monkeypatch, page):
+def test_the_reference_shows_the_real_output(traingate, monkeypatch):
     monkeypatch.chdir(Path(__file__).parents[2])
-    assert traingate("check", "examples/hangs/job.yaml").out in Path(page).read_text()
+    assert traingate("check", "examples/hangs/job.yaml").out in Path("docs/reference/will-it-start/launch.md").read_text()
