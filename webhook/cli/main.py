@@ -66,7 +66,10 @@ class _Commands(click.Group):
 def main() -> None:
     """Admission webhook and CI checker for JobSets, TrainJobs and training runtimes.
 
-    Exit status: 0 admitted, 1 denied, 2 the command could not do its job, 130 interrupted.
+    Start with `traingate check FILE`, or with `traingate explain jobset/NAME` for a job that does not start.
+
+    Exit status: 0 if all was admitted, 1 if something was denied, 2 if the command could not run, 130 if it was
+    interrupted.
     """
 
 

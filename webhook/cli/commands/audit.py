@@ -31,9 +31,9 @@ def _valid_reporter(context: click.Context, parameter: click.Parameter, name: st
     return name
 
 
-@click.command("audit", short_help="Judge what is already in a cluster.")
-@click.option("-n", "--namespace", help="Default: that of the kubeconfig's context.")
-@click.option("-A", "--all-namespaces", is_flag=True, help="Every namespace, and the ClusterTrainingRuntimes.")
+@click.command("audit", short_help="Check the jobs that are already in a cluster.")
+@click.option("-n", "--namespace", help="The namespace to audit. Default: that of the kubeconfig's context.")
+@click.option("-A", "--all-namespaces", is_flag=True, help="Audit every namespace, and the ClusterTrainingRuntimes.")
 @click.option(
     "--policy", "only", metavar="NAME", multiple=True, help="Report only this policy, or POLICY/RULE. Repeatable."
 )
@@ -43,7 +43,9 @@ def _valid_reporter(context: click.Context, parameter: click.Parameter, name: st
 @options.connection
 @options.cluster_config
 @options.strict
-@click.option("-o", "--output", type=click.Choice((*options.FORMATS, _POLICY_REPORT)), help="[default: text]")
+@click.option(
+    "-o", "--output", type=click.Choice((*options.FORMATS, _POLICY_REPORT)), help="The output format.  [default: text]"
+)
 @click.option(
     "--write-reports",
     is_flag=True,
@@ -55,7 +57,7 @@ def _valid_reporter(context: click.Context, parameter: click.Parameter, name: st
     default="traingate",
     show_default=True,
     callback=_valid_reporter,
-    help="Names and labels the PolicyReports. Those of another reporter are left alone.",
+    help="The name to put in the PolicyReports' names and labels. Reports with another name are left alone.",
 )
 def command(
     namespace: str | None,
@@ -72,7 +74,7 @@ def command(
     write_reports: bool,
     reporter: str,
 ) -> None:
-    """Validate each training object in a cluster as it stands, as if it were created now.
+    """Check each job and runtime that is in a cluster against the policies, as if it were created now.
 
     It writes nothing, unless --write-reports is given.
     """

@@ -22,9 +22,20 @@ def check_hosts(ctx: click.Context, parameter: click.Parameter, hosts: tuple[str
 @click.command("certs", short_help="Make a CA and a serving certificate.")
 @click.option("--dir", "folder", required=True, type=click.Path(file_okay=False), help="Where to write the files.")
 @click.option(
-    "--host", "hosts", required=True, multiple=True, callback=check_hosts, help="A DNS name or IP address. Repeatable."
+    "--host",
+    "hosts",
+    required=True,
+    multiple=True,
+    callback=check_hosts,
+    help="A DNS name or IP address that the certificate is for. Repeatable.",
 )
-@click.option("--days", type=click.IntRange(1, 36500), default=365, show_default=True, help="How long they are valid.")
+@click.option(
+    "--days",
+    type=click.IntRange(1, 36500),
+    default=365,
+    show_default=True,
+    help="How many days the certificates are valid.",
+)
 @click.argument("more_hosts", nargs=-1, callback=check_hosts, metavar="[HOST]...")
 def command(folder: str, hosts: tuple[str, ...], days: int, more_hosts: tuple[str, ...]) -> None:
     """Write ca.crt, tls.crt and tls.key, replacing any that are there. The CA's key is not kept."""

@@ -27,27 +27,50 @@ from webhook.paths import Json
 from webhook.policy.loading import Sources
 
 
-@click.command("check", short_help="Judge manifests as the cluster would.")
+@click.command("check", short_help="Check manifests as the cluster would.")
 @options.paths
 @options.policy_sources
 @options.cluster_policies
 @options.old
-@click.option("--base", metavar="GITREF", help="Take the old objects from where this branch left GITREF.")
-@click.option("--live", is_flag=True, help="Take old objects, runtimes and namespaces from the cluster.")
 @click.option(
-    "--server-dry-run", is_flag=True, help="With --live, also dry-run each Job and Pod, with your own rights."
+    "--base",
+    metavar="GITREF",
+    help="Check each object as an update of its version in Git, at the commit where this branch left GITREF.",
 )
-@click.option("--stdin-filename", metavar="PATH", help="What reports call standard input.")
+@click.option(
+    "--live",
+    is_flag=True,
+    help="Read runtimes, queues, nodes and the rest from the cluster. An object that exists there is checked "
+    "as an update.",
+)
+@click.option(
+    "--server-dry-run",
+    is_flag=True,
+    help="With --live, also send a dry run of the Jobs and Pods that each job would create, with your own permissions.",
+)
+@click.option("--stdin-filename", metavar="PATH", help="The file name to show for standard input.")
 @options.offline
 @options.connection
 @options.cluster_config
 @options.strict
-@click.option("--diff", is_flag=True, help="Show what mutation would change.")
-@click.option("--skip-other-files", is_flag=True, help="Pass over what is no manifest, and allow finding nothing.")
-@click.option("--exclude", metavar="PATTERN", multiple=True, help="Leave out these files and folders. Repeatable.")
-@click.option("--force-exclude", is_flag=True, help="Let --exclude leave out files that are named as paths, too.")
+@click.option("--diff", is_flag=True, help="Show what traingate would change in each object.")
 @click.option(
-    "--render", is_flag=True, help="Build kustomizations, charts and their releases, and check what comes out."
+    "--skip-other-files",
+    is_flag=True,
+    help="Skip files that are not Kubernetes manifests, and do not fail if there are no manifests.",
+)
+@click.option(
+    "--exclude",
+    metavar="PATTERN",
+    multiple=True,
+    help="Skip the files and folders that match this pattern. Repeatable.",
+)
+@click.option("--force-exclude", is_flag=True, help="Apply --exclude even to files that are named on the command line.")
+@click.option(
+    "--render",
+    is_flag=True,
+    help="Build Kustomize overlays and Helm charts, including those that Flux and Argo CD objects name, and "
+    "check the output.",
 )
 @click.option(
     "--values",
@@ -58,7 +81,7 @@ from webhook.policy.loading import Sources
 @click.option(
     "--set", "assignments", metavar="KEY=VALUE", multiple=True, help="With --render, a value for Helm. Repeatable."
 )
-@click.option("--release-name", metavar="NAME", help="With --render, the name of Helm's release.")
+@click.option("--release-name", metavar="NAME", help="With --render, the name of the Helm release.")
 @options.output
 def command(
     paths: tuple[str, ...],
@@ -87,7 +110,11 @@ def command(
     release_name: str | None,
     output: str,
 ) -> None:
-    """Default, mutate and validate the manifests in files and folders, as the cluster would. - is standard input."""
+    """Say whether the cluster would admit the manifests in files and folders. Give - for standard input.
+
+    Each object gets its CRD's defaults and traingate's mutations, and is then checked against its schema and the
+    policies. No cluster is contacted, unless --live is given.
+    """
     if bool(old) + (base is not None) + live > 1:
         raise click.UsageError("--old, --base and --live exclude each other")
     if stdin_filename is not None and "-" not in paths:

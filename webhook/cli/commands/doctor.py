@@ -20,11 +20,15 @@ _STATUS_WIDTH = max(map(len, Status)) + 2
 
 
 @click.command("doctor", short_help="Check an installation of the webhook.")
-@click.option("--name", help="The name of its webhook configurations. Default: that of the only release.")
-@click.option("-n", "--namespace", help="Where to make the dry runs. Default: a namespace that traingate judges.")
-@click.option("-f", "--file", type=click.Path(), help="A manifest to make them with, in place of a small JobSet.")
+@click.option(
+    "--name", help="The name of traingate's webhook configurations. Needed only if it is installed more than once."
+)
+@click.option("-n", "--namespace", help="Where to make the dry runs. Default: one that the webhook covers.")
+@click.option("-f", "--file", type=click.Path(), help="A manifest to use for the dry runs. Default: a small JobSet.")
 @options.connection
-@click.option("-o", "--output", type=click.Choice(("text", "json")), default="text", show_default=True)
+@click.option(
+    "-o", "--output", type=click.Choice(("text", "json")), default="text", show_default=True, help="The output format."
+)
 def command(
     name: str | None,
     namespace: str | None,
@@ -33,11 +37,12 @@ def command(
     kube_context: str | None,
     output: str,
 ) -> None:
-    """Check that both webhooks are reached and serve the latest Config, and that the controllers' accounts exist.
+    """Check that the API server reaches both of traingate's webhooks, that they use the latest Config, and that the
+    service accounts that the Config names for Kueue and the other controllers exist.
 
-    It stores nothing.
+    It sends only dry runs, and changes nothing in the cluster.
 
-    Exit status: 0 no check failed, 1 one did, 2 none did but one could not be made.
+    Exit status: 0 if no check failed, 1 if one failed, 2 if none failed but one could not be made.
     """
     manifest = _read_manifest(file) if file else None
     cluster, own_namespace = clusters.connect(kubeconfig, kube_context)

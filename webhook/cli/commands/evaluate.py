@@ -37,7 +37,12 @@ class _ExpressionCommand(click.Command):
 
 @click.command("eval", cls=_ExpressionCommand, short_help="Try a CEL expression.")
 @click.argument("expression", metavar="EXPR")
-@click.option("-f", "--file", type=click.Path(allow_dash=True), help="Its documents are `object`, each in turn.")
+@click.option(
+    "-f",
+    "--file",
+    type=click.Path(allow_dash=True),
+    help="A manifest file. EXPR runs once for each document in it, which is `object`.",
+)
 @click.option("--old", type=click.Path(), help="A file whose first document is `oldObject`.")
 @options.policy_sources
 @options.context

@@ -49,12 +49,14 @@ class _Explained(NamedTuple):
 @click.command("explain", short_help="Say why a job is not running, or whether it ever can.")
 @click.argument("targets", nargs=-1, required=True, type=click.Path(allow_dash=True), metavar="PATH|KIND/NAME...")
 @options.policy_sources
-@click.option("--live", is_flag=True, help="Take queues, nodes and the rest from the cluster. KIND/NAME implies it.")
+@click.option("--live", is_flag=True, help="Read queues, nodes and the rest from the cluster. KIND/NAME implies it.")
 @options.offline
 @options.connection
 @options.cluster_config
 @options.strict
-@click.option("-o", "--output", type=click.Choice(["text", "json"]), default="text", show_default=True)
+@click.option(
+    "-o", "--output", type=click.Choice(["text", "json"]), default="text", show_default=True, help="The output format."
+)
 def command(
     targets: tuple[str, ...],
     sources: Sources,
@@ -73,7 +75,7 @@ def command(
     """Say whether each job can ever start: what its pods ask for, and what each flavor and node can give them.
 
     Give files and folders, - for standard input, or KIND/NAME, as in jobset/llm, for a job that is in the cluster.
-    That one is followed to its Workload, Jobs and Pods, and what stops them is quoted.
+    For a job in the cluster, it also reads its Kueue Workload, Jobs and Pods, and shows what holds them up.
     """
     names = list(filter(_is_a_name, targets))
     is_live = live or bool(names)

@@ -26,11 +26,15 @@ from webhook.text import printable, suggestion
 @click.argument("name", required=False)
 @options.policy_sources
 @options.cluster_policies
-@click.option("-n", "--namespace", help="Whose settings to show. Default: that of the kubeconfig's context.")
+@click.option(
+    "-n", "--namespace", help="The namespace whose settings to show. Default: that of the kubeconfig's context."
+)
 @options.context
 @options.connection
 @options.cluster_config
-@click.option("-o", "--output", type=click.Choice(["text", "json"]), default="text", show_default=True)
+@click.option(
+    "-o", "--output", type=click.Choice(["text", "json"]), default="text", show_default=True, help="The output format."
+)
 def command(
     name: str | None,
     sources: Sources,
@@ -43,7 +47,7 @@ def command(
 ) -> None:
     """List the policies in force in a namespace, with their params and exceptions; or explain the one named NAME.
 
-    Unless it is given a Config or policies, it shows those of the kubeconfig's cluster, if there is one.
+    Without -c or -p, it shows the Config and policies of the kubeconfig's cluster, if there is one.
     """
     is_asked_for = bool(kubeconfig or kube_context or sources.cluster or cluster_config.name)
     is_given_rules = bool(sources.config or sources.policies or not sources.builtin)

@@ -23,12 +23,14 @@ from webhook.workload.model import name_of
 _COLOURS = {"refused": "red", "warned": "yellow", "unchecked": "magenta", "ok": "green"}
 
 
-@click.command("rehearse", short_help="Replay a job's life beside Kueue.")
+@click.command("rehearse", short_help="Test that policies let Kueue start and stop a job.")
 @options.paths
 @options.policy_sources
 @options.offline
 @options.strict
-@click.option("-o", "--output", type=click.Choice(["text", "json"]), default="text", show_default=True)
+@click.option(
+    "-o", "--output", type=click.Choice(["text", "json"]), default="text", show_default=True, help="The output format."
+)
 def command(
     paths: tuple[str, ...],
     sources: Sources,
@@ -40,9 +42,12 @@ def command(
     strict: bool,
     output: str,
 ) -> None:
-    """Take each job through create, re-apply, Kueue's admit to each flavor and its evict, Trainer's
-    writes, finalizer removal, and an outage of traingate. Exit with 1 if a step would be refused, or if an outage
-    would block a stop or change what runs.
+    """Simulate the life of each job, without a cluster, to find a policy that would block it later on.
+
+    The job is created and applied again. Kueue admits it to each flavor and evicts it, Trainer makes its updates, and
+    the finalizers are removed. The job is also stopped and resumed while traingate is down.
+
+    Exit status: 1 if a step would be refused, or if an outage would keep the job from stopping or change what it runs.
     """
     simulator = Simulator(options.load_rules(sources), crds, namespace, user_info(user, groups))
     inputs = read_inputs(paths)

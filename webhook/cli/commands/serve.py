@@ -14,14 +14,24 @@ from webhook.server.rotator import CertificatePlan
 
 
 @click.command("serve", short_help="Run the admission webhook.")
-@option("--bind", default="127.0.0.1:8443", show_default=True, metavar="HOST:PORT")
+@option("--bind", default="127.0.0.1:8443", show_default=True, metavar="HOST:PORT", help="The address to listen on.")
 @option("--tls-cert", type=click.Path(), help="The serving certificate, in PEM. Reloaded when it changes.")
-@option("--tls-key", type=click.Path(), help="Its key.")
-@option("--workers", type=click.IntRange(1, 64), default=2, show_default=True, help="Processes. Each can use one core.")
-@option("--kubeconfig", type=click.Path(), help="The cluster to read. In a pod, the default is its service account.")
-@option("--no-cluster", is_flag=True, help="Read no cluster; what needs one is reported as unchecked.")
+@option("--tls-key", type=click.Path(), help="The private key of --tls-cert.")
+@option(
+    "--workers",
+    type=click.IntRange(1, 64),
+    default=2,
+    show_default=True,
+    help="The number of worker processes. Each can use one core.",
+)
+@option(
+    "--kubeconfig",
+    type=click.Path(),
+    help="The kubeconfig of the cluster to read. In a pod, the default is the pod's service account.",
+)
+@option("--no-cluster", is_flag=True, help="Run without a cluster. Rules that need one are reported as unchecked.")
 @option("--list-secrets", is_flag=True, help="Watch the names of all Secrets, to warn of one that does not exist.")
-@option("--events", is_flag=True, help="Give each stored job a Warning Event for each of its warnings.")
+@option("--events", is_flag=True, help="Record each warning about a job in the cluster as an Event on that job.")
 @options.passed_over_namespaces
 @options.policy_sources
 @options.cluster_policies
@@ -32,22 +42,34 @@ from webhook.server.rotator import CertificatePlan
     show_default=True,
     help="How long to keep serving after SIGTERM.",
 )
-@option("--client-ca", type=click.Path(), help="Take reviews only from clients with a certificate from this CA.")
+@option(
+    "--client-ca",
+    type=click.Path(),
+    help="Accept admission requests only from clients with a certificate from this CA.",
+)
 @option("--client-name", "client_names", multiple=True, help="With --client-ca, a common name to accept. Repeatable.")
 @option(
     "--tls-secret", metavar="NAMESPACE/NAME", help="Make and renew certificates in this Secret, in place of --tls-cert."
 )
 @option(
-    "--tls-host", "hosts", multiple=True, callback=check_hosts, help="With --tls-secret, a name to certify. Repeatable."
+    "--tls-host",
+    "hosts",
+    multiple=True,
+    callback=check_hosts,
+    help="With --tls-secret, a DNS name or IP address that the certificate is for. Repeatable.",
 )
 @option(
     "--tls-days",
     type=click.FloatRange(0, 3650, min_open=True),
     default=365,
     show_default=True,
-    help="With --tls-secret, how long a certificate lasts.",
+    help="With --tls-secret, how many days a certificate is valid.",
 )
-@option("--webhook-config", metavar="NAME", help="With --tls-secret, the webhook configurations whose caBundle to set.")
+@option(
+    "--webhook-config",
+    metavar="NAME",
+    help="With --tls-secret, the name of the webhook configurations whose caBundle to set.",
+)
 def command(
     bind: str,
     tls_cert: str | None,

@@ -9,9 +9,9 @@ from webhook.offline import snapshot
 from webhook.policy.loading import Sources
 
 
-@click.command("snapshot", short_help="Save what --context can use of a cluster.")
-@click.option("-n", "--namespace", help="Default: that of the kubeconfig's context.")
-@click.option("-A", "--all-namespaces", is_flag=True, help="Every namespace.")
+@click.command("snapshot", short_help="Print a cluster's queues and nodes for --context.")
+@click.option("-n", "--namespace", help="The namespace to read. Default: that of the kubeconfig's context.")
+@click.option("-A", "--all-namespaces", is_flag=True, help="Read every namespace.")
 @options.policy_sources
 @options.connection
 @options.cluster_config
@@ -23,9 +23,9 @@ def command(
     kube_context: str | None,
     cluster_config: options.ClusterConfig,
 ) -> None:
-    """Print the queues, nodes, runtimes and all else that `check --context` can use.
+    """Print a cluster's queues, nodes, runtimes and the other objects that checks read, as a file for --context.
 
-    It has no values of ConfigMaps or Secrets. It also has the kinds that the policies look up.
+    The output includes the kinds that the policies look up. It leaves out the values of ConfigMaps and Secrets.
     """
     if namespace and all_namespaces:
         raise click.UsageError("--namespace and --all-namespaces exclude each other")

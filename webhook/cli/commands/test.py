@@ -38,12 +38,20 @@ def _is_misnamed(file: str) -> bool:
     return is_near_miss and bool(_CASES.search(reading.decode(reading.read_bytes(file))))
 
 
-@click.command("test", short_help="Run the tests.yaml beside policies.")
+@click.command("test", short_help="Run the test cases of policies.")
 @click.argument("paths", nargs=-1, type=click.Path(exists=True), metavar="[PATH]...")
-@click.option("-v", "--verbose", is_flag=True, help="Name each case that passes, too.")
-@click.option("--strict", is_flag=True, help="Fail on any warning about a policy or a case, even with no tests.")
+@click.option("-v", "--verbose", is_flag=True, help="Also list the cases that pass.")
+@click.option(
+    "--strict",
+    is_flag=True,
+    help="Fail on any warning about a policy or a case, such as a misspelt field. Policies without tests are "
+    "checked too.",
+)
 def command(paths: tuple[str, ...], verbose: bool, strict: bool) -> None:
-    """Run each tests.yaml under the paths. The default is this folder, or if it has none, the built-in policies."""
+    """Run the cases in each tests.yaml under the paths, against the policies in its folder.
+
+    The default path is the current folder. If that has no tests.yaml, the tests of the built-in policies run.
+    """
     if not paths:
         here = _suites_in(".")
         paths = (".",) if here.files or here.errors or (strict and suites.policy_folders(".")) else (BUILTIN_FOLDER,)
