@@ -76,6 +76,27 @@ cases:
     oldObject: *job
     setOld:
       spec.replicatedJobs[0].template.spec.template.spec.imagePullSecrets: [{name: registry}]
+  - name: a controller's permissions do not count for what it makes from a kind that is off
+    config: {workloadKinds: [Job]}
+    user: system:serviceaccount:kube-system:cronjob-controller
+    object:
+      apiVersion: batch/v1
+      kind: Job
+      metadata:
+        name: nightly-1
+        namespace: ml
+        ownerReferences: [{apiVersion: batch/v1, kind: CronJob, name: nightly, controller: true}]
+      spec:
+        template:
+          spec:
+            restartPolicy: Never
+            containers: [{name: train, image: "trainer:1"}]
+            imagePullSecrets: [{name: registry}]
+    findings:
+      - rule: unknown-author
+        action: Deny
+        message: >-
+          no user is known to have permission for Secret "registry"; add the kind that owns this Job to workloadKinds
   - name: Trainer's JobSet may not use a Secret that its TrainJob was admitted without
     user: system:serviceaccount:kubeflow-system:kubeflow-trainer-controller-manager
     context:

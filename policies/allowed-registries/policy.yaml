@@ -3,8 +3,8 @@ kind: Policy
 metadata: {name: allowed-registries}
 spec:
   description: >-
-    Every image must come from under one of `allowed`. An entry is a registry, with or without a path, and matches
-    whole parts of a name. An image that names no registry is from `docker.io`.
+    Every image must come from a registry in `allowed`. An entry is a registry, with or without a path, and matches
+    whole segments of an image's name. An image that names no registry is from `docker.io`.
   kinds: ["*"]
   enabled: false
   params: {allowed: []}

@@ -4,9 +4,9 @@ metadata:
   name: jobset-structure
 spec:
   description: >-
-    What JobSet's webhook would refuse, said at once for JobSets, runtimes and TrainJobs: names that are too long once
-    suffixes are added, references to jobs that do not exist, and invalid selectors. Also the labels and topology
-    annotations that Kueue's webhook would refuse. In a runtime, what a TrainJob still supplies is not held against it.
+    Denies what JobSet's webhook would refuse, in JobSets, runtimes and TrainJobs: names that are too long once suffixes
+    are added, references to replicated jobs that do not exist, and invalid selectors. Also denies the labels and
+    topology annotations that Kueue's webhook would refuse. A runtime may leave out what a TrainJob supplies later.
   operations: [CREATE]
   restatesCRDRules: true
   variables:
@@ -93,13 +93,13 @@ spec:
       forEach: workload.jobSet.successPolicy.?targetReplicatedJobs.orValue([])
       expression: item in workload.jobsByName
       fieldPath: workload.path + '.successPolicy.targetReplicatedJobs'
-      messageExpression: "'there is no job \"%s\"; use one of: %s'.format([item, variables.jobNames])"
+      messageExpression: "'there is no replicated job \"%s\"; use one of: %s'.format([item, variables.jobNames])"
     - name: failure-targets
       forEach: workload.failureRules
       expression: item.spec.?targetReplicatedJobs.orValue([]).all(name, name in workload.jobsByName)
       fieldPath: item.path + '.targetReplicatedJobs'
       messageExpression: >-
-        'there is no job "%s"; use one of: %s'.format([
+        'there is no replicated job "%s"; use one of: %s'.format([
           item.spec.targetReplicatedJobs.filter(name, !(name in workload.jobsByName)).first().value(),
           variables.jobNames])
     - name: failure-rule-name
@@ -172,7 +172,7 @@ spec:
       expression: size(item.generatedName) <= 63
       fieldPath: item.path + '.metadata.name'
       messageExpression: >-
-        'the claim is named <claim>-<name>, and 63 characters is the limit; cut %d'
+        'the claim is named <claim>-<name>, and 63 characters is the limit; cut %d from either name'
           .format([size(item.generatedName) - 63])
     # A TrainJob's patch may still add the mount to a runtime.
     - name: claim-mounted

@@ -170,7 +170,7 @@ cases:
         action: Deny
         field: spec.successPolicy.targetReplicatedJobs
         message: >-
-          there is no job "launcher"; use one of: workers
+          there is no replicated job "launcher"; use one of: workers
   - name: failure rules need no names
     object: *job
     set:
@@ -185,7 +185,7 @@ cases:
         action: Deny
         field: spec.failurePolicy.rules[0].targetReplicatedJobs
         message: >-
-          there is no job "x"; use one of: workers
+          there is no replicated job "x"; use one of: workers
       - rule: failure-rule-name
         action: Deny
         field: spec.failurePolicy.rules[0].name
@@ -275,7 +275,7 @@ cases:
       - rule: claim-length
         action: Deny
         field: spec.volumeClaimPolicies[0].templates[0].metadata.name
-        message: the claim is named <claim>-<name>, and 63 characters is the limit; cut 1
+        message: the claim is named <claim>-<name>, and 63 characters is the limit; cut 1 from either name
       - rule: claim-mounted
         action: Deny
         field: spec.volumeClaimPolicies[0].templates[0].metadata.name
@@ -302,7 +302,7 @@ cases:
         action: Deny
         field: spec.template.spec.successPolicy.targetReplicatedJobs
         message: >-
-          there is no job "launcher"; use one of: node
+          there is no replicated job "launcher"; use one of: node
   - name: the first job has no dependsOn at all
     object: *job
     set:

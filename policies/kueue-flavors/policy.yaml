@@ -4,9 +4,10 @@ metadata:
   name: kueue-flavors
 spec:
   description: >-
-    Denies a user's edit that gives an admitted workload a nodeSelector at odds with the flavor that Kueue assigned,
-    which would fail it for good. The same conflict only warns on a controller's write or a running object, as does a
-    flavor that contradicts the preemption mode. A Workload that is gone, evicted or unreadable denies nothing.
+    Denies a user's edit that gives an admitted job a nodeSelector that contradicts the flavor that Kueue assigned,
+    since the job would fail for good. The same conflict is only a warning if a controller makes the edit or the job is
+    running. A flavor that contradicts the preemption mode is a warning too. Nothing is denied if Kueue's Workload is
+    gone, evicted or unreadable.
   kinds: ["*"]
   operations: [UPDATE]
   variables:

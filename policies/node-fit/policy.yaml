@@ -4,9 +4,9 @@ metadata:
   name: node-fit
 spec:
   description: >-
-    Warns if no node could hold one of the job's pods, the nodes could not hold all that need each other, or Kueue could
-    not place them in its topology, even when empty, and gives the most that would fit. It looks at the Nodes that exist
-    and at `nodes.shapes` in Config.
+    Warns if the job would not fit even on empty nodes: no node could hold one of its pods, the nodes could not hold all
+    the pods that must run together, or Kueue could not place them in its topology. The warning gives the most that
+    would fit. It looks at the Nodes that exist and at `nodes.shapes` in Config.
   kinds: ["*"]
   validations:
     - {name: selector, report: workload.obstacles.nodeFit.selector, action: Warn}

@@ -90,7 +90,7 @@ cases:
       - rule: gang
         action: Warn
         message: >-
-          unless its pods can take turns, replicated job "workers" needs 6 pods at once, each with 8 GPUs
+          if its pods must all run at once, replicated job "workers" needs 6 pods at once, each with 8 GPUs
           (nvidia.com/gpu); the 4 nodes that it can use can hold at most 4
 
   - name: pods that each train alone can take turns

@@ -4,8 +4,8 @@ metadata:
   name: operator-structure
 spec:
   description: >-
-    What the Training Operator, the MPI Operator, KubeRay and LeaderWorkerSet would refuse, and what they would ignore
-    without a word, which is a warning. Some of them have no webhook, and would only leave the job without a status.
+    Denies what the Training Operator, the MPI Operator, KubeRay and LeaderWorkerSet would refuse, and warns of what
+    they would silently ignore. Some of them have no webhook, and would only leave the job without a status.
   kinds: ["*"]
   matchConditions:
     - name: has-an-operator
@@ -257,7 +257,7 @@ spec:
       forEach: variables.workerGroups.filter(group, has(group.spec.idleTimeoutSeconds))
       expression: variables.isAutoscalerV2 || variables.asksForV2ByVariable
       fieldPath: item.path + '.idleTimeoutSeconds'
-      message: only the second autoscaler has a timeout for each group; set autoscalerOptions.version to v2, or remove this
+      message: only autoscaler v2 has a timeout for each group; set autoscalerOptions.version to v2, or remove this
     - name: ray-restart-policy
       forEach: >-
         variables.isAutoscaling && variables.isAutoscalerV2 ? variables.groups :
@@ -345,7 +345,7 @@ spec:
       forEach: variables.leaderWorkerSet
       expression: variables.size >= 1
       fieldPath: "'spec.leaderWorkerTemplate.size'"
-      message: a group has its leader at least; set size to 1 or more
+      message: size counts the leader too; set it to 1 or more
     # A StatefulSet labels its pods with its name and a hash of up to 10 characters.
     - name: revision-label
       forEach: >-

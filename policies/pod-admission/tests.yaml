@@ -71,7 +71,8 @@ cases:
         action: Warn
         field: spec.replicatedJobs[0].template.spec.template.spec.containers[0].resources.limits["nvidia.com/gpu"]
         message: >-
-          one pod needs 8 of requests.nvidia.com/gpu, but ResourceQuota "team" allows the whole namespace 4
+          one pod needs 8 of requests.nvidia.com/gpu, but ResourceQuota "team" allows the whole namespace 4; ask for
+          less, or have the quota raised
   - name: a job that just fits is fine
     object: *job
     context:

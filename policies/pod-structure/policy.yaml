@@ -4,9 +4,9 @@ metadata:
   name: pod-structure
 spec:
   description: >-
-    What the API server would refuse in the Jobs and Pods that a job becomes, said before it is admitted: a mount with
-    no volume, a GPU request with no limit, a probe with no handler, an Indexed Job with no completions. What only
-    recent releases of Kubernetes refuse is a warning, as is what the kubelet cannot start.
+    Denies a job whose Jobs or Pods the API server would refuse: a mount with no volume, a GPU request with no limit, a
+    probe with no handler, an Indexed Job with no completions. Warns of what only recent releases of Kubernetes refuse,
+    and of pods that the kubelet cannot start.
   kinds: ["*"]
   restatesCRDRules: true
   validations:

@@ -4,9 +4,9 @@ metadata:
   name: preemption
 spec:
   description: >-
-    Patches pods to the mode in the annotation `traingate.dev/preemption`, or the namespace's default, and denies a mode
-    that is unknown or not allowed, and pods that do not meet their mode or that no node can satisfy under it. Switching
-    this policy off also stops the patch.
+    Puts pods on spot nodes or keeps them off, by the mode in the annotation `traingate.dev/preemption`, or else the
+    namespace's default. Denies a mode that is unknown or not allowed. Denies pods that do not meet their mode, or that
+    no node could run in that mode. Switching this policy off also stops the changes to pods.
   kinds: ["*"]
   appliesPreemptionMode: true
   variables:
@@ -46,7 +46,9 @@ spec:
           pod.preemption.mode in ['constrain', 'prevent'] ||
           (pod.preemption.mode == 'allow' && !workload.preemption.hasTolerations))
       action: Warn
-      message: the preemption mode has no effect, as no spot markers are configured; set preemption.providers in Config
+      message: >-
+        the preemption mode has no effect, as traingate is not told which nodes are spot; set preemption.providers in
+        its Config
     - name: changed-mode
       expression: >-
         oldWorkload == null || !workload.preemption.isFixed ||

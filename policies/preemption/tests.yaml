@@ -173,7 +173,8 @@ cases:
         action: Warn
         field: null
         message: >-
-          the preemption mode has no effect, as no spot markers are configured; set preemption.providers in Config
+          the preemption mode has no effect, as traingate is not told which nodes are spot; set preemption.providers in
+          its Config
   - name: a mode changed later has no effect
     object: *job
     set:

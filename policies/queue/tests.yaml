@@ -71,7 +71,9 @@ cases:
       - rule: cluster-queue
         action: Warn
         field: metadata.labels["kueue.x-k8s.io/queue-name"]
-        message: "ClusterQueue 'research' admits nothing: it lists ResourceFlavor 'h100', which does not exist"
+        message: >-
+          ClusterQueue 'research' admits nothing: it lists ResourceFlavor 'h100', which does not exist; tell an
+          administrator, or use another queue
   - name: a priority class that does not exist
     object: *job
     set:
@@ -128,7 +130,7 @@ cases:
         field: spec.replicatedJobs[0].template.spec.template.spec
         message: >-
           replicated job "workers" can use no flavor for nvidia.com/gpu: flavor a100, like h100, is spot
-          (capacity=spot), against mode prevent
+          (capacity=spot), against preemption mode prevent
 
   - name: a claim that all pods share
     object: *job

@@ -44,7 +44,8 @@ spec:
       expression: "!item.fieldAddedOrRemoved && !item.jobFieldAddedOrRemoved"
       action: Warn
       messageExpression: >-
-        '%s was added or removed after creation, and JobSets already made will not pick it up'.format([item.path])
+        '%s was added or removed after creation, and JobSets already made will not pick it up; prefer a new runtime'
+          .format([item.path])
     - name: in-use
       expression: >-
         variables.frozen || !workload.changes.exists(change, change.field == 'replicatedJobs') ||

@@ -101,4 +101,4 @@ cases:
         field: spec.template.spec.network.subdomain
         message: >-
           spec.template.spec.network.subdomain was added or removed after creation, and JobSets already made will not
-          pick it up
+          pick it up; prefer a new runtime

@@ -4,9 +4,10 @@ metadata:
   name: trainer-structure
 spec:
   description: >-
-    What Trainer would refuse, or fail on later: a runtime whose labelled jobs lack the containers that Trainer fills
-    in, a TrainJob whose runtime is missing or deprecated, patches of jobs and containers that do not exist, reserved
-    environment variables, and settings that the torch, MPI, Flux or Volcano plugin cannot work with.
+    Denies what Trainer would refuse, or fail on later: a runtime whose labelled jobs lack the containers that Trainer
+    fills in, a TrainJob whose runtime is missing, patches of jobs and containers that do not exist, reserved
+    environment variables, and settings that the torch, MPI, Flux or Volcano plugin cannot work with. Warns of a
+    deprecated runtime.
   kinds: [TrainJob, TrainingRuntime, ClusterTrainingRuntime]
   restatesCRDRules: true
   variables:
@@ -101,7 +102,8 @@ spec:
       forEach: variables.initializers
       expression: workload.containers.exists(container, container.job == item.job && container.name == item.job)
       messageExpression: >-
-        'the runtime has no job and container named "%s"; remove this, or use a runtime that has'.format([item.job])
+        'the runtime has no job and container named "%s"; remove this, or use a runtime that has them'
+          .format([item.job])
     - name: initializer-mount
       forEach: variables.initializers
       expression: >-

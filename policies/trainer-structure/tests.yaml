@@ -107,7 +107,8 @@ cases:
       - rule: initializer
         action: Deny
         field: spec.initializer.model
-        message: the runtime has no job and container named "model-initializer"; remove this, or use a runtime that has
+        message: >-
+          the runtime has no job and container named "model-initializer"; remove this, or use a runtime that has them
   - name: and its volume
     object: *trainjob
     set:

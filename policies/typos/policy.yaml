@@ -4,8 +4,8 @@ metadata:
   name: typos
 spec:
   description: >-
-    Warns of a label, annotation, scheduler, resource or unit that is a slip from one that means something, and of a key
-    that stands where nothing reads it. Kubernetes accepts all of these without a word.
+    Warns of a label, annotation, scheduler, resource or unit that looks like a typo for a well-known one, and of a
+    label or annotation in a place where nothing reads it. Kubernetes accepts all of these without a warning.
   kinds: ["*"]
   validations:
     - {name: key, report: workload.obstacles.typos.key, action: Warn}

@@ -289,10 +289,10 @@ def _lacking(use: _Use, objects: Mapping[str, Json], namespace: str, suggestions
         return
     if resource == CLAIMS:
         if text_at(found, "metadata", "deletionTimestamp"):
-            message: str = public(f"{title} is being deleted, so no new pod can use it")
+            message: str = public(f"{title} is being deleted, so no new pod can use it; use another claim")
             yield Obstacle(ReferenceCause.CLAIM, message, use.path, job, True)
         elif text_at(found, "status", "phase") == "Lost":
-            message = public(f"{title} has lost its volume, so no pod can use it")
+            message = public(f"{title} has lost its volume, so no pod can use it; use another claim")
             yield Obstacle(ReferenceCause.CLAIM, message, use.path, job, True)
     for key in use.reference.keys:
         maps = key_maps(resource, found, key.is_for_variable)

@@ -150,7 +150,8 @@ def excesses(written: Json, used: Amounts, own_usage: Amounts, quota: ResourceQu
             needs = public("one pod needs ") + need_in_words(key, amount, own_usage.get(key, 0))
             most = private(describe_amount(key, quota.hard[key]), "less")
             allows = quota.title + public(" allows the whole namespace ") + most
-            yield FieldError(field_of_charge(written, key), needs + public(", but ") + allows)
+            remedy = public("; ask for less, or have the quota raised")
+            yield FieldError(field_of_charge(written, key), needs + public(", but ") + allows + remedy)
 
 
 def missing_values(pod_spec: Json, quota: ResourceQuota) -> Iterator[FieldError]:

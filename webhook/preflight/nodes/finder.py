@@ -232,7 +232,7 @@ def _if_it_is_a_gang(obstacle: Obstacle) -> Obstacle:
     """For pods that may as well be a sweep, which would run in waves. One that is hedged already stays as it is."""
     if not obstacle.is_certain:
         return obstacle
-    return obstacle._replace(message=public("unless its pods can take turns, ") + obstacle.message, is_certain=False)
+    return obstacle._replace(message=public("if its pods must all run at once, ") + obstacle.message, is_certain=False)
 
 
 def _cut_down(demand: Demand, pod_count: int) -> Demand:

@@ -56,9 +56,11 @@ def mode_conflict(mode: str, flavor: Flavor, markers: Markers) -> ModeConflict |
     marked = {key: value for key, value in flavor.node_labels.items() if key in markers.labels}
     spot = {key: value for key, value in marked.items() if markers.is_spot(key, value)}
     if mode == Mode.PREVENT and spot:
-        return ModeConflict(f"is spot ({_pairs(spot)}), against mode {mode}", is_certain=True)
+        return ModeConflict(f"is spot ({_pairs(spot)}), against preemption mode {mode}", is_certain=True)
     if mode == Mode.CONSTRAIN and marked and not spot:
-        return ModeConflict(f"is not spot ({_pairs(marked)}), against mode {mode}", len(marked) == len(markers.labels))
+        return ModeConflict(
+            f"is not spot ({_pairs(marked)}), against preemption mode {mode}", len(marked) == len(markers.labels)
+        )
     return None
 
 

@@ -14,6 +14,7 @@ from webhook.text import Names, private, public, suggestion
 MULTIKUEUE_CONTROLLER = "kueue.x-k8s.io/multikueue"
 PROVISIONING_CONTROLLER = "kueue.x-k8s.io/provisioning-request"
 
+_NOT_THE_JOBS_FAULT = "; tell an administrator, or use another queue"
 _NAMESPACE_NAME_LABEL = "kubernetes.io/metadata.name"
 
 
@@ -39,14 +40,18 @@ def _other_local_queues(name: str, local_queues: Mapping[str, Json]) -> str:
     for other, manifest in local_queues.items():
         if text_at(manifest, "spec", "clusterQueue") == name:
             return f"; that is a ClusterQueue, so name its LocalQueue '{other}'"
-    return suggestion(name, local_queues) if local_queues else "; it has no LocalQueue at all"
+    return (
+        suggestion(name, local_queues)
+        if local_queues
+        else "; it has no LocalQueue at all, so ask an administrator for one"
+    )
 
 
 def missing_cluster_queue(name: str, local_queue: str, queues: ClusterQueues) -> Stoppage:
     close = queues.names.nearest(name)
     hint = f"; the nearest name is '{close}'" if close else ""
     target = private(f"ClusterQueue '{name}', which does not exist{hint}", "a ClusterQueue that does not exist")
-    return Stoppage(public(f"LocalQueue '{local_queue}' leads to ") + target)
+    return Stoppage(public(f"LocalQueue '{local_queue}' leads to ") + target + public(_NOT_THE_JOBS_FAULT))
 
 
 def check_controllers(queue: ClusterQueue, inventory: Inventory) -> dict[str, str]:
@@ -59,7 +64,8 @@ def inactivity(queue: ClusterQueue, trees: CohortTrees, inventory: Inventory) ->
     """Files have no status, so the reasons are worked out. Kueue's own word covers what cannot be seen."""
     reasons = list(_inactivity_reasons(queue, trees, inventory))
     if reasons:
-        return Stoppage(public(f"ClusterQueue '{queue.name}' admits nothing: it {' and '.join(reasons[:2])}"))
+        problem = f"ClusterQueue '{queue.name}' admits nothing: it {' and '.join(reasons[:2])}"
+        return Stoppage(public(problem + _NOT_THE_JOBS_FAULT))
     condition = active_condition(queue.manifest)
     if text_at(condition, "status") == "False":
         words = text_at(condition, "message") or text_at(condition, "reason")
@@ -129,7 +135,7 @@ def namespace_refusal(queue: ClusterQueue, namespace: str, inventory: Inventory)
             has = f"{key}={labels[key]}" if key in labels else "no such label"
             wants = public(f"ClusterQueue '{queue.name}' takes only namespaces with {_describe(requirement)}")
             lacks = public(f", and '{namespace}' ") + private(f"has {has}", "is not one")
-            return Stoppage(wants + lacks, is_certain=True)
+            return Stoppage(wants + lacks + public(_NOT_THE_JOBS_FAULT), is_certain=True)
     return None
 
 
