@@ -147,9 +147,9 @@ def test_an_outage_only_delays_trainers_resume(traingate, write, path, value, mo
     assert [step["step"] for step in result["outage"][:8]] == [
         "outage: evict: suspend",
         "outage: update the JobSet",
-        "outage: evict: clear entry",
+        "outage: evict: clear its patch",
         "outage: update the JobSet",
-        f"{admit}: fill entry",
+        f"{admit}: set its patch",
         "outage: update the JobSet",
         f"{admit}: resume",
         "after the outage: resume the JobSet",

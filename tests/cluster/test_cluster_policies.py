@@ -137,7 +137,7 @@ def test_the_roles_reach_no_further_than_a_namespaces_own_policies(cluster, team
             {"validations": NEVER, "reads": [CONFIG_MAPS | {"kind": "Secret"}]},
             "spec.reads[0]: a NamespacedPolicy cannot read Secrets",
         ),
-        ({"validations": NEVER, "reads": [CONFIG_MAPS | {"kind": "Node"}]}, "a Node is in none"),
+        ({"validations": NEVER, "reads": [CONFIG_MAPS | {"kind": "Node"}]}, "a Node is cluster-scoped"),
         ({"validations": NEVER, "reads": [CONFIG_MAPS | {"kind": "Configmap"}]}, "serves no Configmap in v1"),
         (
             {"validations": NEVER, "reads": [{"apiVersion": "rbac.authorization.k8s.io/v1", "kind": "Role"}]},

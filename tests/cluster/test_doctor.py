@@ -174,7 +174,7 @@ def test_a_dry_run_that_others_refuse_proves_nothing(cluster, doctor, says, writ
         says("accounts", "unknown", "forbidden", kubeconfig=looker)
 
         for flags, text in [
-            (["-n", release.namespace], "is not one that traingate judges"),
+            (["-n", release.namespace], "is not covered by the webhook"),
             (["-n", "nowhere"], "does not exist"),
             (["-f", write("odd.yaml", jobset({"metadata.annotations": ["a"]}))], "annotations must be a map"),
             (["-f", write("map.yaml", {"apiVersion": "v1", "kind": "ConfigMap"})], "has nothing that traingate judges"),

@@ -139,7 +139,7 @@ def test_a_policy_is_never_shown_what_was_trimmed(cluster, traingate, write, fin
     found, (unchecked,) = findings("--context", write("snapshot.yaml", ran.out), "-p", policy)["sound"]
     assert VALUE not in ran.out
     assert found == []
-    assert "only parts of ConfigMaps" in unchecked
+    assert "only some fields of ConfigMaps" in unchecked
 
 
 def test_a_user_with_few_rights_is_told_what_it_lacks(cluster, traingate, write, findings):

@@ -122,9 +122,9 @@ def test_it_says_when_it_is_blind_and_every_watch_shows_as_stale(cluster, start,
         )
         assert "no current copy" in said[0]
         assert "[references/" not in said.string
-        wait_for(lambda: logged(server, "the copy of serviceaccounts is too old"), "the log line")
+        wait_for(lambda: logged(server, "the cache of serviceaccounts is too old"), "the log line")
     wait_for(lambda: "[references/" in answer(server, team, NO_ACCOUNT), "the copy", 15)
-    assert logged(server, "the copy of serviceaccounts is current again") == 1
+    assert logged(server, "the cache of serviceaccounts is current again") == 1
 
 
 def test_a_new_replica_is_not_ready_before_it_can_see(start, team):

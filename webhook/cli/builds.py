@@ -52,7 +52,7 @@ def take_builds(selected: SelectedBuilds, search: Search, plain: list[Document])
     if search.renders:
         found = _render(selection, Renderer(kustomizations, settings), plain, search.paths)
     else:
-        reason = "it was not rendered, so what it makes was not checked; add --render, or leave it out with --exclude"
+        reason = "it was not built, so its manifests were not checked; add --render, or leave it out with --exclude"
         found = FoundObjects(Inputs([], []), [_unrendered(build, reason, settings) for build in selection.builds], None)
     errors = [unreadable(settings.display(error.filename), error) for error in selection.unsearched]
     excluded = [NotRead(settings.display(path), reason) for path, reason in selection.excluded]

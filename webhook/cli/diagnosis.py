@@ -156,7 +156,9 @@ def _read_outage_accounts(webhook: Webhook) -> OutageAccounts:
         stored = orjson.loads(lookup(webhook.configuration, _OUTAGE_ACCOUNTS) or "")
         return OutageAccounts(dict(stored["controllers"]), list(stored["outageUsers"]), frozenset(stored["defaults"]))
     except (ValueError, TypeError, KeyError):
-        raise Unknown("the webhook configurations do not list them; upgrade the release with this chart") from None
+        raise Unknown(
+            "the webhook configurations do not list the controllers' accounts; upgrade the release with this chart"
+        ) from None
 
 
 def _read_config(cluster: LiveCluster, webhook: Webhook) -> Config:
@@ -190,7 +192,7 @@ def _check_controller(cluster: LiveCluster, controller: ControllerAccount, defau
         elif account in defaults and not cluster.has_controllers_rights(
             account, CONTROLLERS_RIGHT, NO_DEADLINE.reads_end
         ):
-            message = f"{account} does not count, because it may not patch JobSets in every namespace"
+            message = f"{account} is not trusted as a controller, because it may not patch JobSets in every namespace"
             yield Check(controller.name, Status.WARNING, message, "If it is the controller's, repair its RBAC.")
         else:
             usable.append(account)
@@ -318,7 +320,7 @@ def choose_namespace(cluster: LiveCluster, webhook: Webhook, asked: str | None, 
     if first_choice is not None and is_judged(first_choice):
         return asked or preferred
     if asked:
-        problem = "is not one that traingate judges" if first_choice else "does not exist"
+        problem = "is not covered by the webhook" if first_choice else "does not exist"
         raise InputError(f"namespace '{asked}' {problem}; choose another, or leave out -n")
     for namespace in filter(is_judged, cluster.each(NAMESPACES, "", NO_DEADLINE.reads_end)):
         return NamespacedName.of(namespace).name
@@ -368,7 +370,7 @@ def _from_silence(cluster: LiveCluster, webhook: Webhook, seconds: float) -> Che
         "Either its rules, objectSelector or matchConditions were edited, which `helm upgrade` puts right, or a "
         "replica is older than this command."
     )
-    return Check(webhook.name, Status.FAILED, "the dry run was admitted without its reply", advice)
+    return Check(webhook.name, Status.FAILED, "the dry run was admitted without an answer from this webhook", advice)
 
 
 _RULES = "Config"
@@ -387,11 +389,13 @@ def check_rules(cluster: LiveCluster, webhook: Webhook, answered: set[str]) -> I
     if not behind and answered - {installation.digest}:
         behind = ["the replica that answered"]
     if behind:
-        message = f"the latest Config and policies are not those of {', '.join(behind)}"
+        message = f"the latest Config and policies have not been loaded by {', '.join(behind)}"
         yield Check(_RULES, Status.FAILED, message, _why_behind(installation))
     elif problem:
-        advice = "It is asked through the API server, which takes `get` on pods/proxy and a way to the pod's port."
-        yield Check(_RULES, Status.WARNING, f"not every replica could be asked which one it serves: {problem}", advice)
+        advice = "This needs `get` on pods/proxy, and the API server must be able to reach the pods' port."
+        yield Check(
+            _RULES, Status.WARNING, f"not every replica could be asked which Config it has loaded: {problem}", advice
+        )
     elif by_pod or answered:
         who = f"each of {plural(len(by_pod), 'replica')}" if by_pod else "the replica that answered"
         yield Check(_RULES, Status.OK, f"{who} serves the latest one")

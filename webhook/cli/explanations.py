@@ -133,7 +133,7 @@ def render(entry: Json) -> str:
         word = style(_ACTIONS[finding["action"]], fg=COLOURS[finding["action"]], bold=True)
         lines += _finding(word, "[{policy}/{rule}]".format_map(finding), finding, entry["file"])
     for obstacle in entry["unreported"]:
-        lines += _finding(style("obstacle", fg="yellow", bold=True), "[no rule reports it]", obstacle, file="")
+        lines += _finding(style("problem", fg="yellow", bold=True), "[no rule reports it]", obstacle, file="")
     lines += [f"  {style('unchecked', fg='magenta', bold=True)}: {printable(reason)}" for reason in entry["unchecked"]]
     if entry["unseen"]:
         remedy = "give them with --context, or use --live with the right to list them"

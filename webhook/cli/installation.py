@@ -54,7 +54,7 @@ def find_configuration(cluster: LiveCluster, name: str | None) -> Json | None:
     resource, deadline = CONFIGURATIONS["validate"], NO_DEADLINE.reads_end
     if name:
         if (named := cluster.get(resource, "", name, deadline)) is None:
-            raise Unknown(f"there is no {resource.kind} named '{name}'")
+            raise Unknown(f"there is no {resource.kind} named '{name}'; check --webhook-config")
         return named
     try:
         found = cluster.find(resource, "", deadline, CHARTS_LABEL)
@@ -76,7 +76,7 @@ def read_installation(cluster: LiveCluster, configuration: Json) -> Installation
         flags = bool(where["builtinPolicies"]), bool(where["clusterPolicies"])
         selector = dict(where["selector"])
     except (ValueError, TypeError, KeyError):
-        raise Unknown("its webhook configuration does not say where they are; upgrade the release") from None
+        raise Unknown("the webhook configuration does not name traingate's ConfigMaps; upgrade the release") from None
     files = {name: _files_of(cluster, namespace, name) for name in dict.fromkeys((config_map, *policy_maps))}
     if (config := files[config_map].pop(CONFIG_KEY, None)) is None:
         raise Unknown(f"ConfigMap {namespace}/{config_map} has no {CONFIG_KEY}")

@@ -208,7 +208,7 @@ class Failures:
 
 def _remedy(verb: str, resource: Resource, error: ReadFailed) -> str:
     if not isinstance(error, Refused) or error.status >= http.HTTPStatus.TOO_MANY_REQUESTS:
-        return "run it again when the API server is well"
+        return "run it again once the API server has recovered"
     if error.status == http.HTTPStatus.UNAUTHORIZED:
         return "check the kubeconfig"
     # A quota or an admission policy answers with the same status as RBAC.

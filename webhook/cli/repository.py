@@ -100,11 +100,11 @@ def _unreadable(file: str, error: InputError, search: Search, looks_like_manifes
     # The pre-commit hook that renders is given every changed file, such as a README that quotes a manifest.
     is_ignored = search.renders and os.path.isfile(file) and not file.lower().endswith(EXTENSIONS)
     if looks_like_manifest and not is_ignored:
-        hint = "" if file == "-" else " (--exclude leaves out a file that is not applied as it is)"
+        hint = "" if file == "-" else " (if this file is not applied as it is, skip it with --exclude)"
         return Inputs([], [InputError(error.message + hint, error.file, error.line, error.detail)])
     return _PASSED_OVER if search.skips_other_files else Inputs([], [_with_flag(error)])
 
 
 def _with_flag(error: InputError) -> InputError:
-    message = f"{error.message} (--skip-other-files passes over what is no manifest)"
+    message = f"{error.message} (--skip-other-files skips files that are not manifests)"
     return InputError(message, error.file, error.line, error.detail)

@@ -211,7 +211,9 @@ class FileCluster:
         }
         if trimmed := [key for key, item in found.items() if snapshots.is_trimmed(item)]:
             if self._fallback is None:
-                raise Unknown(f"a snapshot has only parts of {resource.kind}s (give whole ones with a later --context)")
+                raise Unknown(
+                    f"a snapshot has only some fields of {resource.kind}s (give whole objects with a later --context)"
+                )
             found = {key: found[key] for key in found.keys() - trimmed}
         if self._fallback is not None and resource.plural != _NOT_SERVED and not (name and found):
             for item in self._fallback.look_up(resource, selection, deadline, max_bytes):

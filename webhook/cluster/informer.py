@@ -163,7 +163,7 @@ class Informer:
 
     def _do_without(self, error: Exception) -> None:
         if not self.is_unavailable:
-            log.info("%s cannot be seen, so nothing is said about them: %s", self.resource.plural, error)
+            log.info("cannot list %s, so the checks that need them are skipped: %s", self.resource.plural, error)
         self.is_unavailable, self._stale_at = True, math.inf
 
     def _note_failure(self, error: Exception, status: int) -> None:
@@ -178,7 +178,7 @@ class Informer:
             log.warning("cannot watch %s: %s", plural, error)
             self._has_logged_failure = True
         if self._is_listed and not self.is_visible and not self._has_logged_blindness:
-            log.error("the copy of %s is too old to stand for the cluster, which cannot be read: %s", plural, error)
+            log.error("the cache of %s is too old to use, and the cluster cannot be read: %s", plural, error)
             self._has_logged_blindness = True
 
     def _list(self) -> _WatchStart | None:
@@ -205,7 +205,7 @@ class Informer:
         self._after_failed_list.reset()
         self._to_list_again.clear()
         if self._has_logged_blindness:
-            log.info("the copy of %s is current again", self.resource.plural)
+            log.info("the cache of %s is current again", self.resource.plural)
             self._has_logged_blindness = False
 
     def _pages(self, version: str, selection: Selection, seconds: float) -> Iterator[Json]:

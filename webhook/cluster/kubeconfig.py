@@ -175,7 +175,7 @@ def _read(path: str) -> Section:
         raise NoCredentials(str(InputError("this is not valid YAML or JSON", path, error.line))) from None
     fields = documents[0].value if documents else {}
     if type(fields) is not dict or (fields.get("kind") or "Config") != "Config":
-        raise NoCredentials(f"{path}: this is not a kubeconfig")
+        raise NoCredentials(f"{path}: this is not a kubeconfig; give one with --kubeconfig")
     return Section(fields, path)
 
 

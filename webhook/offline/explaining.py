@@ -10,6 +10,8 @@ from webhook.paths import Json
 from webhook.policy.config_files import TESTS_FILE
 from webhook.policy.model import ALL_KINDS, Policy
 
+_ALWAYS_ON = "JobSet, TrainJob, runtimes"
+
 
 class Example(NamedTuple):
     name: str
@@ -23,10 +25,10 @@ def applies_to(policy: Policy) -> str:
         kinds = {resource.plural: kind for kind, resource in TRAINING_KINDS.items()}
         names = list(dict.fromkeys(kinds.get(plural, plural) for rule in rules for plural in rule["resources"]))
         operations = list(dict.fromkeys(operation for rule in rules for operation in rule["operations"]))
-    what = "all four kinds" if set(names) == TRAINING_KINDS.keys() else ", ".join(names)
+    what = _ALWAYS_ON if set(names) == TRAINING_KINDS.keys() else ", ".join(names)
     if ALL_KINDS in policy.kinds:
         count = len(policy.matches[0]["resourceRules"]) if policy.matches else None
-        what = "all four kinds" if count == len(TRAINING_KINDS) else "every kind that is on"
+        what = _ALWAYS_ON if count == len(TRAINING_KINDS) else "every kind that is on"
     return what if len(operations) > 1 or operations == ["*"] else f"{what}, on {operations[0]}"
 
 

@@ -162,8 +162,8 @@ class Base:
             return _git(root, "merge-base", commit, *heads).decode().strip()
         except InputError:
             self.notices.append(
-                f"--base: '{self._ref}' and HEAD have no ancestor in common here, so '{self._ref}' itself is the old "
-                "side; in a shallow clone, fetch the whole history"
+                f"--base: '{self._ref}' and HEAD have no ancestor in common here, so '{self._ref}' itself is taken "
+                "as the old version; in a shallow clone, fetch the whole history"
             )
             return commit
 

@@ -36,7 +36,7 @@ class History:
         if reading.STDIN in files:
             raise InputError(
                 "--base reads files from Git, and standard input has no history; "
-                "use --render, or render the old side and use --old"
+                "use --render, or give the old manifests with --old"
             )
         self._key = key
         self._real = functools.cache(os.path.realpath)

@@ -112,7 +112,7 @@ class _Life:
                 self._move_during_outage(running[turn - 1], assignment, expected=running[turn])
 
     def _live_without_kueue(self, state: _State) -> None:
-        self.rehearsal.notes.append(f"Kueue writes nothing to a {self._kind.name}, so a user stops it here")
+        self.rehearsal.notes.append(f"Kueue never updates a {self._kind.name}, so a user stops it in this rehearsal")
         job, suspend, scale = state.job, self._kind.suspend, self._kind.scale
         if suspend is not None:
             job = self._write("suspend", USER, with_value(job, suspend, True), job)
@@ -164,7 +164,7 @@ class _Life:
         name = f"admit to {controllers.describe(assignment)}"
         if self._kind.resource != TRAINJOBS:
             return self._kueue_writes(name, state, controllers.admit(Workload(self._kind, state.job), assignment))
-        state = self._kueue_writes(f"{name}: fill entry", state, controllers.with_kueue_entry(state.job, assignment))
+        state = self._kueue_writes(f"{name}: set its patch", state, controllers.with_kueue_entry(state.job, assignment))
         return self._kueue_writes(f"{name}: resume", state, with_value(state.job, SUSPEND, False))
 
     def _evict(self, state: _State) -> _State:
@@ -175,7 +175,7 @@ class _Life:
                 state = self._kueue_writes(name, state, job)
             return state
         state = self._kueue_writes("evict: suspend", state, with_value(state.job, SUSPEND, True))
-        return self._kueue_writes("evict: clear entry", state, controllers.with_kueue_entry(state.job, {}))
+        return self._kueue_writes("evict: clear its patch", state, controllers.with_kueue_entry(state.job, {}))
 
     def _kueue_writes(self, name: str, state: _State, job: Json) -> _State:
         state = state._replace(job=self._write(name, KUEUE, job, state.job))

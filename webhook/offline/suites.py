@@ -184,7 +184,7 @@ def _failures(fields: Json, verdict: Verdict) -> Iterator[str]:
         yield f"unchecked: {'; '.join(verdict.unchecked)}"
         yield "give the case what it lacks under `context` or `permissions`, or expect this with `unchecked: true`"
     elif fields.get("unchecked") and not verdict.unchecked:
-        yield "nothing stayed unchecked"
+        yield "the case has `unchecked: true`, but everything was checked; remove that"
     remaining = list(verdict.findings)
     for expected in fields.get("findings", ()):
         match = next((finding for finding in remaining if _is_as_expected(finding, expected)), None)

@@ -217,7 +217,7 @@ def _keep_running(name: str, step: Callable[[], None]) -> None:
                 step()
             # This thread must outlive any surprise, or policies would silently stop changing.
             except Exception:
-                log.exception("cannot follow the cluster's policies")
+                log.exception("cannot update the policies from the cluster, and will try again")
                 time.sleep(5)
             time.sleep(_POLL_SECONDS)
 

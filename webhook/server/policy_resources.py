@@ -79,7 +79,9 @@ def _why_unreadable(readable: Readable, tenant: str, author: Json, reads: Reads)
     if resource is None:
         return f"the cluster serves no {readable.kind} in {readable.api_version}; check both names"
     if tenant and not resource.namespaced:
-        return f"a {tenants.KIND} reads only its own namespace, and a {readable.kind} is in none; remove this entry"
+        return (
+            f"a {tenants.KIND} reads only its own namespace, and a {readable.kind} is cluster-scoped; remove this entry"
+        )
     if tenant:
         # The policy reads with traingate's rights, and its messages can quote what it reads.
         who = {"user": author.get("username"), **{key: author.get(key) for key in ("groups", "uid", "extra")}}

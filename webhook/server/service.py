@@ -129,7 +129,9 @@ class Watches:
         for plural in self._ever_in_inventory:
             self._metrics.note_inventory(plural, plural in visible)
         for plural, namespace in sorted(over_budget - self._over_budget):
-            log.warning("the %s of namespace '%s' are too large to keep in memory", plural, namespace)
+            log.warning(
+                "the %s of namespace '%s' are too large to keep in memory, so some checks miss them", plural, namespace
+            )
         self._over_budget = over_budget
 
     def awaited(self) -> list[str]:
@@ -230,7 +232,7 @@ class Service:
             # Whatever the Secret holds, the certificate in use stays good until it expires.
             except Exception as error:
                 if str(error) != self._rotator_problem:
-                    log.error("cannot look after the certificates: %s", error)
+                    log.error("cannot check or renew the certificates: %s", error)
                 self._rotator_problem = str(error)
             self._next_round = time.monotonic() + self._rotator.interval
         for source in self._reloading:

@@ -11,7 +11,7 @@ spec:
           expr: 'absent(up{ {{- $ours -}} } == 1)'
           for: 2m
           labels: {severity: critical}
-          annotations: {summary: "No replica answers, so users cannot submit training jobs."}
+          annotations: {summary: "No replica answers, so users cannot submit training jobs. Check traingate's pods."}
         - alert: TraingateCallsFailing
           expr: >-
             sum(rate(apiserver_admission_webhook_rejection_count{name=~".*traingate.dev",
@@ -23,7 +23,7 @@ spec:
           expr: 'max by (source) (traingate_reload_failing{ {{- $ours -}} }) > 0'
           for: 5m
           labels: {severity: warning}
-          annotations: {summary: "The mounted files are broken, and a new pod will not start. The log names the line."}
+          annotations: {summary: "The Config, a policy or a certificate does not load, and a new pod will not start. See the log."}
         - alert: TraingateCacheStale
           expr: 'time() - min by (resource) (traingate_cache_confirmed_timestamp_seconds{ {{- $ours -}} }) > 300'
           for: 5m
@@ -39,7 +39,7 @@ spec:
           expr: 'max by (resource) (traingate_cache_namespaces_over_budget{ {{- $ours -}} }) > 0'
           for: 15m
           labels: {severity: warning}
-          annotations: {summary: "A namespace holds more of a kind than is kept, so some checks miss it. The log names it."}
+          annotations: {summary: "A namespace's objects are too large to cache, so some checks miss them. The log says which."}
         - alert: TraingateCertificateExpiring
           {{- /* Renewal is due when a third of the lifetime is left. */}}
           expr: >-
@@ -47,7 +47,7 @@ spec:
             < {{ mulf .Values.tls.days 21600 | minf 1209600 | int }}
           for: 15m
           labels: {severity: warning}
-          annotations: {summary: "The serving certificate should have been renewed by now."}
+          annotations: {summary: "The serving certificate should have been renewed by now. See the replicas' log, or its issuer."}
         - alert: TraingateSlow
           expr: >-
             histogram_quantile(0.99, sum by (le) (rate(traingate_review_duration_seconds_bucket{ {{- $ours -}} }[5m])))

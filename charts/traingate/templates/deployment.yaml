@@ -1,7 +1,7 @@
 {{- $name := include "traingate.name" . }}
 {{- $tls := .Values.tls }}
 {{- if and .Chart.IsRoot (eq (toString .Values.enabled) "false") }}
-{{- fail "enabled is for the condition of a chart that depends on this one; to check nothing, set webhook.enabled=false" }}
+{{- fail "enabled=false works only when this chart is a dependency of another; to switch the checks off, set webhook.enabled=false" }}
 {{- end }}
 {{- if and .Values.hostNetwork (has (int .Values.containerPort) (list 10248 10249 10250 10256)) }}
 {{- fail "with hostNetwork, this containerPort is the kubelet's or kube-proxy's; choose one that is free on the nodes" }}

@@ -125,7 +125,8 @@ def _check_names(only: Sequence[str], rules: RuleSet) -> None:
     labels = {f"{policy.name}/{rule.name}" for policy in rules.every_policy for rule in policy.rules}
     for name in only:
         if name not in names and name not in labels:
-            raise InputError(f"unknown policy or rule '{name}'{suggestion(name, labels if '/' in name else names)}")
+            hint = suggestion(name, labels if "/" in name else names) or "; `traingate policies` lists them"
+            raise InputError(f"unknown policy or rule '{name}'{hint}")
 
 
 def _is_wanted(finding: Finding, only: Sequence[str]) -> bool:

@@ -83,7 +83,7 @@ def _checks(
             digests.add(digest)
             yield check
         else:
-            message = f"no {resource.kind} named '{name}' has it, so it is never called"
+            message = f"this webhook is in no {resource.kind} named '{name}', so it is never called"
             advice = "Install the chart, or upgrade it with webhook.enabled=true."
             yield Check(diagnosis.webhook_name(phase), Status.FAILED, message, advice)
     if found:

@@ -72,7 +72,8 @@ def command(
     if name is None:
         chosen = [policy for policy in chosen if not policy.kyverno or policy.kyverno.namespace in ("", namespace)]
     if name and not chosen:
-        raise InputError(f"unknown policy '{name}'{suggestion(name, [policy.name for policy in here])}")
+        hint = suggestion(name, [policy.name for policy in here]) or "; `traingate policies` lists them"
+        raise InputError(f"unknown policy '{name}'{hint}")
     entries = [_entry(policy, rules, namespace, overrides) for policy in chosen]
     preemption = rules.config.preemption(overrides)
     spot = {

@@ -34,7 +34,7 @@ _OWN = {
     "traingate/policy": Help("A policy among the checked files must compile.", _READ_THE_FINDING),
     "traingate/input": Help(
         "Each file must be readable, and hold Kubernetes objects as YAML or JSON that kubectl takes.",
-        "Correct the file. If it is no manifest, pass over it with --skip-other-files.",
+        "Correct the file. If it is not a manifest, skip it with --skip-other-files.",
     ),
     "traingate/not-read": Help(
         "These files and folders were left out, so nothing in them was checked.",

@@ -150,6 +150,6 @@ class JobEvents:
             return
         self._next_log_line = time.monotonic() + _BETWEEN_LOG_LINES
         if isinstance(error, ReadFailed):
-            log.warning("cannot give a job its Events, and will try again: %s", error)
+            log.warning("cannot write a job's Events, and will try again: %s", error)
         else:
-            log.error("a stored job could not be judged", exc_info=error)
+            log.error("a job in the cluster could not be checked, so it gets no Events", exc_info=error)
