@@ -41,7 +41,7 @@ lint: $(DEV)
 	$(BIN)/lint-imports
 	$(BIN)/python -m scripts.generate --check
 
-## The built-in schemas, the policy catalogue, and the chart's CRDs, kinds and rights.
+## The built-in schemas, the generated pages of docs/reference, and the chart's CRDs, kinds and rights.
 generate: $(DEV)
 	$(BIN)/python -m scripts.generate
 

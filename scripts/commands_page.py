@@ -24,8 +24,6 @@ traingate check jobs/ --config config.yaml --output json
 
 Where a flag has a variable, that environment variable sets it too. The flag wins if both are given.
 """
-# For flags whose `--help` shows only their values or their default.
-_WITHOUT_HELP = {"--output": "The format of the output.", "--bind": "The address and port to listen on."}
 
 
 def generate() -> str:
@@ -71,8 +69,9 @@ def _row(option: click.Option, context: click.Context) -> tuple[str, str]:
     flag = ", ".join([*option.opts, *option.secondary_opts])
     if not option.is_flag:
         flag += f" {option.make_metavar(context).removesuffix(' RANGE')}"
-    text = option.help or _WITHOUT_HELP.get(option.opts[-1])
-    sentences = [markdown.escaped(markdown.described(text, f"{context.command_path} {flag}", "give it a help text"))]
+    sentences = [
+        markdown.escaped(markdown.described(option.help, f"{context.command_path} {flag}", "give it a help text"))
+    ]
     extra = option.get_help_extra(context)
     if "required" in extra:
         sentences.append("Required.")

@@ -6,7 +6,7 @@ import pytest
 import yaml
 
 from sandbox import ROOT
-from tests.manifests import POD, jobset
+from tests.manifests import POD, at, jobset
 
 PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", ROOT / "certs/README.md", *sorted((ROOT / "docs").rglob("*.md"))]
 
@@ -85,3 +85,9 @@ def test_the_samples_of_mutations_do_what_they_say(traingate, write):
     assert job["metadata"]["labels"] == {"team": "default"}
     assert pod["metadata"]["labels"] == {"sidecar.istio.io/inject": "false"}
     assert pod["spec"]["containers"][0]["env"] == [{"name": "NCCL_DEBUG", "value": "WARN"}]
+
+
+def test_the_sample_of_a_mutating_admission_policy_does_what_it_says(traingate, write):
+    policy = write("policy.yaml", sample("mutating-policies", "kind: MutatingAdmissionPolicy"))
+    job = yaml.safe_load(traingate("mutate", write("job.yaml", jobset()), "-p", policy).out)
+    assert at(job, f"{POD}.initContainers[0].resources") == {"requests": {"cpu": "500m"}}

@@ -1,4 +1,4 @@
-"""`workload`, as policies see it. docs/reference/policies.md describes each field."""
+"""`workload`, as policies see it. docs/reference/view.md describes each field."""
 
 from typing import Any, NoReturn, cast
 
