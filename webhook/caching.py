@@ -1,8 +1,10 @@
 """Ways to work a value out only once. Answers of the API server, which go stale, are kept in `cluster/`."""
 
+import functools
 from collections.abc import Callable, Hashable
 from typing import Any, Generic, TypeVar
 
+S = TypeVar("S")
 T = TypeVar("T")
 
 
@@ -16,6 +18,23 @@ class lazy(Generic[T]):
     def __get__(self, instance: Any, owner: type) -> T:
         value = instance.__dict__[self._compute.__name__] = self._compute(instance)
         return value
+
+
+def once_per_object(compute: Callable[[S], T]) -> Callable[[S], T]:
+    """As `lazy`, for a function outside the object's class.
+
+    The object keeps the value. So the value must not refer back to it, or both would stay until the next collection.
+    """
+    key = f"{compute.__module__}.{compute.__name__}"
+
+    @functools.wraps(compute)
+    def remembered(instance: S) -> T:
+        values: dict[str, T] = instance.__dict__
+        if key not in values:
+            values[key] = compute(instance)
+        return values[key]
+
+    return remembered
 
 
 class Memo:

@@ -1,18 +1,18 @@
 """What each container would run: its variables, then its command, then the script in that, then the launchers."""
 
 import re
-import weakref
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from webhook.caching import lazy
+from webhook.caching import lazy, once_per_object
+from webhook.kube.resources import UNIT, amounts_of, is_extended_resource
 from webhook.launch import launchers, scripts
 from webhook.launch.commands import SHELLS, WRAPPERS, Command, program_name, script_position, unwrapped
 from webhook.launch.launchers import Launch, Setting, launch_of
 from webhook.launch.pods import Pods, pods_of
 from webhook.launch.values import UNKNOWN, Allowance, Value, number_in
 from webhook.launch.variables import Kubelet
-from webhook.paths import Json, Path, list_at
+from webhook.paths import Json, Path, list_at, map_at
 from webhook.workload.model import Workload
 
 # These tell XGBoost, and a launcher that a wrapper script starts, how many pods to wait for.
@@ -122,10 +122,23 @@ class Container:
         """Its whole command line."""
         return " ".join(word.text for word in self.words)
 
+    @lazy
+    def devices(self) -> dict[str, int]:
+        """How many it asks for of each extended resource."""
+        amounts: dict[str, int] = {}
+        for bound in ("requests", "limits"):
+            if written := map_at(self.fields, "resources", bound):
+                amounts |= amounts_of({name: written[name] for name in written if is_extended_resource(name)})
+        return {name: amount // UNIT for name, amount in amounts.items() if amount}
+
 
 class PodSetContainers(NamedTuple):
     pods: Pods
     containers: Sequence[Container]
+
+    @property
+    def has_launches(self) -> bool:
+        return any(container.launches for container in self.containers)
 
 
 def endless_init_containers(pods: Pods) -> Iterator[Container]:
@@ -138,19 +151,13 @@ def endless_init_containers(pods: Pods) -> Iterator[Container]:
                 yield container
 
 
-# Several policies ask, and a workload never changes.
-_FOUND: weakref.WeakKeyDictionary[Workload, list[PodSetContainers]] = weakref.WeakKeyDictionary()
-
-
+@once_per_object
 def containers_by_pod_set(workload: Workload) -> list[PodSetContainers]:
     """In the order of the workload's pod sets."""
-    if (found := _FOUND.get(workload)) is None:
-        allowances = Allowance(_SCRIPTS_ALLOWED), Allowance(_EXPANSIONS_ALLOWED)
-        found = []
-        for pods in pods_of(workload):
-            written = workload.deadline.during(enumerate(pods.spec.get("containers") or ()))
-            found.append(
-                PodSetContainers(pods, [Container(pods, ("containers", i), each, *allowances) for i, each in written])
-            )
-        _FOUND[workload] = found
+    allowances = Allowance(_SCRIPTS_ALLOWED), Allowance(_EXPANSIONS_ALLOWED)
+    found = []
+    for pods in pods_of(workload):
+        written = workload.deadline.during(enumerate(pods.spec.get("containers") or ()))
+        containers = [Container(pods, ("containers", index), fields, *allowances) for index, fields in written]
+        found.append(PodSetContainers(pods, containers))
     return found

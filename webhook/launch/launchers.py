@@ -43,7 +43,7 @@ class Launcher(NamedTuple):
     # It reads these where no option gives the setting.
     variables: Mapping[Setting, str] = {}
     # A setting that has no default here is unknown unless it is given.
-    defaults: Mapping[Setting, str] = {}
+    defaults: Mapping[Setting, Value] = {}
     # A program that reads the variables by itself is taken for this launcher if all of these are set.
     telltales: tuple[str, ...] = ()
     # As argparse does, it takes the start of an option for the whole.
@@ -84,16 +84,16 @@ TORCHRUN = Launcher(
     | _taking(1, "local-addr logs-specs event-log-handler numa-binding signals-to-handle shutdown-timeout"),
     variables={setting: f"PET_{name.upper().replace('-', '_')}" for name, setting in _TORCHRUN_OPTIONS.items()},
     defaults={
-        Setting.NODES: "1",
-        Setting.PROCESSES_PER_NODE: "1",
-        Setting.RANK: "0",
-        Setting.HOST: "127.0.0.1",
-        Setting.PORT: "29500",
-        Setting.ENDPOINT: "",
-        Setting.BACKEND: "static",
-        Setting.RUN_ID: "none",
-        Setting.BACKEND_OPTIONS: "",
-        Setting.STANDALONE: "0",
+        Setting.NODES: Value("1"),
+        Setting.PROCESSES_PER_NODE: Value("1"),
+        Setting.RANK: Value("0"),
+        Setting.HOST: Value("127.0.0.1"),
+        Setting.PORT: Value("29500"),
+        Setting.ENDPOINT: Value(""),
+        Setting.BACKEND: Value("static"),
+        Setting.RUN_ID: Value("none"),
+        Setting.BACKEND_OPTIONS: Value(""),
+        Setting.STANDALONE: Value("0"),
     },
     takes_prefixes=True,
 )
@@ -115,7 +115,12 @@ ACCELERATE = Launcher(
     | _taking(0, "debug q quiet enable-cpu-affinity")
     | _taking(1, "mixed-precision dynamo-backend gpu-ids num-cpu-threads-per-process max-restarts monitor-interval")
     | _taking(1, "role t tee log-dir deepspeed-config-file zero-stage gradient-accumulation-steps"),
-    defaults={Setting.RANK: "0", Setting.BACKEND: "static", Setting.BACKEND_OPTIONS: "", Setting.CONFIG_FILE: ""},
+    defaults={
+        Setting.RANK: Value("0"),
+        Setting.BACKEND: Value("static"),
+        Setting.BACKEND_OPTIONS: Value(""),
+        Setting.CONFIG_FILE: Value(""),
+    },
     word_joiner="_",
 )
 MPIRUN = Launcher(
@@ -296,7 +301,7 @@ def _with_fallbacks(launcher: Launcher, command: Command, given: dict[Setting, V
     """An option wins over a variable, and that over a default."""
     if command.is_conditional or Setting.CONFIG_FILE in given:
         return given
-    settings = {setting: Value(text) for setting, text in launcher.defaults.items()}
+    settings = dict(launcher.defaults)
     for setting, name in launcher.variables.items():
         if value := command.variables.get(name):
             settings[setting] = value

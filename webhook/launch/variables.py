@@ -42,18 +42,18 @@ class Kubelet:
         found = self.variables.values
         references = []
         for index, variable in enumerate(container.get("env") or ()):
-            name, place = variable.get("name") or "", (*path, "env", index)
+            name = variable.get("name") or ""
             if variable.get("valueFrom"):
                 field = text_at(variable, "valueFrom", "fieldRef", "fieldPath")
-                found[name] = Value(pods.field(field), (*place, "valueFrom"), 0, name)
+                found[name] = Value(pods.field(field), (*path, "env", index, "valueFrom"), 0, name)
                 if not found[name].text:
                     self.empty_fields[name] = field
             else:
                 written = variable.get("value") or ""
-                found[name] = Value(
-                    self.expand(written) if type(written) is str else UNKNOWN, (*place, "value"), 0, name
-                )
-                references += [EarlyReference(each, found[name]) for each in dict.fromkeys(self._unresolved)]
+                text = self.expand(written) if type(written) is str else UNKNOWN
+                found[name] = Value(text, (*path, "env", index, "value"), 0, name)
+                if self._unresolved:
+                    references += [EarlyReference(each, found[name]) for each in dict.fromkeys(self._unresolved)]
         for name, text in pods.added_variables.items():
             # The Job controller leaves a container's own index alone. Of two other variables, the later one wins.
             if name != INDEX_VARIABLE or name not in found:

@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
+from webhook.caching import once_per_object
 from webhook.kube.shape import ANY_FIELD, Malformed, Shape, fits
 from webhook.launch.containers import Container, containers_by_pod_set
 from webhook.launch.launchers import HOROVODRUN
@@ -43,6 +44,7 @@ _TYPES: Shape = {
 }
 
 
+@once_per_object
 def gangs_of(workload: Workload) -> dict[Path, Gang] | None:
     """By each pod set's `item_path`. None if the object is too malformed to tell, which its schema reports."""
     containers = _containers(workload)

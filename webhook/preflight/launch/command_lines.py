@@ -42,8 +42,10 @@ def command_obstacles(container: Container) -> Iterator[Obstacle]:
 def _line_as_program(container: Container, program: Value) -> Iterator[Obstacle]:
     """A program's path may have a space in it, but no option."""
     first, *rest = program.text.split(maxsplit=1) or [""]
+    if not rest or not program.is_known:
+        return
     is_known = program_name(first) in PROGRAMS | SHELLS
-    if rest and program.is_known and (is_known or " -" in program.text or "/" not in first):
+    if is_known or " -" in program.text or "/" not in first:
         message = (
             f'the whole of "{program.shown.strip()}" is taken for the name of a program, so the container cannot '
             "start; make each word an item of the list, or put sh and -c before it"
@@ -79,6 +81,8 @@ def _left_in_background(container: Container) -> Iterator[Obstacle]:
 
 def _shell_syntax(container: Container, command: Command) -> Iterator[Obstacle]:
     """`$NAME` as an argument of the training program, for a NAME that the container has."""
+    if "$" not in container.text:
+        return
     if any(program_name(word.text) in SHELLS or word.text == "-c" for word in command.words):
         return
     # The launcher's own options are judged with its other values, and mpirun's program may get a shell through ssh.
@@ -93,9 +97,10 @@ def _shell_syntax(container: Container, command: Command) -> Iterator[Obstacle]:
 
 def self_reference(container: Container, name: str) -> Value | None:
     """A variable such as PATH=$PATH:/opt, which was meant to add to the image's value and replaces it."""
-    value = container.kubelet.variables.values.get(name)
+    if (value := container.kubelet.variables.values.get(name)) is None:
+        return None
     references = f"${name}", f"${{{name}}}", f"$({name})"
-    return value if value and any(part in references for part in value.text.split(":")) else None
+    return value if any(part in references for part in value.text.split(":")) else None
 
 
 def _lost_path(container: Container, command: Command) -> Iterator[Obstacle]:

@@ -4,7 +4,6 @@ import math
 import re
 from collections.abc import Iterator
 
-from webhook.kube.resources import UNIT, amounts_of, is_extended_resource
 from webhook.launch.containers import INTERFACE_VARIABLES, Container, PodSetContainers
 from webhook.launch.launchers import MPIRUN, TORCHRUN, Launch, Setting
 from webhook.launch.pods import Pods
@@ -23,25 +22,24 @@ _PART_OF_A_SLICE = ("TPU_PROCESS_BOUNDS", "TPU_HOST_BOUNDS", "TPU_TOPOLOGY", "TP
 _NODES_INTERFACE = re.compile(r"=?(en[ops][0-9]\w*|bond[0-9]+)")
 
 
-def _asked_for(container: Container) -> dict[str, int]:
-    amounts = amounts_of(map_at(container.fields, "resources", "requests"))
-    amounts |= amounts_of(map_at(container.fields, "resources", "limits"))
-    return {name: amount // UNIT for name, amount in amounts.items() if amount and is_extended_resource(name)}
+def _gpus_asked_for(container: Container) -> int:
+    return sum(count for name, count in container.devices.items() if name in _GPUS)
 
 
 def gpus_of(container: Container) -> int | None:
     """None if it may see others than those that it asks for by number."""
-    fields, asked = container.fields, _asked_for(container)
+    fields = container.fields
     annotations = map_at(container.pods.pod_set.template, "metadata", "annotations")
     if (
         lookup(fields, ("resources", "claims"))
         or lookup(fields, ("securityContext", "privileged"))
         or "NVIDIA_VISIBLE_DEVICES" in container.kubelet.variables.values
-        or any(key in annotations for key in ("gpu-fraction", "gpu-memory"))
+        or "gpu-fraction" in annotations
+        or "gpu-memory" in annotations
     ):
         return None
-    gpus = sum(asked.get(name, 0) for name in _GPUS)
-    return None if asked and not gpus else gpus
+    gpus = _gpus_asked_for(container)
+    return None if container.devices and not gpus else gpus
 
 
 def process_obstacles(container: Container, launch: Launch) -> Iterator[Obstacle]:
@@ -91,7 +89,7 @@ def shared_memory_obstacles(container: Container) -> Iterator[Obstacle]:
     """An MPI launcher's processes run in other pods."""
     if not any(launch.launcher.uses_nccl and launch.launcher is not MPIRUN for launch in container.launches):
         return
-    gpus = sum(_asked_for(container).get(name, 0) for name in _GPUS)
+    gpus = _gpus_asked_for(container)
     mounts = {(mount.get("mountPath") or "").rstrip("/") for mount in container.fields.get("volumeMounts") or ()}
     is_provided = container.pods.spec.get("hostIPC") or container.pods.owner.is_ray
     if gpus > 1 and not is_provided and mounts.isdisjoint(("/dev/shm", "/dev")) and "/dev/shm" not in container.text:
@@ -134,9 +132,9 @@ def tpu_obstacles(pod_set: PodSetContainers) -> Iterator[Obstacle]:
     if not _DIMENSIONS.fullmatch(topology):
         return
     # Several containers may divide a host's chips between them.
-    if (chips := sum(_asked_for(container).get(_TPU, 0) for container in containers)) <= 0:
+    if (chips := sum(container.devices.get(_TPU, 0) for container in containers)) <= 0:
         return
-    container = next(container for container in containers if _TPU in _asked_for(container))
+    container = next(container for container in containers if _TPU in container.devices)
     annotations = map_at(pods.pod_set.template, "metadata", "annotations")
     if any("slice" in key for key in annotations) or any(map(container.kubelet.variables.values.get, _PART_OF_A_SLICE)):
         return

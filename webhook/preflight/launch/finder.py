@@ -50,7 +50,7 @@ def _obstacles(workload: Workload, environment: Environment) -> Iterator[Obstacl
             yield from _in_container(container)
         yield from devices.tpu_obstacles(pod_set)
         yield from finishing.sidecar_obstacles(pod_set)
-        if any(container.launches for container in pod_set.containers):
+        if pod_set.has_launches:
             has_launches = True
             yield from finishing.spot_obstacles(workload, environment, pod_set)
     if has_launches:
@@ -76,9 +76,11 @@ def _in_container(container: Container) -> Iterator[Obstacle]:
 
 def _possible_peers(workload: Workload, running: list[PodSetContainers]) -> list[PodSetContainers]:
     """All but the pod sets, such as initializers, that start no launcher and have finished before others start."""
-    gangs = (gangs_of(workload) or {}) if len(running) > 1 else {}
+    if all(each.has_launches for each in running):
+        return running
+    gangs = gangs_of(workload) or {}
     awaited = {name for gang in gangs.values() for name, must_finish in gang.waits_for.items() if must_finish}
-    return [each for each in running if each.pods.name not in awaited or any(c.launches for c in each.containers)]
+    return [each for each in running if each.has_launches or each.pods.name not in awaited]
 
 
 FINDER = Finder(SUMMARIES, find_obstacles)

@@ -45,9 +45,10 @@ def sidecar_obstacles(pod_set: PodSetContainers) -> Iterator[Obstacle]:
         yield obstacle(LaunchCause.SIDECAR, container, Value(""), message)
     if len(containers) < 2 or pods.spec.get("shareProcessNamespace") or not _counts_for_success(pods):
         return
-    endless = [container for container in containers if _runs_for_ever(container)]
+    if not (endless := [container for container in containers if _runs_for_ever(container)]):
+        return
     working = [container for container in containers if container.words and not _runs_for_ever(container)]
-    if not endless or not working or any(_TELLS_TO_STOP.search(container.text) for container in working):
+    if not working or any(_TELLS_TO_STOP.search(container.text) for container in working):
         return
     for container in endless:
         message = (
@@ -65,11 +66,7 @@ def success_obstacles(pod_sets: Sequence[PodSetContainers]) -> Iterator[Obstacle
     endless = {
         each.pods.name: each for each in pod_sets if each.containers and all(map(_runs_for_ever, each.containers))
     }
-    training = [
-        each.pods.name
-        for each in pod_sets
-        if each.pods.name not in endless and any(c.launches for c in each.containers)
-    ]
+    training = [each.pods.name for each in pod_sets if each.pods.name not in endless and each.has_launches]
     path: Path = (*owner.path, "spec", "successPolicy")
     remedy = f'set successPolicy.targetReplicatedJobs to ["{training[0]}"]' if training else ""
     for name, (pods, containers) in endless.items():
