@@ -50,7 +50,7 @@ def why_unparsable(reference: str) -> str | None:
     image = parse_image(reference)
     if "://" in reference:
         return "starts like a URL; leave out the scheme"
-    if any(mark in reference for mark in ("$", "{{", "<")):
+    if "$" in reference or "{{" in reference or "<" in reference:
         return "has a placeholder, which nothing fills in there; write out its value"
     if _IMAGE_ID.fullmatch(reference):
         return "is the ID of an image; give its name, followed by @sha256: and its digest"

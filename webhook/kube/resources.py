@@ -25,8 +25,7 @@ def amounts_of(resource_list: Json | None) -> Amounts:
     """A value that is no quantity is left out, because the schema reports it."""
     if type(resource_list) is not dict:
         return {}
-    quantities = {name: as_quantity(value) for name, value in resource_list.items()}
-    return {name: quantity.nanos for name, quantity in quantities.items() if quantity is not None}
+    return {name: each.nanos for name, value in resource_list.items() if (each := as_quantity(value)) is not None}
 
 
 def stored_amounts(resource_list: Json | None) -> Amounts:

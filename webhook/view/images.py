@@ -14,7 +14,7 @@ def _parts(text: str) -> Json:
 
 
 def _places(view: View) -> Iterator[tuple[Json, object, str, str]]:
-    """For each container and volume: its names, its image if any, and the path and pointer of that."""
+    """For each container and image volume: its names, its image if any, and the path and pointer of that."""
     workload = view.workload
     # An added container that names no image has that of another, which is listed already.
     added = (each.path for pod_set in workload.pod_sets for each in added_containers(workload, pod_set))
@@ -25,6 +25,8 @@ def _places(view: View) -> Iterator[tuple[Json, object, str, str]]:
         yield container, container["spec"].get("image"), f"{container['path']}.image", f"{container['pointer']}/image"
     for pod in view["pods"]:
         for index, volume in enumerate(pod["spec"].get("volumes") or ()):
+            if "image" not in volume:
+                continue
             path = f"{pod['path']}.spec.volumes[{index}].image.reference"
             pointer = f"{pod['pointer']}/spec/volumes/{index}/image/reference"
             names = {"job": pod["job"], "name": volume.get("name") or ""}

@@ -57,7 +57,7 @@ class WholePods:
         self._origins: dict[Path, Path] = {}
         values: list[tuple[Path, object]] = []
         for pod_set in written.pod_sets:
-            if added := added_containers(written, pod_set):
+            if pod_set.source.added_containers and (added := added_containers(written, pod_set)):
                 values.append((pod_set.path, whole_template(written, pod_set)))
                 for index, container in enumerate(added, len(pod_set.spec.get("containers") or ())):
                     self._origins[(*pod_set.path, *_CONTAINERS, index)] = container.path

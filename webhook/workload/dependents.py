@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from webhook.caching import once_per_object
 from webhook.cluster.interface import JOBS, Resource
 from webhook.crds.builtin_kinds import with_job_defaults
 from webhook.kinds.model import JobSource, Kind
@@ -37,6 +38,15 @@ class Claim(NamedTuple):
 
 def jobs_of(workload: Workload, pod_set: PodSet) -> Jobs | None:
     """None if the kind does not run these pods in Jobs."""
+    return _jobs_by_path(workload)[pod_set.path]
+
+
+@once_per_object
+def _jobs_by_path(workload: Workload) -> dict[Path, Jobs | None]:
+    return {pod_set.path: _jobs_if_any(workload, pod_set) for pod_set in workload.pod_sets}
+
+
+def _jobs_if_any(workload: Workload, pod_set: PodSet) -> Jobs | None:
     for source in workload.kind.pod_sets:
         if source.job is not None and path_below(pod_set.item_path, source.each) == ():
             return _jobs(workload, pod_set, source.job)

@@ -5,10 +5,11 @@ runtimes too.
 """
 
 import itertools
-import marshal
 import re
 from collections.abc import Sequence
 from typing import TypeAlias
+
+import orjson
 
 from webhook.kube.errors import FieldError
 from webhook.kube.names import dns1123_subdomain
@@ -148,8 +149,6 @@ _NAME_LABELS = ("job-name", "batch.kubernetes.io/job-name")
 _UID_LABELS = ("controller-uid", "batch.kubernetes.io/controller-uid")
 _INDEX_LABEL = "batch.kubernetes.io/job-completion-index"
 _RESTART_POLICY = choice("OnFailure", "Never")
-# In later versions of marshal's format, the bytes depend on which parts of a value are shared.
-_WITHOUT_REFERENCES = 2
 
 # The errors in the fields of one workload's templates. Its replicated jobs often share one, which is checked once.
 Checked: TypeAlias = dict[bytes, Sequence[FieldError]]
@@ -285,10 +284,7 @@ def job_errors(
 
     `name` is None if there are several such Jobs. Their controller puts `added_labels` on each Job and its template.
     """
-    # Templates are compared as bytes, because Python takes 1, 1.0 and true to be equal.
-    if (key := marshal.dumps(job, _WITHOUT_REFERENCES)) not in checked:
-        checked[key] = _JOB(job)
-    errors = list(checked[key])
+    errors = list(_errors_in_fields(job, checked))
     if not are_enough(errors):
         errors += _errors_across_fields(job, name, added_labels, makes_pods)
     by_path: dict[object, FieldError] = {}
@@ -296,6 +292,18 @@ def job_errors(
         if not _is_overwritten(error, added_labels):
             by_path.setdefault(error.path, error)
     return list(by_path.values())
+
+
+def _errors_in_fields(job: Json, checked: Checked) -> Sequence[FieldError]:
+    """Templates are compared as bytes, because Python takes 1, 1.0 and true to be equal."""
+    try:
+        key = orjson.dumps(job)
+    # It is nested too deeply to be written out.
+    except orjson.JSONEncodeError:
+        return _JOB(job)
+    if key not in checked:
+        checked[key] = _JOB(job)
+    return checked[key]
 
 
 def _errors_across_fields(job: Json, name: str | None, added_labels: Labels, makes_pods: bool) -> list[FieldError]:

@@ -32,6 +32,8 @@ def _image_errors(container: Container) -> Iterator[FieldError]:
 
 
 def _root_errors(container: Container, pod_spec: Json) -> Iterator[FieldError]:
+    if "securityContext" not in pod_spec and "securityContext" not in container.fields:
+        return
     pods, own = map_at(pod_spec, "securityContext"), map_at(container.fields, "securityContext")
     context = pods | {field: value for field, value in own.items() if value is not None}
     if context.get("runAsNonRoot") is True and context.get("runAsUser") == 0:

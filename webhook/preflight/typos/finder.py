@@ -129,7 +129,7 @@ def _pod_obstacles(pod_set: PodSet) -> Iterator[Obstacle]:
         yield Obstacle(TypoCause.SCHEDULER, message, (*pod_set.spec_path, "schedulerName"), pod_set.name)
     holders = [(("spec",), spec), *containers_of(spec)]
     for path, holder in holders:
-        for bound in ("limits", "requests"):
+        for bound in ("limits", "requests") if "resources" in holder else ():
             for name, amount in map_at(holder, "resources", bound).items():
                 place = (*pod_set.path, *path, "resources", bound, name)
                 if device := _meant_device(name):
