@@ -83,3 +83,17 @@ def test_405_says_which_methods_are_allowed(server, method, path, allowed):
     answer = server.call(method, path)
     methods = answer.headers["Allow"].split(", ")
     assert (answer.status, allowed in methods, method in methods) == (405, True, False)
+
+
+def test_the_headers_and_the_body_of_an_answer_come_in_one_tls_record(server):
+    with sending(server, b"GET /healthz HTTP/1.1\r\nHost: a\r\nConnection: close\r\n\r\n") as sock:
+        record = sock.recv(4096)
+    assert record.startswith(b"HTTP/1.1 200 ")
+    assert record.endswith(b"\r\n\r\nok\n")
+
+
+def test_a_client_that_waits_for_100_continue_gets_it_before_the_answer(server):
+    with sending(server, POST + b"Expect: 100-continue\r\nContent-Length: %d\r\n\r\n" % len(REVIEW)) as sock:
+        assert sock.recv(4096) == b"HTTP/1.1 100 Continue\r\n\r\n"
+        sock.sendall(REVIEW)
+        assert answer_on(sock)[0] == 200

@@ -41,6 +41,28 @@ class _CurrentConnection(threading.local):
     client: socket.socket
 
 
+class _BufferedSocket:
+    """Holds an answer back until it is whole.
+
+    gunicorn sends the headers and the body apart. That is two TLS records and two packets, and wakes the client twice.
+    """
+
+    def __init__(self, sock: socket.socket) -> None:
+        self._sock = sock
+        self._parts: list[bytes] = []
+
+    def __getattr__(self, name: str) -> Any:
+        """This includes `send`, with which gunicorn says `100 Continue` before it reads a body."""
+        return getattr(self._sock, name)
+
+    def sendall(self, data: bytes) -> None:
+        self._parts.append(data)
+
+    def flush(self) -> None:
+        if self._parts:
+            self._sock.sendall(b"".join(self._parts))
+
+
 class ConnectionWorker(AsyncWorker):  # type: ignore[misc]
     # These are set before it runs.
     slot: int
@@ -57,6 +79,8 @@ class ConnectionWorker(AsyncWorker):  # type: ignore[misc]
         gunicorn then ends each answer with `Connection: close`, which is how the API server learns to go elsewhere.
         """
         self._connections, self._current = Connections(), _CurrentConnection()
+        # gunicorn reads about twenty settings for each request, each through a slow `__getattr__`. None changes now.
+        vars(self.cfg).update({name: setting.get() for name, setting in self.cfg.settings.items()})
         stop_at, next_round, next_count = math.inf, 0.0, 0.0
         while (now := time.monotonic()) < stop_at and os.getppid() == self.ppid:
             if now >= next_round:
@@ -135,6 +159,14 @@ class ConnectionWorker(AsyncWorker):  # type: ignore[misc]
         connection.become(State.IDLE)
         yield
         connection.become(State.BUSY)
+
+    def handle_request(self, listener_name: Any, request: Any, client: socket.socket, address: Any) -> Any:
+        buffered = _BufferedSocket(client)
+        try:
+            return super().handle_request(listener_name, request, buffered, address)
+        # gunicorn raises StopIteration after the last answer on a connection.
+        finally:
+            buffered.flush()
 
     def handle_error(self, request: Any, client: socket.socket, address: Any, error: BaseException) -> None:
         """Refuses what never reached Flask. gunicorn's own version counts nothing, and logs the client's text."""
