@@ -181,7 +181,7 @@ def _parse_yaml(file: str, text: str) -> list[Document]:
     documents = []
     line = 1
     # The pieces alternate between a document and the rest of the `---` line that ends it.
-    pieces = _SEPARATOR.split(text)
+    pieces = _SEPARATOR.split(text) if "---" in text else [text]
     for chunk, after_dashes in zip(pieces[::2], [*pieces[1::2], ""], strict=True):
         if directive := re.match(r"(?:[ \t]*(?:#.*)?\n)*+(?=%)", chunk):
             problem = "kubectl does not read % directives; remove this line"

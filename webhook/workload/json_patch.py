@@ -95,7 +95,11 @@ def _apply(edited: _CopyOnWrite, operation: Json, meter: Meter) -> None:
             return
         if verb == "replace" and type(holder) is dict and holder.get(pointer.parts[-1]) is None:
             operation = operation | {"op": "add"}
-        _apply_in(holder, path, operation)
+        if verb in ("add", "replace") and type(holder) is dict and "value" in operation and pointer.parts[-1] != "-":
+            # Most operations set a field, and the library would parse each of them three more times.
+            holder[pointer.parts[-1]] = operation["value"]
+        else:
+            _apply_in(holder, path, operation)
     except (jsonpatch.JsonPatchException, jsonpatch.JsonPointerException, TypeError, LookupError, ValueError) as error:
         # The library's own text can quote the object, env values included.
         reason = str(error) if isinstance(error, jsonpatch.InvalidJsonPatch) else "the object has no such place"
