@@ -80,7 +80,7 @@ class ConnectionWorker(AsyncWorker):  # type: ignore[misc]
         """
         self._connections, self._current = Connections(), _CurrentConnection()
         # gunicorn reads about twenty settings for each request, each through a slow `__getattr__`. None changes now.
-        vars(self.cfg).update({name: setting.get() for name, setting in self.cfg.settings.items()})
+        self.cfg.__dict__.update({name: setting.get() for name, setting in self.cfg.settings.items()})
         stop_at, next_round, next_count = math.inf, 0.0, 0.0
         while (now := time.monotonic()) < stop_at and os.getppid() == self.ppid:
             if now >= next_round:

@@ -298,7 +298,7 @@ def _errors_in_fields(job: Json, checked: Checked) -> Sequence[FieldError]:
     """Templates are compared as bytes, because Python takes 1, 1.0 and true to be equal."""
     try:
         key = orjson.dumps(job)
-    # It is nested too deeply to be written out.
+    # orjson refuses very deep nesting, a vast integer and a lone surrogate.
     except orjson.JSONEncodeError:
         return _JOB(job)
     if key not in checked:
