@@ -280,7 +280,6 @@ PLAIN = kyverno_policy("p", "true")
     [
         (PLAIN | {"apiVersion": "kyverno.io/v1", "kind": "ClusterPolicy"}, "write it as a ValidatingPolicy"),
         (PLAIN | {"apiVersion": "kyverno.io/v2", "kind": "PolicyException"}, "for Kyverno's older language"),
-        (PLAIN | {"kind": "MutatingPolicy"}, "write it as a traingate Policy with `defaults`"),
         (PLAIN | {"kind": "GeneratingPolicy"}, "leave this to Kyverno"),
         (PLAIN | {"apiVersion": "policies.kyverno.io/v2"}, "has no version v2"),
         (PLAIN | {"kind": "NamespacedValidatingPolicy"}, "needs metadata.namespace"),

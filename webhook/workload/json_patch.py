@@ -104,7 +104,11 @@ def _apply(edited: _CopyOnWrite, operation: Json, meter: Meter, is_strict: bool)
             return
         if verb == "replace" and type(holder) is dict and holder.get(pointer.parts[-1]) is None:
             operation = operation | {"op": "add"}
-        _apply_in(holder, pointer.path, operation)
+        if verb in ("add", "replace") and type(holder) is dict and "value" in operation and pointer.parts[-1] != "-":
+            # Most operations set a field, and the library would parse each of them three more times.
+            holder[pointer.parts[-1]] = operation["value"]
+        else:
+            _apply_in(holder, pointer.path, operation)
     except (jsonpatch.JsonPatchException, jsonpatch.JsonPointerException, TypeError, LookupError, ValueError) as error:
         # The library's own text can quote the object, env values included.
         reason = str(error) if isinstance(error, jsonpatch.InvalidJsonPatch) else "the object has no such place"
