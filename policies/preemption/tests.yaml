@@ -79,7 +79,8 @@ cases:
         action: Warn
         field: spec.replicatedJobs[0].template.spec.template.spec
         message: >-
-          mode prevent removed from job "workers": nodeSelector kubernetes.azure.com/scalesetpriority=spot, toleration
+          preemption mode prevent removed
+          from job "workers": nodeSelector kubernetes.azure.com/scalesetpriority=spot, toleration
           kubernetes.azure.com/scalesetpriority=spot:NoSchedule; to use spot, choose another mode
   - name: it keeps a wildcard toleration
     object: *job
@@ -90,7 +91,8 @@ cases:
       - rule: kept
         action: Warn
         field: spec.replicatedJobs[0].template.spec.template.spec
-        message: job "workers" keeps toleration *, which also covers spot; affinity keeps it off
+        message: >-
+          job "workers" keeps toleration *, which also tolerates spot nodes, but its node affinity keeps it off them
   - name: a pod template's mode wins over the object's
     object: *job
     set:

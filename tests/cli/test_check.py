@@ -105,7 +105,7 @@ def test_finding_nothing_is_exit_2_unless_other_files_are_expected(traingate, wr
         (jobset({"apiVersion": "jobset.x-k8s.io/v1"}), "Deny", "use apiVersion jobset.x-k8s.io/v1alpha2"),
         (jobset({"kind": "JobSets"}), "Deny", "with kind JobSet"),
         (trainjob({"kind": "ＴｒａｉｎＪｏｂ"}), "Deny", "with kind TrainJob"),
-        (jobset({f"{POD}.priority": 2**31}), "Warn", "32 bits"),
+        (jobset({f"{POD}.priority": 2**31}), "Warn", "32-bit"),
         (runtime({TTL: 600}), "Deny", "Trainer has no TTL here"),
     ],
 )

@@ -194,7 +194,7 @@ def test_without_either_field_a_mode_is_refused_unless_the_runtime_has_it(gate, 
 
     gate.configure(GKE | {"policies": {"preemption": {"action": "Warn"}}}, BY_NAME)
     denied(ns.apply(job), "preemption mode constrain cannot be applied", "Trainer 2.1", "TrainingRuntime 'torch'")
-    admitted(ns.apply(trainjob(name="on-demand-pool")), "cannot hold")
+    admitted(ns.apply(trainjob(name="on-demand-pool")), "was not applied to")
     clean(ns.apply(trainjob(name="plain")))
 
     on_spot = {f"{RUNTIME_POD}.nodeSelector": {SPOT: "true"}, f"{RUNTIME_POD}.tolerations": [SPOT_TOLERATION]}

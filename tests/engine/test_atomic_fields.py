@@ -26,7 +26,7 @@ def test_a_mutation_holds_only_outside_the_atomic_fields_of_the_runtime(traingat
     mutation = policy(kinds=["TrainJob"], mutations=[{"name": "a", "forEach": "workload.pods", "jsonPatch": patch}])
     template = runtime({f"{RUNTIME_POD}.{field}": item for field, item in own.items()})
     ran = traingate("check", write("a.yaml", template, trainjob()), "-p", write("p.yaml", mutation))
-    assert (ran.status, "cannot hold" not in ran.out) == (0, holds)
+    assert (ran.status, "was not applied to" not in ran.out) == (0, holds)
 
 
 def _atomic_fields(schema, name):

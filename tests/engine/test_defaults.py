@@ -166,7 +166,7 @@ def test_a_trainjobs_own_mount_wins_over_a_default_that_its_runtime_got():
 def test_a_default_for_which_a_trainjob_has_no_field_is_reported():
     verdict = review(trainjob(), defaulting({"priorityClassName": "low"}, PODS), context=[runtime()])
     assert summary(verdict) == ["Warn mine/fill"]
-    assert "cannot hold" in verdict.findings[0].message
+    assert "was not applied to" in verdict.findings[0].message
 
 
 def test_a_field_of_the_jobset_means_the_one_that_a_runtime_holds_or_a_trainjob_becomes():

@@ -107,7 +107,7 @@ def test_a_value_that_the_runtime_got_is_not_built_on_but_one_that_differs_is_se
     verdict = review(trainjob(), named, context=[stored])
     assert verdict.object["spec"]["trainer"] == {"command": ["tune"]}
     assert summary(verdict) == ["Warn mine/m1"]
-    assert "cannot hold" in verdict.findings[0].message
+    assert "was not applied to" in verdict.findings[0].message
 
 
 def test_a_variable_is_added_again_if_a_later_one_overrides_it():

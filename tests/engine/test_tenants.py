@@ -55,7 +55,7 @@ def test_it_holds_in_its_namespace_only():
 def test_one_that_names_no_namespace_holds_in_any_and_says_so():
     rule_set = tenant(namespace=None, validations=NEVER)
     assert not review(jobset(), rule_set, namespace="other").allowed
-    assert any("names no namespace" in notice for notice in rule_set.notices)
+    assert any("this has no namespace" in notice for notice in rule_set.notices)
 
 
 def test_the_name_of_a_platforms_policy_neither_replaces_it_nor_takes_its_exceptions():
@@ -102,7 +102,7 @@ def test_what_it_adds_is_judged_by_the_platforms_rules():
         ("/metadata/name", "'legacy-1'", "not metadata.name"),
         ("/metadata/namespace", "'other'", "not metadata.namespace"),
         ("/metadata/ownerReferences", "[{'kind': 'TrainJob', 'name': 'a'}]", "not metadata.ownerReferences"),
-        ("/metadata/annotations", "{'traingate.dev/applied': '{}'}", "is traingate's to write"),
+        ("/metadata/annotations", "{'traingate.dev/applied': '{}'}", "only traingate may write"),
     ],
 )
 def test_its_mutation_cannot_change_what_an_object_is_or_what_it_was_admitted_with(path, value, problem):
@@ -115,13 +115,13 @@ def test_its_mutation_cannot_change_what_an_object_is_or_what_it_was_admitted_wi
 def test_its_mutation_cannot_write_an_entry_in_anothers_name(manager):
     entry = pod_patch({"nodeSelector": {"pool": "reserved"}}, manager)
     verdict = review(trainjob(), patching(("/spec/runtimePatches", [entry]), kinds=["TrainJob"]), context=[runtime()])
-    assert "cannot write in the name of traingate or of Kueue" in only_message(verdict)
+    assert "cannot change the TrainJob patches of traingate or of Kueue" in only_message(verdict)
 
 
 def test_its_mutation_of_a_trainjob_is_written_into_that_or_not_made():
     ttl = {"name": "ttl", "defaults": "{'spec': {'ttlSecondsAfterFinished': 90000}}"}
     verdict = review(trainjob(), tenant(kinds=["JobSet"], mutations=[ttl]), context=[runtime()])
-    assert "this mutation cannot hold" in only_message(verdict)
+    assert "this mutation was not applied to" in only_message(verdict)
     assert "90000" not in at(verdict.object, APPLIED)
     assert at(review(jobset(), tenant(mutations=[ttl])).object, TTL) == 90000
 
@@ -297,4 +297,4 @@ def test_a_value_that_is_nested_without_end_fails_its_mutation():
 
 def test_one_that_is_only_about_a_cluster_scoped_kind_is_told_that_it_does_nothing():
     notices = tenant(kinds=["ClusterTrainingRuntime"], validations=NEVER).notices
-    assert any("does nothing: a ClusterTrainingRuntime is in no namespace" in notice for notice in notices)
+    assert any("does nothing: a ClusterTrainingRuntime is cluster-scoped" in notice for notice in notices)

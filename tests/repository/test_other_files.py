@@ -124,7 +124,7 @@ def test_a_policy_folder_may_hold_other_things(check, write, name, content):
     write(f"policies/{name}", content)
     ran = check(write("job.yaml", jobset()), "-p", "policies")
     assert ran.status == 1
-    assert f"note: passed over what is no policy, binding or param in 1 file: policies/{name}" in ran.err
+    assert f"skipped documents that are not policies, bindings or params in 1 file: policies/{name}" in ran.err
 
 
 @pytest.mark.parametrize(
@@ -156,4 +156,4 @@ def test_a_folder_of_manifests_given_as_policies_is_an_error(check, write):
     write("jobs/job.yaml", jobset())
     ran = check("jobs", "-p", "jobs")
     assert ran.status == 2
-    assert "this is no policy" in ran.err
+    assert "this is not a policy" in ran.err

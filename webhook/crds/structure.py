@@ -228,7 +228,7 @@ class Inspection:
 
     def _check_format(self, value: Any, format_name: str, path: Path) -> None:
         if format_name == "int32" and type(value) is int and not -(2**31) <= value < 2**31:
-            self._report(Cause.OVERFLOW, path, "no controller can read over 32 bits here; lower it")
+            self._report(Cause.OVERFLOW, path, "this does not fit in a 32-bit integer; lower it")
         elif format_name == "date-time" and type(value) is str and formats.date_time(value):
             self._report(Cause.INVALID_VALUE, path, "must be a time such as 2025-03-09T12:30:00Z")
 

@@ -128,9 +128,9 @@ def check_patch(before: Json, after: Json, kind: Kind, meter: Meter) -> None:
             rule = public("a NamespacedPolicy can change only spec, labels and annotations")
             raise EvalError(rule + private(f", not {format_path(path)}"))
     if lookup(before, applied.ANNOTATION) != lookup(after, applied.ANNOTATION):
-        raise EvalError(public(f"{format_path(applied.ANNOTATION)} is traingate's to write"))
+        raise EvalError(public(f"only traingate may write {format_path(applied.ANNOTATION)}"))
     if kind.resource == TRAINJOBS and _reserved_patches(before) != _reserved_patches(after):
-        raise EvalError(public("a NamespacedPolicy cannot write in the name of traingate or of Kueue"))
+        raise EvalError(public("a NamespacedPolicy cannot change the TrainJob patches of traingate or of Kueue"))
 
 
 def _reserved_patches(trainjob: Json) -> list[object]:

@@ -61,7 +61,7 @@ def why_unparsable(reference: str) -> str | None:
     # What cannot be a host may still be the first part of a repository.
     is_host_sound = _HOST.fullmatch(image.registry) or _REPOSITORY.fullmatch(image.registry)
     if not is_host_sound or not _REPOSITORY.fullmatch(image.repository):
-        return "is no valid name; use letters and digits, with a single '/', '.', '_' or '-' between them"
+        return "is not a valid name; use letters and digits, with a single '/', '.', '_' or '-' between them"
     has_tag = image.tag or reference.partition("@")[0].endswith(":")
     if has_tag and not _TAG.fullmatch(image.tag):
         return "has no valid tag; use up to 128 letters, digits, '_', '.' and '-', with a letter or a digit first"

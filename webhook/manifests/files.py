@@ -169,7 +169,7 @@ class _FileSearch:
             if is_hidden:
                 self._listing.hidden.add(path)
         elif kind != stat.S_IFDIR:
-            problem = f"this is {_SPECIAL_FILES.get(kind, 'a device')}, so it was not read; name it, or remove it"
+            problem = f"this is {_SPECIAL_FILES.get(kind, 'a device')}, so it was not read; pass its path, or remove it"
             self._listing.errors.append(InputError(problem, path))
         elif is_hidden and is_made_by_a_tool(path):
             self._listing.not_read.append(NotRead(path, "a tool's environment or cache"))

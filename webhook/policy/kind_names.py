@@ -24,7 +24,7 @@ def idle_warnings(policy: Policy, kinds: Kinds) -> list[str]:
         problem = f"policy '{policy.name}' does nothing: it matches no CREATE of a Pod, a Job or a kind that is on"
         return [str(InputError(f"{problem}; leave it to the cluster, or change what it matches", policy.file))]
     if policy.namespace and all(kind and not kind.resource.namespaced for kind in map(kinds.named, policy.kinds)):
-        problem = f"policy '{policy.name}' does nothing: a {policy.kinds[0]} is in no namespace; make it a Policy"
+        problem = f"policy '{policy.name}' does nothing: a {policy.kinds[0]} is cluster-scoped; make it a Policy"
         return [str(InputError(problem, policy.file))]
     if off := [name for name in policy.kinds if name != ALL_KINDS and kinds.named(name) is None]:
         problem = f"policy '{policy.name}' does nothing for {', '.join(off)}"

@@ -80,7 +80,7 @@ def checked_policy(document: Document) -> Document:
             raise document.error(path, f"{problem}; leave this policy to Kyverno")
     document = checked(document, _SCHEMAS[_FORMATS[kind]])
     if kind.startswith(_NAMESPACED) and not document.value["metadata"].get("namespace"):
-        raise document.error(("metadata",), f"a {kind} needs metadata.namespace, to say where it holds")
+        raise document.error(("metadata",), f"a {kind} needs metadata.namespace, to say where it applies")
     return document
 
 

@@ -53,7 +53,7 @@ def is_meant_to_act(value: Json, param_kinds: list[Json]) -> bool:
 def notices(passed_over: list[Document]) -> list[str]:
     files = sorted({document.file for document in passed_over})
     named = ", ".join(files[:_MAX_NAMES]) + (f" and {len(files) - _MAX_NAMES} more" if len(files) > _MAX_NAMES else "")
-    notice = f"passed over what is no policy, binding or param in {plural(len(files), 'file')}: {named}"
+    notice = f"skipped documents that are not policies, bindings or params in {plural(len(files), 'file')}: {named}"
     if any(os.path.basename(file) in KUSTOMIZATION_FILES for file in files):
         notice += "; policies are loaded as they are written, not as a kustomization would build them"
     return [notice]
@@ -317,14 +317,14 @@ class _Loader:
             return
         self.notices += notices(self._passed_over)
         if not self._files and not self.own_kinds and not self.errors:
-            problem = "this is no policy, and nothing else that was given with --policies is one; check the path"
+            problem = "this is not a policy, and --policies gave no other; check the path"
             self.errors.append(self._passed_over[0].error((), problem))
 
     def _bind(self, document: Document, bindings: list[Document], params: list[Json]) -> None:
         policy = standard.compile_admission_policy(document)
         own = [binding for binding in bindings if binding.value["spec"]["policyName"] == policy.name]
         if not own:
-            problem = f"{policy.format.value} '{policy.name}' does nothing: it has no binding"
+            problem = f"{policy.format.value} '{policy.name}' does nothing: it has no binding; add one"
             self.notices += [str(document.error((), problem)), *policy.warnings]
         param_kind = document.value["spec"].get("paramKind")
         self.policies += [standard.bind(policy, param_kind, binding, params) for binding in own]

@@ -65,11 +65,11 @@ def compile_policy(document: Document, is_builtin: bool = False, deadline: Deadl
     if mutations and "CREATE" not in operations:
         expressions.complain(("spec", "operations"), "mutations must run on creation; add CREATE to operations")
     if tenant == ANY_NAMESPACE:
-        expressions.warn(("metadata",), "this names no namespace, so it is taken to be in that of each object")
+        expressions.warn(("metadata",), "this has no namespace, so it applies in the namespace of each object")
     elif not tenant and (namespace := document.value["metadata"].get("namespace")):
         remedy = f"for '{namespace}' alone, make it a NamespacedPolicy"
         expressions.warn(
-            ("metadata", "namespace"), f"a Policy ignores metadata.namespace and holds everywhere; {remedy}"
+            ("metadata", "namespace"), f"a Policy ignores metadata.namespace and applies everywhere; {remedy}"
         )
     expressions.finish()
     return Policy(

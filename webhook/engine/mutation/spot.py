@@ -39,13 +39,13 @@ def warn_of_patches(
         if patched.removed:
             removed = ", ".join(map(str, patched.removed))
             listed = workload.quoting(f'from job "{name}": {removed}', "what lets the pods use spot")
-            message = public("mode prevent removed ") + listed + public("; to use spot, choose another mode")
+            message = public("preemption mode prevent removed ") + listed + public("; to use spot, choose another mode")
             report.findings.append(finding_of(policy, "removed", WARN, message).at(path))
         if patched.kept:
             listed = workload.quoting(
                 f'job "{name}" keeps toleration {", ".join(patched.kept)}', "a job keeps a toleration"
             )
-            message = listed + public(", which also covers spot; affinity keeps it off")
+            message = listed + public(", which also tolerates spot nodes, but its node affinity keeps it off them")
             report.findings.append(finding_of(policy, "kept", WARN, message).at(path))
 
 

@@ -49,7 +49,7 @@ def after_mutation(
 def _cannot_hold(run: MutationRun, path: Path, trainjob: TrainJob) -> Finding:
     place = private(format_path(path), format_path(shape.without_keys(path)))
     reason = f"a TrainJob has no field for that; set it in {runtime_reference(trainjob.manifest).title}"
-    message = public("this mutation cannot hold, and was not applied to ") + place + public(f" of the JobSet: {reason}")
+    message = public("this mutation was not applied to ") + place + public(f" of the JobSet: {reason}")
     return finding_of(run.bound, run.mutation.name, WARN, message).at(RUNTIME_REF)
 
 
@@ -73,7 +73,7 @@ def with_mode_and_patches(trainjob: TrainJob, sent: Json, facts: Facts, report: 
             [lookup(side, p) for p in runtime_patches.patch_paths(side, manager)] for side in (sent, manifest)
         )
         if came_with and came_with != has:
-            message = public(f"the entry of manager {manager.value} is traingate's to write, so yours was discarded")
+            message = public(f"only traingate may patch as manager {manager.value}, so yours was discarded")
             finding = Finding(ENGINE, "replaced", WARN, message)
             if policy and manager is PatchManager.PREEMPTION:
                 finding = finding_of(policy, "replaced", WARN, message)

@@ -49,7 +49,7 @@ _MAX_INDEXES_LENGTH = 64 * 1024
 def _codes_are_in_order(requirement: Json) -> FieldErrors:
     codes = requirement["values"]
     if 0 in codes and requirement.get("operator") == "In":
-        yield FieldError(("values", codes.index(0)), "exit code 0 is no failure; remove it")
+        yield FieldError(("values", codes.index(0)), "exit code 0 is not a failure; remove it")
     for index, (earlier, code) in enumerate(itertools.pairwise(codes), start=1):
         if code <= earlier:
             yield FieldError(
@@ -250,7 +250,7 @@ def _manual_selector_matches(job_spec: Json, labels: Labels) -> FieldErrors:
     if job_spec.get("selector") is None:
         yield FieldError(("spec", "selector"), "manualSelector needs a selector; add one, or remove manualSelector")
         return
-    complaint = "the pods' labels do not meet what it asks of KEY; change the selector or the labels"
+    complaint = "the pods' label KEY does not match the selector; change the selector or the labels"
     yield from _selects(job_spec["selector"], labels, complaint)
 
 

@@ -77,12 +77,12 @@ def _problem(key: str, value: str, pod_spec: Json, containers: set[str]) -> str 
     if key == _POD_SECCOMP or key.startswith(_CONTAINER_SECCOMP):
         is_local = value.startswith(_LOCAL) and descends(value.removeprefix(_LOCAL))
         if not is_local and value not in ("runtime/default", "docker/default", "unconfined"):
-            return f"{quoted(value)} is no seccomp profile; use {_PROFILES}"
+            return f"{quoted(value)} is not a seccomp profile; use {_PROFILES}"
     if key.startswith(_APP_ARMOR):
         if (name := key.removeprefix(_APP_ARMOR)) not in containers:
             return unknown_name("container", name, containers, "remove the annotation")
         if value not in ("", "runtime/default", "unconfined") and not value.startswith(_LOCAL):
-            return f"{quoted(value)} is no AppArmor profile; use {_PROFILES}"
+            return f"{quoted(value)} is not an AppArmor profile; use {_PROFILES}"
     return None
 
 

@@ -101,7 +101,7 @@ def _amount_problem(name: str, amount: int) -> str | None:
     if page is None or page <= 0 or page % UNIT:
         return f"{quoted(name)} names no page size; use one such as hugepages-2Mi or hugepages-1Gi"
     if -(-amount // UNIT) % (page // UNIT):
-        return f"{describe_amount(name, amount)} is no whole number of pages; use a multiple of the page size"
+        return f"{describe_amount(name, amount)} is not a whole number of pages; use a multiple of the page size"
     return None
 
 

@@ -23,7 +23,7 @@ class TypoCause(enum.StrEnum):
 
 
 _SUMMARIES: dict[enum.StrEnum, str] = {
-    TypoCause.KEY: "nothing reads this key, but it is close to one that means something",
+    TypoCause.KEY: "nothing reads this key, but it looks like a typo for a well-known one",
     TypoCause.PLACE: "nothing reads this key here",
     TypoCause.SCHEDULER: "this is close to the name of a well-known scheduler",
     TypoCause.RESOURCE: "this is close to the name of a well-known resource",

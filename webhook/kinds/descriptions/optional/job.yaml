@@ -9,6 +9,7 @@ spec:
   plural: jobs
   scope: Namespaced
 
+  podSetNoun: pod template
   podSets:
     - each: spec
       template: template

@@ -8,6 +8,7 @@ spec:
   kind: LeaderWorkerSet
   plural: leaderworkersets
   scope: Namespaced
+  podSetNoun: pod template
 
   # There are `replicas` groups of `size` pods, the leader included. Each group is queued and starts by itself.
   podSets:
