@@ -97,7 +97,9 @@ def outcome(answer):
     pod = edit(answer.json(), {f"metadata.labels.{JUDGED_BY}": None})
     pod["spec"]["tolerations"] = sorted(pod["spec"].get("tolerations", []), key=repr)
     for container in pod["spec"]["containers"]:
-        container["env"] = list({each["name"]: each for each in container.get("env", ())}.values())
+        variables = container.get("env", [])
+        last = {each["name"]: each for each in variables}
+        container["env"] = [each for each in variables if each is last[each["name"]]]
     return {"spec": pod["spec"]} | {key: pod["metadata"].get(key) for key in ("labels", "annotations", "finalizers")}
 
 

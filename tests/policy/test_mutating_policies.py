@@ -23,6 +23,10 @@ from tests.manifests import (
 )
 from tests.more_kinds import NAMES, SAMPLES
 from tests.reviewing import review, rules, summary
+from webhook import engine
+from webhook.cluster.files import FileCluster
+from webhook.cluster.interface import JOBSETS
+from webhook.engine.disclosure import as_public
 from webhook.policy import in_cluster
 
 JOB = "spec.replicatedJobs[0].template"
@@ -312,8 +316,14 @@ def test_the_queue_sees_a_written_mutation_and_not_a_predicted_one():
     assert summary(review(manifest, in_the_cluster(large), context=context)) == []
 
 
-def test_a_clusters_policy_that_fails_denies_a_new_job_and_traps_no_old_one():
-    rule_set = in_the_cluster(mutating_policy("a", FAILING))
+def test_a_clusters_policy_that_misses_a_field_only_warns_since_the_real_pod_may_have_it():
+    verdict = review(jobset(), in_the_cluster([*MUST, *mutating_policy("a", FAILING, NON_ROOT)]))
+    assert summary(verdict) == ["Warn a/mutations"]
+    assert "must" in verdict.unchecked[0]
+
+
+def test_a_clusters_policy_that_must_fail_denies_a_new_job_and_traps_no_old_one():
+    rule_set = in_the_cluster(mutating_policy("a", in_spec("nodeSelector: {'a': 'b'}")))
     assert summary(review(jobset(), rule_set)) == ["Deny a/mutations"]
     running = review(jobset(), in_the_cluster([])).object
     stopped = edit(copy.deepcopy(running), {"spec.suspend": True})
@@ -327,6 +337,101 @@ def test_what_cannot_be_predicted_leaves_the_clusters_policies_unchecked_and_our
     assert not verdict.findings
     assert "traingate cannot run MutatingPolicy a" in verdict.unchecked[0]
     assert summary(review(jobset(), in_the_cluster(unknown, files=MUST))) == ["Deny must/validations[0]"]
+
+
+def test_a_policy_that_cannot_run_is_still_ruled_out_by_its_conditions():
+    elsewhere = [{"name": "other", "expression": "request.namespace == 'other'"}]
+    rule_set = in_the_cluster([*MUST, *of_kyverno("a", label("image('a').registry()"), matchConditions=elsewhere)])
+    assert [review(jobset(), rule_set, namespace=each).allowed for each in ("default", "other")] == [False, True]
+
+
+def selecting(key, operator):
+    return {"objectSelector": {"matchExpressions": [{"key": key, "operator": operator}]}}
+
+
+@pytest.mark.parametrize("key", ["jobset.sigs.k8s.io/jobset-name", "batch.kubernetes.io/job-name", "job-name"])
+def test_a_pod_has_the_labels_that_its_controllers_are_known_to_give_it(key):
+    for operator, is_mutated in (("Exists", True), ("DoesNotExist", False)):
+        documents = mutating_policy("a", NON_ROOT, match=selecting(key, operator))
+        assert review(jobset(), in_the_cluster([*MUST, *documents])).allowed == is_mutated
+        assert ("securityContext" in spec_after(documents)) == is_mutated
+    copied = reviewed(mutating_policy("a", label(f"object.metadata.labels['{key}']"))).object
+    assert at(copied, f"{TEMPLATE}.metadata.labels") == {"added": "llm" if "jobset" in key else "llm-workers-0"}
+
+
+def test_a_policy_that_needs_another_of_the_controllers_labels_is_unchecked():
+    key = "jobset.sigs.k8s.io/job-index"
+    reading = mutating_policy("a", label(f"object.metadata.labels['{key}']"))
+    for documents in (reading, mutating_policy("a", NON_ROOT, match=selecting(key, "Exists"))):
+        verdict = reviewed(documents)
+        assert (verdict.findings, verdict.object["spec"]) == ([], jobset()["spec"])
+        assert verdict.unchecked[0].startswith(f"{key} is not known until a controller sets it")
+
+
+@pytest.mark.parametrize(
+    ("value", "changes"),
+    [
+        ("object.metadata.ownerReferences[0].uid", {}),
+        ("object.metadata.ownerReferences[0].name", {"spec.replicatedJobs[0].replicas": 3}),
+        ("object.metadata.generateName + 'a'", {f"{JOB}.spec.parallelism": 2}),
+        ("object.metadata.labels['job-name']", {"metadata.name": None, "metadata.generateName": "g-"}),
+    ],
+)
+def test_a_value_that_only_stands_in_for_the_real_one_is_not_written(value, changes):
+    verdict = reviewed(mutating_policy("a", label(value)), jobset(changes))
+    assert (summary(verdict), verdict.object["spec"]) == (["Warn a/mutations"], jobset(changes)["spec"])
+
+
+def test_a_runtimes_name_is_not_taken_for_that_of_its_trainjobs():
+    documents = mutating_policy("a", label("object.metadata.labels['jobset.sigs.k8s.io/jobset-name']"))
+    stored = reviewed(documents, runtime())
+    assert (stored.findings, stored.object["spec"]) == ([], runtime()["spec"])
+    mutated = reviewed(documents, trainjob(), context=[stored.object]).object
+    assert (
+        at(mutated, f"spec.runtimePatches[0].trainingRuntimeSpec.template.{TEMPLATE}.metadata.labels.added") == "tune"
+    )
+
+
+def test_a_copy_of_the_tokens_mount_is_left_to_the_api_server():
+    sidecar = "Object.spec.containers{name: 'log', image: 'a:1', volumeMounts: object.spec.containers[0].volumeMounts}"
+    documents = mutating_policy("a", in_spec(f"containers: [{sidecar}]"))
+    assert not at(spec_after(documents), "containers[1].volumeMounts")
+    assert not review(jobset(), in_the_cluster(documents)).findings
+
+
+def test_a_policy_sees_a_limit_ranges_defaults_which_are_not_written():
+    limits = {"limits": [{"type": "Container", "defaultRequest": {"cpu": "2"}}]}
+    context = [{"apiVersion": "v1", "kind": "LimitRange", "metadata": {"name": "a"}, "spec": limits}]
+    documents = mutating_policy("a", label("object.spec.containers[0].resources.requests.cpu"))
+    expected = jobset({f"{TEMPLATE}.metadata.labels.added": "2"})
+    assert reviewed(documents, context=context).object["spec"] == expected["spec"]
+
+
+def test_a_double_is_written_as_the_api_server_reads_it():
+    limit = in_each_container("resources: Object.spec.containers.resources{limits: {'cpu': 0.5}}")
+    spec = spec_after(mutating_policy("a", limit, in_spec("activeDeadlineSeconds: 5.0")))
+    assert (at(spec, "containers[0].resources.limits.cpu"), repr(spec["activeDeadlineSeconds"])) == ("500m", "5")
+
+
+@pytest.mark.parametrize(
+    "mutation",
+    [
+        in_each_container("image: params.data.s"),
+        operations("op: 'add', path: '/metadata/labels', value: {params.data.s + ' ': 'a'}"),
+    ],
+)
+@pytest.mark.parametrize("test", ["false", "{'a': true}[object.spec.containers[0].image]"])
+def test_an_unknown_caller_is_not_told_what_a_predicted_mutation_takes_from_the_cluster(mutation, test):
+    kind = {"apiVersion": "v1", "kind": "ConfigMap"}
+    reference = {"paramRef": {"name": "a", "parameterNotFoundAction": "Deny"}}
+    quoting = {"expression": test, "messageExpression": "object.spec.containers[0].image"}
+    documents = mutating_policy("a", mutation, paramKind=kind, binding=reference)
+    rule_set = in_the_cluster([*documents, *admission_policy("quotes", quoting, on=("", "pods"))])
+    cluster = FileCluster([kind | {"metadata": {"name": "a", "namespace": "default"}, "data": {"s": "hidden"}}])
+    request = engine.Request("CREATE", JOBSETS, "default", "llm", {}, jobset(), is_authenticated=False)
+    verdict = engine.validate(request, rule_set, cluster)
+    assert "hidden" in "".join(each.message for each in verdict.findings)
+    assert "hidden" not in "".join(f"{each.field} {each.message}" for each in as_public(verdict).findings)
 
 
 MALFORMED = [

@@ -148,7 +148,10 @@ class _PublicWording:
 
     @lazy
     def scope(self) -> Json:
-        return public_scope(self._full_scope, self._policy, is_sent=self._target.derivation is None)
+        scope = self._full_scope
+        if self._target.before_prediction is not None:
+            scope = scope | {"object": self._target.before_prediction, "workload": None}
+        return public_scope(scope, self._policy, is_sent=self._target.derivation is None)
 
     def added_to(self, finding: Finding, rule: Rule, position: int, count: int) -> Finding:
         """The finding is about the item at `position` of the rule's `count`."""

@@ -85,9 +85,10 @@ def _dependents(
         return
     kind = kinds.find(resource)
     is_uncertain = prediction is not None and not prediction.is_whole
-    if prediction is not None and resource == JOBS:
-        titles = {made.title for made in changed}
-        changed = [made for made in dependents.made_from(prediction.jobs, JOBS, namespace) if made.title in titles]
+    unmutated: dict[str, Json] = {}
+    if prediction is not None and prediction.jobs is not prediction.as_written and resource == JOBS:
+        unmutated = {made.title: made.manifest for made in changed}
+        changed = [made for made in dependents.made_from(prediction.jobs, JOBS, namespace) if made.title in unmutated]
     for made in changed:
         request = creation_by_controller(resource, namespace, name_of(made.manifest), made.creator, made.manifest)
         field_paths: dict[Step, Path] = {"spec": made.spec_path, "metadata": made.metadata_path or ("metadata",)}
@@ -95,7 +96,8 @@ def _dependents(
         title = workload.quoting(made.title, f"one of its {resource.kind}s")
         derivation = Derivation(whole, title, is_projected=True, field_paths=field_paths)
         dependent = kind and Workload(kind, made.manifest, deadline=workload.deadline)
-        yield Target(request, dependent, derivation, route, may_be_mutated_further=is_uncertain)
+        target = Target(request, dependent, derivation, route)
+        yield target._replace(may_be_mutated_further=is_uncertain, before_prediction=unmutated.get(made.title))
 
 
 def _authors_part(made: Made) -> Json:
@@ -119,7 +121,8 @@ def _pods(workload: Workload, namespace: str, prediction: Prediction | None) -> 
         title = workload.quoting(dependents.title_of_pods(workload, pod_set), "its pods")
         request = creation_by_controller(PODS, namespace, name_of(pod), creator, pod)
         derivation = Derivation(pod_set.path, title, is_projected=True)
-        yield Target(request, None, derivation, may_be_mutated_further=is_uncertain)
+        unmutated = dependents.first_pod(workload, pod_set, namespace) if prediction else None
+        yield Target(request, None, derivation, may_be_mutated_further=is_uncertain, before_prediction=unmutated)
 
 
 def _changed_pod_sets(workload: Workload) -> list[PodSet]:

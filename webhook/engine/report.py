@@ -98,7 +98,7 @@ class Report:
         return finding_of(bound, rule, action, message)._replace(outcome=Outcome.ERROR, missing_key=missing_key)
 
     def add_missing_namespace(self, bound: BoundPolicy) -> None:
-        self.add_unchecked("a cluster-wide template's pods have no namespace until a job uses it", bound.policy.name)
+        self.add_unchecked("it is cluster-scoped, so its pods have no namespace until it is used", bound.policy.name)
 
     def add_missing_runtime(self, bound: BoundPolicy, action: str, problem: EvalError) -> None:
         """A template that does not exist is for one rule to report. It leaves all the others unchecked."""

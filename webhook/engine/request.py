@@ -123,6 +123,8 @@ class Target(NamedTuple):
     controllers_write: Request | None = None
     # For a Pod or a Job, whether the cluster has a mutating policy whose effect on it could not be worked out.
     may_be_mutated_further: bool = False
+    # The same without what those policies do, if they change it. What they add is the cluster's, and is not public.
+    before_prediction: Json | None = None
 
     @property
     def runtime_problem(self) -> EvalError | None:

@@ -91,9 +91,9 @@ def with_pod_defaults(pod: Json) -> Json:
 
 
 def with_usual_additions(pod: Json) -> Json:
-    """With room for its controller's labels and annotations, and with the token of its ServiceAccount.
+    """With maps of labels and annotations, even if empty, and with the token of its ServiceAccount.
 
-    A Pod has these by the time that mutating policies run, unless its account has turned the token off.
+    A controller's Pod has these by the time that mutating policies run, unless its account has turned the token off.
     """
     metadata = {"labels": {}, "annotations": {}} | pod["metadata"]
     if pod["spec"].get("automountServiceAccountToken") is False:
@@ -102,6 +102,15 @@ def with_usual_additions(pod: Json) -> Json:
     lists += [((*container.path, "volumeMounts"), _TOKEN_MOUNT) for container in containers_of(pod["spec"])]
     added = [(path, [*items, item]) for path, item in lists if item not in (items := lookup(pod, path) or [])]
     return dict(with_values(pod | {"metadata": metadata}, added))
+
+
+def without_token(value: Any) -> Any:
+    """Takes out each copy of the token's volume and mount. The API server gives those to every container by itself."""
+    if type(value) is dict:
+        return {key: without_token(part) for key, part in value.items()}
+    if type(value) is list:
+        return [without_token(item) for item in value if lookup(item, ("name",)) != _TOKEN_VOLUME["name"]]
+    return value
 
 
 def with_template_defaults(written: Json) -> Json:

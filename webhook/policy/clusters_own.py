@@ -2,11 +2,13 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 
+from webhook.cel import Program
 from webhook.cluster.interface import JOBS, PODS, Resource
 from webhook.manifests.document import InputError, InputErrors
 from webhook.paths import Json, lookup
 from webhook.policy import kyverno, matching, mutating, standard
 from webhook.policy.checking import as_document, title_of
+from webhook.policy.expressions import KUBERNETES_VARIABLES, Expressions
 from webhook.policy.matching import Route
 from webhook.policy.model import Format, Mutation, Policy, RuleInputs
 from webhook.policy.standard import ADMISSION_KINDS, MUTATING, VALIDATING
@@ -50,9 +52,21 @@ def compile_if_about_pods_or_jobs(manifest: Json) -> Policy | None:
         policy = policy._replace(cannot_run=f"traingate cannot run {title_of(manifest)} ({error})")
         if own_format.only_mutates:
             policy = policy._replace(mutations=(Mutation(mutating.NAME, (), RuleInputs()),))
+            policy = policy._replace(conditions=_conditions_alone(manifest))
     # Its author hears of misspelt fields from the API server.
     matches = (*policy.matches, _CREATION_OF_PODS_AND_JOBS)
     return policy._replace(file=title_of(manifest), matches=matches, warnings=(), is_api_servers=True)
+
+
+def _conditions_alone(manifest: Json) -> tuple[Program, ...]:
+    """They may show that a policy which cannot run would leave a Pod alone. None are given unless all compile."""
+    spec = {"matchConditions": lookup(manifest, ("spec", "matchConditions"))}
+    expressions = Expressions(as_document(manifest | {"spec": spec}), KUBERNETES_VARIABLES, checks_fields=False)
+    try:
+        expressions.finish()
+    except InputErrors:
+        return ()
+    return expressions.conditions
 
 
 def in_force(policy: Policy, manifest: Json, objects: Objects) -> Iterator[Policy]:

@@ -95,6 +95,12 @@ def selects_objects(policy: Policy) -> bool:
     return any(_has_selector(match, "objectSelector") for match in policy.matches)
 
 
+def labels_selected_by(policy: Policy) -> set[str]:
+    selectors = [match.get("objectSelector", {}) for match in policy.matches]
+    named = {wanted["key"] for selector in selectors for wanted in selector.get("matchExpressions", ())}
+    return named.union(*(selector.get("matchLabels", ()) for selector in selectors))
+
+
 def matches(
     policy: Policy, route: Route, name: str, objects: tuple[Json | None, Json | None], namespace: Callable[[], Json]
 ) -> bool:

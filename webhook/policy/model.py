@@ -224,4 +224,5 @@ class Policy(NamedTuple):
 
     def id_of(self, mutation: Mutation) -> str:
         """What the record of a mutated object calls the mutation."""
-        return "/".join(filter(None, (self.name, self.binding, mutation.name)))
+        under_binding = f"/{self.binding}" if self.binding not in ("", self.name) else ""
+        return f"{self.name}{under_binding}/{mutation.name}"

@@ -108,8 +108,8 @@ def _built(node: Expr) -> str | None:
 
 def _type_of(node: Expr) -> type | None:
     if node.kind == "literal":
-        # Kubernetes takes null for a field of any type.
-        return type(node.value) if type(node.value) in (str, int, bool, float) else None
+        # Kubernetes takes null for a field of any type, and a double for a quantity or a whole number.
+        return type(node.value) if type(node.value) in (str, int, bool) else None
     return _WRITTEN_OUT.get(node.kind)
 
 

@@ -64,6 +64,7 @@ def compile_admission_policy(document: Document, is_api_servers: bool = False) -
     else:
         # The cluster's Pods may have fields that are newer than our schemas.
         mutation = compile_mutation(expressions, checks_fields=not is_api_servers)
+        # The API server runs such a policy again after any change, even the policy's own.
         again = (mutation._replace(name="reinvocation", is_reinvocation=True),)
         policy = policy._replace(mutations=(mutation, *(again if spec["reinvocationPolicy"] == "IfNeeded" else ())))
     expressions.finish()

@@ -30,7 +30,7 @@ class Prediction(NamedTuple):
     # This has what is done to its Jobs, and the next also what is then done to its Pods.
     jobs: Workload
     pods: Workload
-    # False if one of the policies could not be run.
+    # False if one of the policies could not be run, or failed.
     is_whole: bool
 
 

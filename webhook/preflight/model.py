@@ -88,12 +88,15 @@ class Finder(NamedTuple):
 def _at_written_field(obstacle: Obstacle, predicted: PathNamer, written: PathNamer) -> Obstacle:
     """A mutating policy may have moved the items of a list, or added the one that the obstacle is in."""
     named = predicted.by_name(obstacle.path)
-    places = (written.by_index(named[:length]) for length in range(len(named), 0, -1))
-    obstacle = obstacle._replace(path=next(filter(None, places), ()))
-    value = predicted.lookup(named)
-    if (type(value) is dict and written.lookup(named) is not None) or equal(value, written.lookup(named)):
-        return obstacle
-    return obstacle._replace(message=obstacle.message + public("; a mutating policy of the cluster changes this field"))
+    value, own = predicted.lookup(named), written.lookup(named)
+    is_unchanged = equal(value, own) or (type(value) is dict and own is not None)
+    if is_unchanged and (path := written.by_index(named)) is not None:
+        return obstacle._replace(path=path)
+    # The keys that a policy adds are the cluster's, so the path ends at the last field that the author has written.
+    starts = (named[:length] for length in range(len(named), 0, -1))
+    path = next((written.by_index(start) for start in starts if written.lookup(start) is not None), None)
+    cause = public("; a mutating policy of the cluster changes this field")
+    return obstacle._replace(path=path or (), message=obstacle.message + cause)
 
 
 def sees_any(environment: Environment, *kinds: Resource) -> bool:

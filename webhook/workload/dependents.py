@@ -86,6 +86,7 @@ def claims_of(workload: Workload) -> Iterator[Claim]:
 
 
 NO_UID = "00000000-0000-0000-0000-000000000000"
+_JOB_DOMAIN = "batch.kubernetes.io"
 _POD_LABELS: Path = ("spec", "template", "metadata", "labels")
 
 
@@ -148,6 +149,36 @@ def first_pod(workload: Workload, pod_set: PodSet, namespace: str, template: Jso
             metadata[key] = value
     spec = template.get("spec") or {}
     return with_pod_defaults({"apiVersion": "v1", "kind": "Pod", "metadata": metadata, "spec": spec})
+
+
+def known_pod_labels(workload: Workload, pod_set: PodSet) -> dict[str, str]:
+    """Those that its controllers give the first Pod, as far as their values are known beforehand."""
+    if (jobs := jobs_of(workload, pod_set)) is None:
+        return {}
+    job_name = workload.kind.pods.owner_name.format(name=workload.name, podSet=pod_set.name)
+    return jobs.known_labels | dict.fromkeys(("job-name", f"{_JOB_DOMAIN}/job-name"), job_name)
+
+
+def label_domains(workload: Workload, pod_set: PodSet) -> tuple[str, ...]:
+    """Those in which controllers label the Pods. A project of a Kubernetes SIG has its API group in another domain."""
+    group = pods_owner(workload).resource.group
+    return group, group.replace(".x-k8s.io", ".sigs.k8s.io"), *([_JOB_DOMAIN] if jobs_of(workload, pod_set) else [])
+
+
+def stand_ins(workload: Workload, pod_set: PodSet) -> list[str]:
+    """The texts in the first Job and Pod that the real ones will not have, or not all of them."""
+    identity, names, jobs = (
+        workload.kind.pods,
+        {"name": workload.name, "podSet": pod_set.name},
+        jobs_of(workload, pod_set),
+    )
+    # The zeros are in NO_UID, and in the name of a CronJob's Job.
+    texts = [RANDOM_SUFFIX, "-00000000"]
+    if jobs is not None and jobs.replicas > 1:
+        texts.append(identity.owner_name.format_map(names))
+    if jobs is not None and jobs.path and pod_set.pod_count > 1:
+        texts.append(identity.generate_name.format_map(names))
+    return texts
 
 
 def title_of_pods(workload: Workload, pod_set: PodSet) -> str:

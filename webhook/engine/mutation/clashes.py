@@ -46,10 +46,14 @@ def is_refused(added: list[Repeat], mutated: Workload, run: MutationRun) -> bool
     if refused := next((repeat for repeat in repeats if _is_refused(repeat, mutated.kind)), None):
         _report_failure(run.which, refused.describe(is_key_public), run.report)
         return True
-    advice = public(", which some kinds refuse; the policy should use `defaults`")
+    advice = public(f", which some kinds refuse; the policy should use {_merging_form(run.which)}")
     problem = public("this mutation adds ") + repeats[-1].describe(is_key_public) + advice
     run.report.findings.append(finding_of(run.bound, run.mutation.name, WARN, problem))
     return False
+
+
+def _merging_form(which: BoundMutation) -> str:
+    return "an ApplyConfiguration" if which.bound.policy.format.only_mutates else "`defaults`, which keeps what is set"
 
 
 def _is_refused(repeat: Repeat, kind: Kind) -> bool:
@@ -62,9 +66,7 @@ def _report_failure(which: BoundMutation, added: str, report: Report) -> None:
     if which.bound.policy.ignores_errors:
         report.add_unchecked(problem + public(" (failurePolicy is Ignore)"), which.bound.policy.name)
         return
-    message = problem + public(
-        "; the fault is the policy's, so ask its owner to use `defaults`, which keeps what is set"
-    )
+    message = problem + public(f"; the fault is the policy's, so ask its owner to use {_merging_form(which)}")
     report.findings.append(finding_of(which.bound, which.mutation.name, DENY, message)._replace(outcome=Outcome.ERROR))
 
 

@@ -30,7 +30,7 @@ def _predicted(workload: Workload, facts: Facts, report: Report) -> Prediction:
     whole = WholePods(workload).workload
     with_jobs = _after_policies(whole, JOBS, facts, report)
     with_pods = _after_policies(with_jobs, PODS, facts, report)
-    return Prediction(whole, with_jobs, with_pods, is_whole=not report.unchecked)
+    return Prediction(whole, with_jobs, with_pods, is_whole=not report.unchecked and not report.findings)
 
 
 def _after_policies(workload: Workload, resource: Resource, facts: Facts, report: Report) -> Workload:

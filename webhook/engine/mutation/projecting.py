@@ -4,31 +4,33 @@ What a policy does to one of those is written to the template that it is made fr
 """
 
 import functools
-from collections.abc import Callable, Iterator
-from typing import Any
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, NamedTuple
+
+import orjson
 
 from webhook.cluster.interface import JOBS, PODS, Resource
 from webhook.crds.builtin_kinds import with_builtin_defaults
 from webhook.crds.defaults import with_defaults
 from webhook.crds.object_schemas import BUILT_INTO_KUBERNETES, schema_of
-from webhook.engine.mutation import standard
-from webhook.engine.mutation.standard import Subject
-from webhook.engine.report import Report
+from webhook.engine.mutation.mutating_policies import Subject, mutated
+from webhook.engine.report import Report, finding_of
 from webhook.engine.request import CREATE, Request, creation_by_controller
 from webhook.kube.carrying_over import carried_over
 from webhook.kube.diff import differing_subtrees
 from webhook.kube.list_keys import REPEATABLE_IN_A_POD
-from webhook.kube.pods import with_usual_additions
+from webhook.kube.pods import with_usual_additions, without_token
 from webhook.paths import Json, Path, hashable, lookup, text_at, with_value, with_values
 from webhook.policy import matching
 from webhook.policy.matching import Route
-from webhook.policy.model import Mutation, Policy
+from webhook.policy.model import WARN, Mutation, Policy
 from webhook.policy.ruleset import BoundPolicy
-from webhook.text import private
+from webhook.preflight.limit_ranges import Range, limit_ranges_in, ranges_of, with_range_defaults
+from webhook.text import private, public
 from webhook.trainjob.model import OwnedJobSet
 from webhook.view import Environment
 from webhook.workload import dependents
-from webhook.workload.model import PodSet, Workload, name_of
+from webhook.workload.model import RANDOM_SUFFIX, PodSet, Workload, name_of
 
 # In the order in which they are created.
 MADE_FROM_TEMPLATES = (JOBS, PODS)
@@ -57,7 +59,7 @@ def on_object(
     shown: Callable[[Json], Json] = functools.partial(with_defaults, schema=schema)
     if request.resource in BUILT_INTO_KUBERNETES:
         shown = functools.partial(_with_defaults_of, request.resource)
-    return standard.mutated(request.object, Subject(request, schema, shown), bound, mutation, environment, report)
+    return mutated(request.object, Subject(request, schema, shown), bound, mutation, environment, report)
 
 
 def _with_defaults_of(resource: Resource, written: Json) -> Json:
@@ -79,17 +81,30 @@ def on_templates(
         report.add_missing_namespace(bound)
         return workload
     changed = []
-    for path, template, subject in _templates(workload, resource, environment.namespace):
-        mutated = standard.mutated(template, subject, bound, mutation, environment, report)
-        if mutated is not template:
-            # The template has its kind's defaults, which are not to be written either.
-            mutated = _without_new_repeats(template, mutated)
-            changed.append((path, carried_over(lookup(workload.document, path), template, mutated)))
+    for template in _templates(workload, resource, environment):
+        result = mutated(template.value, template.subject, bound, mutation, environment, report)
+        if result is template.value:
+            continue
+        result = _fit_for_a_template(template.value, result)
+        if not bound.policy.is_api_servers and _has_more(template.stand_ins, template.value, result):
+            problem = ": this mutation was not applied, since it uses a name or a uid that no template can know"
+            message = template.subject.title + public(f"{problem}; for this, run the policy in the cluster")
+            # A runtime's TrainJobs know their own names, and are mutated in their turn.
+            report.findings += [] if workload.kind.is_template else [finding_of(bound, mutation.name, WARN, message)]
+            continue
+        # The template has its kind's defaults, which are not to be written either.
+        changed.append((template.path, carried_over(lookup(workload.document, template.path), template.value, result)))
     return workload.with_document(with_values(workload.document, changed)) if changed else workload
 
 
-def _without_new_repeats(before: Json, after: Json) -> Json:
+def _has_more(texts: Sequence[str], before: Json, after: Json) -> bool:
+    old, new = orjson.dumps(before).decode(), orjson.dumps(after).decode()
+    return any(new.count(text) > old.count(text) for text in texts)
+
+
+def _fit_for_a_template(before: Json, after: Json) -> Json:
     """A Pod may have a variable or a pull Secret twice, but a JobSet may not. One of the two does the same."""
+    after = without_token(after)
     lists = [
         (path, _once_each(new, str(path[-1])))
         for path, _, new in differing_subtrees(before, after)
@@ -99,32 +114,53 @@ def _without_new_repeats(before: Json, after: Json) -> Json:
 
 
 def _once_each(items: list[Any], field: str) -> list[Any]:
-    """The later of two variables counts. But a `$(NAME)` between them reads the earlier, so then both stay."""
+    """The later of two variables counts. But a `$(NAME)` may read the earlier, so then both stay."""
     if field != "env":
         return list({hashable(item): item for item in items}.values())
-    if any("$(" in text_at(item, "value") for item in items):
-        return items
-    return list({text_at(item, "name"): item for item in items}.values())
+    read = {part.partition(")")[0] for item in items for part in text_at(item, "value").split("$(")[1:]}
+    last = {text_at(item, "name"): item for item in items}
+    return [item for item in items if item is last[text_at(item, "name")] or text_at(item, "name") in read]
 
 
-def _templates(workload: Workload, resource: Resource, namespace: str) -> Iterator[tuple[Path, Json, Subject]]:
+class _Template(NamedTuple):
+    path: Path
+    # With its kind's defaults.
+    value: Json
+    subject: Subject
+    # What the subject has in the place of a value that is not known yet, or that differs among those made from it.
+    stand_ins: list[str]
+
+
+def _templates(workload: Workload, resource: Resource, environment: Environment) -> Iterator[_Template]:
+    namespace, named = environment.namespace, workload
+    if workload.kind.is_template:
+        named = workload.edited(with_value(workload.manifest, ("metadata", "name"), RANDOM_SUFFIX), is_checked=True)
+    additions: Callable[[Json], Json]
     for pod_set in workload.each_pod_set():
+        job, stand_ins = dependents.first_job(named, pod_set, namespace), dependents.stand_ins(named, pod_set)
         if resource == PODS:
+            path, value, title = pod_set.path, pod_set.template, dependents.title_of_pods(workload, pod_set)
             request = creation_by_controller(PODS, namespace, "", workload.kind.pods.creator)
-            shown = functools.partial(_pod_of, workload, pod_set, namespace)
-            title = _quoting(workload, dependents.title_of_pods(workload, pod_set), "its pods")
-            yield pod_set.path, pod_set.template, Subject(request, schema_of(PODS), shown, title, with_usual_additions)
-        elif made := dependents.first_job(workload, pod_set, namespace):
-            request = creation_by_controller(JOBS, namespace, name_of(made.manifest), made.creator)
-            shown = functools.partial(_job_of, workload, pod_set, namespace)
-            title, path = _quoting(workload, made.title, "one of its Jobs"), made.spec_path[:-1]
-            subject = Subject(request, schema_of(JOBS), shown, title, _with_controllers_annotations)
-            yield path, lookup(workload.defaulted, path), subject
+            ranges = list(ranges_of(limit_ranges_in(environment.reads.inventory, namespace) or ()))
+            shown, additions = functools.partial(_pod_of, named, pod_set, namespace, ranges), with_usual_additions
+        elif job is not None:
+            path, value, title = job.spec_path[:-1], lookup(workload.defaulted, job.spec_path[:-1]), job.title
+            request = creation_by_controller(JOBS, namespace, name_of(job.manifest), job.creator)
+            shown, additions = functools.partial(_job_of, named, pod_set, namespace), _with_controllers_annotations
+        else:
+            continue
+        title, domains = _quoting(workload, title, f"its {resource.kind}s"), dependents.label_domains(workload, pod_set)
+        yield _Template(
+            path, value, Subject(request, schema_of(resource), shown, True, title, domains, additions), stand_ins
+        )
 
 
-def _pod_of(workload: Workload, pod_set: PodSet, namespace: str, template: Json) -> Json:
-    """The API server makes a name from generateName only after mutating policies have run."""
-    return dict(with_value(dependents.first_pod(workload, pod_set, namespace, template), ("metadata", "name"), None))
+def _pod_of(workload: Workload, pod_set: PodSet, namespace: str, ranges: list[Range], template: Json) -> Json:
+    """As mutating policies see it: after LimitRanges, and before the API server makes a name from generateName."""
+    pod = dependents.first_pod(workload, pod_set, namespace, template)
+    labels = matching.labels_of(pod) | dependents.known_pod_labels(workload, pod_set)
+    values = [(("metadata", "name"), None), (("metadata", "labels"), labels or None)]
+    return dict(with_values(pod, [*values, (("spec",), with_range_defaults(pod["spec"], ranges))]))
 
 
 def _job_of(workload: Workload, pod_set: PodSet, namespace: str, template: Json) -> Json:

@@ -4,9 +4,9 @@ The policy is shown the object with its defaults. What it changes there is carri
 """
 
 from collections.abc import Callable, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
-from webhook.cel import EvalError, Meter
+from webhook.cel import EvalError, Meter, NoSuchKey
 from webhook.cel.export import to_json
 from webhook.cluster.interface import AnswerTooLarge, ReadFailed, Unknown
 from webhook.crds.merging import refusals, server_side_apply
@@ -19,11 +19,13 @@ from webhook.engine.scope import all_hold, annotate, for_conditions, scope_for, 
 from webhook.kube.carrying_over import carried_over
 from webhook.kube.diff import differing_subtrees
 from webhook.kube.errors import FieldError
+from webhook.kube.go_json import canonical_quantity
 from webhook.paths import Json, Path, equal, format_path, lookup, with_values
+from webhook.policy import matching
 from webhook.policy.checking import without_nulls
 from webhook.policy.model import DENY, WARN, Mutation, PatchExpression, PatchType, Policy
 from webhook.policy.ruleset import BoundPolicy
-from webhook.text import private, public
+from webhook.text import private, public, shorten
 from webhook.view import Environment
 from webhook.workload.json_patch import apply_patches
 
@@ -32,6 +34,8 @@ _IN_A_TEMPLATE: tuple[Path, ...] = (
     *(("metadata", field) for field in ("labels", "annotations", "finalizers")),
     ("spec",),
 )
+
+_MAX_KEY = 200
 
 
 class Subject(NamedTuple):
@@ -42,13 +46,20 @@ class Subject(NamedTuple):
     schema: Json
     # Takes the object as it is written, or its template, and gives the object as the API server shows it to a policy.
     shown: Callable[[Json], Json]
-    # What it is called in a message, if it is made from a template.
+    is_from_template: bool = False
+    # What it is called in a message, if it is from a template.
     title: str = ""
+    # Its controller gives it labels and annotations in these domains, of which only some are known beforehand.
+    controller_domains: tuple[str, ...] = ()
     # Adds to a shown object what the cluster may have added by then. A policy fails only if it fails either way.
     with_additions: Callable[[Json], Json] | None = None
 
 
-class _Undecodable(EvalError):
+class _Refused(EvalError):
+    """The schema does not allow what the policy has built. Unlike other failures, no further field could mend that."""
+
+
+class _Undecodable(_Refused):
     """The API server cannot read what a JSONPatch has made, and refuses the object whatever the failurePolicy."""
 
 
@@ -66,26 +77,53 @@ def mutated(
     target = Target(subject.request._replace(object=subject.shown(written)), None)
     if bound.policy.kyverno and not kyverno.is_for(bound.policy, target):
         return written
+    _check_selectors(bound.policy, target, subject)
+    if bound.policy.cannot_run and _is_ruled_out(bound.policy, target, environment):
+        return written
     for params in params_for(target, bound, environment, report):
-        run = _Run(subject, bound, mutation, params, environment)
-        attempt = run.attempt(written, subject.shown)
-        if attempt.failures and subject.with_additions:
-            attempt = min(attempt, run.attempt(written, run.shown_with_additions), key=lambda each: len(each.failures))
+        attempt = _Run(subject, bound, mutation, params, environment).best_attempt(written)
         report.extend(attempt.report)
         for part, error in attempt.failures:
-            strictly = bound._replace(policy=bound.policy._replace(ignores_errors=False))
-            message = _about(subject) + public(f"{part}: ") + message_of(error)
-            report.add_failure(
-                strictly if type(error) is _Undecodable else bound, mutation.name, DENY, EvalError(message)
-            )
+            _report_failure(part, error, subject, bound, mutation, report)
         # The API server passes over a failure that it ignores. Kyverno then drops all that the policy did.
         if not attempt.failures or (bound.policy.ignores_errors and not bound.policy.kyverno):
             written = attempt.written
     return written
 
 
+def _check_selectors(policy: Policy, target: Target, subject: Subject) -> None:
+    """Raises Unknown for a label that only the controller can say."""
+    for key in sorted(matching.labels_selected_by(policy) - matching.labels_of(target.request.object).keys()):
+        _check_is_known(key, subject)
+
+
+def _check_is_known(key: str, subject: Subject) -> None:
+    if "/" in key and key.partition("/")[0].endswith(subject.controller_domains):
+        raise Unknown(f"{shorten(key, _MAX_KEY)} is not known until a controller sets it")
+
+
+def _is_ruled_out(policy: Policy, target: Target, environment: Environment) -> bool:
+    """For a policy of which only the match conditions could be compiled."""
+    scope = scope_for(variables_for(target.request, None, environment), policy, None, environment)
+    try:
+        return not all_hold(policy.conditions, for_conditions(policy, scope))
+    except EvalError:
+        return False
+
+
+def _report_failure(
+    part: str, error: EvalError, subject: Subject, bound: BoundPolicy, mutation: Mutation, report: Report
+) -> None:
+    if isinstance(error, _Undecodable):
+        bound = bound._replace(policy=bound.policy._replace(ignores_errors=False))
+    # The real Pod may have the field that was missing, from a webhook or an admission plugin.
+    action = WARN if bound.policy.is_api_servers and not isinstance(error, _Refused) else DENY
+    message = _about(subject) + public(f"{part}: ") + message_of(error)
+    report.add_failure(bound, mutation.name, action, EvalError(message))
+
+
 def _about(subject: Subject) -> str:
-    return subject.title + public(": ") if subject.title else public("")
+    return subject.title + public(": ") if subject.is_from_template else public("")
 
 
 class _Run:
@@ -97,11 +135,21 @@ class _Run:
         self._subject, self._bound, self._mutation = subject, bound, mutation
         self._params, self._environment = params, environment
 
-    def shown_with_additions(self, written: Json) -> Json:
-        assert self._subject.with_additions is not None
-        return self._subject.with_additions(self._subject.shown(written))
+    def best_attempt(self, written: Json) -> _Attempt:
+        shown, with_additions = self._subject.shown, self._subject.with_additions
+        plain = self._attempt(written, shown)
+        if not plain.failures or with_additions is None:
+            return plain
+        fuller = self._attempt(written, lambda template: with_additions(shown(template)))
+        # If both fail, the second has the error that the cluster would give.
+        attempts = (plain, fuller) if self._bound.policy.ignores_errors else (fuller, plain)
+        best = min(attempts, key=lambda each: len(each.failures))
+        for _, error in best.failures:
+            if isinstance(error, NoSuchKey):
+                _check_is_known(error.key, self._subject)
+        return best
 
-    def attempt(self, written: Json, shown: Callable[[Json], Json]) -> _Attempt:
+    def _attempt(self, written: Json, shown: Callable[[Json], Json]) -> _Attempt:
         attempt, policy = _Attempt(written, [], Report()), self._bound.policy
         before = shown(written)
         if (scope := self._scope(before, attempt.report)) is None:
@@ -146,7 +194,7 @@ class _Run:
     ) -> Json:
         if equal(before, after):
             return written
-        if self._subject.title:
+        if self._subject.is_from_template:
             self._warn_of_the_rest(before, after, report)
             before, after = _as_template(before), _as_template(after)
         changed: Json = carried_over(written, before, after)
@@ -181,15 +229,15 @@ def _if_the_policys_own(error: EvalError) -> EvalError:
 
 def _patched(shown: Json, patch: PatchExpression, scope: Json, subject: Subject, policy: Policy, meter: Meter) -> Json:
     """Raises one of FAILURES."""
-    value = to_json(patch.program.evaluate(scope, meter), meter)
+    value = _without_doubles(to_json(patch.program.evaluate(scope, meter), meter))
     if patch.type is PatchType.APPLY_CONFIGURATION:
         if type(value) is not dict:
             raise EvalError(public("an ApplyConfiguration must give Object{}"))
-        value = without_nulls(value, keep=())
+        value = without_nulls(value | {"apiVersion": None, "kind": None}, keep=())
         # The cluster's Pods may have fields that are newer than our schemas.
         _raise_first(decoding_errors(value, subject.schema, allows_unknown=policy.is_api_servers))
         _raise_first(list(refusals(value, subject.schema, patch.allows_atomic)))
-        return server_side_apply(value | {key: shown[key] for key in ("apiVersion", "kind")}, shown, {}, subject.schema)
+        return server_side_apply(value, shown, {}, subject.schema)
     if type(value) is not list or not all(type(operation) is dict for operation in value):
         raise EvalError(public("a JSONPatch must give a list of JSONPatch{}"))
     if (patched := apply_patches(shown, [value], meter, is_strict=True)) is shown:
@@ -204,6 +252,17 @@ def _patched(shown: Json, patch: PatchExpression, scope: Json, subject: Subject,
     return patched
 
 
-def _raise_first(errors: Sequence[FieldError], failure: type[EvalError] = EvalError) -> None:
+def _without_doubles(value: Any) -> Any:
+    """In Kubernetes' types, a number with a fraction can only be a quantity, which a CRD takes as a string."""
+    if type(value) is dict:
+        return {key: _without_doubles(part) for key, part in value.items()}
+    if type(value) is list:
+        return list(map(_without_doubles, value))
+    if type(value) is float:
+        return int(value) if value.is_integer() else canonical_quantity(value)
+    return value
+
+
+def _raise_first(errors: Sequence[FieldError], failure: type[EvalError] = _Refused) -> None:
     for error in errors[:1]:
         raise failure(f"{format_path(error.path)}: {error.message}")
