@@ -70,7 +70,10 @@ def test_the_patch_applies_to_the_manifest_as_written(traingate, write):
     )
     assert at(patched, f"{POD}.affinity")
     assert traingate("check", write("b.yaml", patched), *SETTINGS, "-o", "json").json()["results"][0]["patch"] == []
-    assert "+            tolerations:" in traingate("check", file, *SETTINGS, "--diff").out
+    shown = traingate("check", file, *SETTINGS, "--diff").out
+    assert "+            tolerations:" in shown
+    (record,) = (line for line in shown.splitlines() if "traingate.dev/applied" in line)
+    assert len(record) < 80
 
 
 @pytest.mark.parametrize(("manifest", "word"), [(jobset({TTL: 30}), "warning"), (trainjob(), "unchecked")])
@@ -215,3 +218,8 @@ def test_only_a_missing_field_that_a_cluster_fills_in_is_left_unchecked(traingat
     service = {"apiVersion": "v1", "kind": "Service", "metadata": {"name": "a"}, "spec": {"ports": [{"port": 80}]}}
     ran = traingate("check", write("service.yaml", service), "-p", policies)
     assert (ran.status, "a cluster may fill in" in ran.out + ran.err) == (status, status == 0)
+
+
+def test_a_mistyped_command_gets_a_suggestion(traingate):
+    result = traingate("chek")
+    assert (result.status, "Did you mean 'check'?" in result.err) == (2, True)

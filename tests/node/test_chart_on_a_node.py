@@ -41,23 +41,8 @@ def cluster(released, tmp_path_factory):
     images.download(ROOT, released)
     with NodeCluster(tmp_path_factory.mktemp("node")) as running:
         running.build_image(ROOT, f"{REPOSITORY}:checkout")
-        add_controllers_accounts(running)
+        chart.add_controllers_accounts(running)
         yield running
-
-
-def add_controllers_accounts(cluster):
-    """The cluster has the CRDs of three controllers, so `doctor` expects their accounts too."""
-    accounts = {
-        "jobset-system": "jobset-controller-manager",
-        "kubeflow-system": "kubeflow-trainer-controller-manager",
-        "kueue-system": "kueue-controller-manager",
-    }
-    cluster.kubectl("create", "clusterrole", "controller", "--verb=patch", "--resource=jobsets")
-    for namespace, name in accounts.items():
-        cluster.kubectl("create", "namespace", namespace)
-        cluster.kubectl("create", "serviceaccount", name, "-n", namespace)
-        subject = f"--serviceaccount={namespace}:{name}"
-        cluster.kubectl("create", "clusterrolebinding", name, "--clusterrole=controller", subject)
 
 
 @pytest.fixture

@@ -7,6 +7,7 @@ import click
 
 from webhook import __version__
 from webhook.cli import process, terminal
+from webhook.text import nearest
 
 _ALLOCATIONS_BETWEEN_COLLECTIONS = 200_000
 _COMMANDS = {
@@ -34,6 +35,14 @@ class _Commands(click.Group):
             return None
         command: click.Command = importlib.import_module(f"webhook.cli.commands.{_COMMANDS[cmd_name]}").command
         return command
+
+    def resolve_command(
+        self, ctx: click.Context, args: list[str]
+    ) -> tuple[str | None, click.Command | None, list[str]]:
+        """Click suggests only commands that it has loaded."""
+        if args[0] not in _COMMANDS and not ctx.resilient_parsing and (close := nearest(args[0], _COMMANDS)):
+            ctx.fail(f"No such command {args[0]!r}. Did you mean {close!r}?")
+        return super().resolve_command(ctx, args)
 
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
         with process.past_click():

@@ -236,6 +236,8 @@ class Inspection:
         if schema[_LIST_TYPE] == "atomic" or len(items) < 2:
             return
         keys = schema.get("x-kubernetes-list-map-keys")
+        if keys and len({str(item.get(keys[0])) for item in items if type(item) is dict}) == len(items):
+            return
         seen = set()
         for index, item in enumerate(items):
             if keys and type(item) is dict:

@@ -52,7 +52,7 @@ class Kubelet:
                 written = variable.get("value") or ""
                 text = self.expand(written) if type(written) is str else UNKNOWN
                 found[name] = Value(text, (*path, "env", index, "value"), 0, name)
-                if self._unresolved:
+                if self._unresolved and type(written) is str:
                     references += [EarlyReference(each, found[name]) for each in dict.fromkeys(self._unresolved)]
         for name, text in pods.added_variables.items():
             # The Job controller leaves a container's own index alone. Of two other variables, the later one wins.

@@ -7,7 +7,7 @@ from webhook.caching import once_per_object
 from webhook.cluster.interface import JOBS, Resource
 from webhook.crds.builtin_kinds import with_job_defaults
 from webhook.kinds.model import JobSource, Kind
-from webhook.kinds.patterns import Found, find, path_below
+from webhook.kinds.patterns import Found, find
 from webhook.kube.pods import with_pod_defaults
 from webhook.paths import Json, Path, lookup, map_at, text_at, with_value
 from webhook.workload.additions import whole_template
@@ -45,14 +45,7 @@ def jobs_of(workload: Workload, pod_set: PodSet) -> Jobs | None:
 
 @once_per_object
 def _jobs_by_path(workload: Workload) -> dict[Path, Jobs | None]:
-    return {pod_set.path: _jobs_if_any(workload, pod_set) for pod_set in workload.pod_sets}
-
-
-def _jobs_if_any(workload: Workload, pod_set: PodSet) -> Jobs | None:
-    for source in workload.kind.pod_sets:
-        if source.job is not None and path_below(pod_set.item_path, source.each) == ():
-            return _jobs(workload, pod_set, source.job)
-    return None
+    return {each.path: each.source.job and _jobs(workload, each, each.source.job) for each in workload.pod_sets}
 
 
 def _jobs(workload: Workload, pod_set: PodSet, source: JobSource) -> Jobs:

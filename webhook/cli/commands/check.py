@@ -23,8 +23,12 @@ from webhook.offline import applying, stored
 from webhook.offline.auditing import FailedReads
 from webhook.offline.checked_policies import PolicyCompiler, is_policy
 from webhook.offline.simulator import Simulator, WriteResult, kinds_defined_by
-from webhook.paths import Json
+from webhook.paths import Json, lookup, with_value
 from webhook.policy.loading import Sources
+from webhook.text import shorten
+from webhook.workload import applied
+
+_MAX_RECORD_SHOWN = 40
 
 
 @click.command("check", short_help="Check manifests as the cluster would.")
@@ -221,6 +225,9 @@ def command(
 def _diff(document: Document, mutated: Json) -> str:
     if mutated is document.value:
         return ""
+    # The record repeats every change, on one line that would bury them.
+    if (record := lookup(mutated, applied.ANNOTATION)) not in (None, lookup(document.value, applied.ANNOTATION)):
+        mutated = with_value(mutated, applied.ANNOTATION, shorten(record, _MAX_RECORD_SHOWN))
     before, after = (to_yaml(value).splitlines() for value in (document.value, mutated))
     place = document.place()
     label = f"{place.file}:{place.line}"
