@@ -87,4 +87,5 @@ def test_a_script_that_is_too_large_is_not_passed_over_in_silence(traingate, wri
 
 def test_the_reference_shows_the_real_output(traingate, monkeypatch):
     monkeypatch.chdir(Path(__file__).parents[2])
-    assert traingate("check", "examples/hangs/job.yaml").out in Path("docs/reference/will-it-start/launch.md").read_text()
+    page = Path("docs/reference/will-it-start/launch.md").read_text()
+    assert traingate("check", "examples/hangs/job.yaml").out in page
