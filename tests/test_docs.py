@@ -91,3 +91,21 @@ def test_the_sample_of_a_mutating_admission_policy_does_what_it_says(traingate, 
     policy = write("policy.yaml", sample("mutating-policies", "kind: MutatingAdmissionPolicy"))
     job = yaml.safe_load(traingate("mutate", write("job.yaml", jobset()), "-p", policy).out)
     assert at(job, f"{POD}.initContainers[0].resources") == {"requests": {"cpu": "500m"}}
+
+
+# Kubernetes, Helm or the shell says these, or traingate puts them together from parts.
+OTHERS_MESSAGES = re.compile(
+    r"failed calling|no endpoints|context deadline|x509|service .* not found|values don't meet|helm install|ImagePull"
+    r"|/etc/traingate|command not found|no matches for kind|no such key|it would set"
+)
+
+
+def test_each_message_on_the_troubleshooting_page_is_one_that_traingate_has():
+    files = [file for folder in ("webhook", "policies", "charts") for file in (ROOT / folder).rglob("*")]
+    source = " ".join(file.read_text() for file in files if file.suffix in (".py", ".yaml", ".tpl"))
+    source = " ".join(re.sub(r'"\s*\n\s*f?"', "", source).split())
+    first_cells = re.findall(r"^\| (.*?) \|", (ROOT / "docs/troubleshooting.md").read_text(), re.MULTILINE)
+    quotes = [quote for cell in first_cells for quote in re.findall(r"`([^`[][^`]*)`", cell) if " " in quote.strip()]
+    parts = [part.strip(" \"'") for quote in quotes if not OTHERS_MESSAGES.search(quote) for part in quote.split("…")]
+    assert len(parts) > 30
+    assert [part for part in parts if part not in source] == []

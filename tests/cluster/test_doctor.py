@@ -4,6 +4,7 @@ import base64
 import contextlib
 import json
 import socket
+import threading
 
 import pytest
 
@@ -194,7 +195,10 @@ def test_a_replica_that_does_not_serve_the_latest_config_fails(cluster, doctor, 
             release.kubectl("patch", "configmap/traingate-rules", "-p", patch)
             says("Config", "failed", advice)
             assert doctor().status == 1
-            release.sync_volumes()
+            late_kubelet = threading.Timer(2, release.sync_volumes)
+            late_kubelet.start()
+            assert doctor("--wait", "60" if recovers else "4").status == (0 if recovers else 1)
+            late_kubelet.join()
             says("Config", "ok" if recovers else "failed")
 
 

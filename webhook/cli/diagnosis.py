@@ -352,7 +352,7 @@ def _from_refusal(cluster: LiveCluster, webhook: Webhook, refusal: Refused, kind
         advice = f"Install the CRD of {kind}, and run this again."
         return Check(webhook.name, Status.UNKNOWN, f"the cluster has no kind {kind} to make a dry run with", advice)
     if "failed calling webhook" in reason:
-        advice = "That other webhook has to work first."
+        advice = "The API server calls that webhook before this one. Mend it, and run this again."
     elif "cannot create resource" in reason:
         advice = f"Run this as a user who may create a {kind}, or choose a namespace with -n. Nothing is stored."
     else:

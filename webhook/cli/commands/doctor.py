@@ -1,7 +1,9 @@
 """`traingate doctor`."""
 
+import functools
 import json
-from collections.abc import Iterator
+import time
+from collections.abc import Callable, Iterator
 
 import click
 
@@ -17,6 +19,7 @@ from webhook.text import printable
 
 _COLOURS = {Status.OK: "green", Status.WARNING: "yellow", Status.FAILED: "red", Status.UNKNOWN: "yellow"}
 _STATUS_WIDTH = max(map(len, Status)) + 2
+_SECONDS_BETWEEN_TRIES = 3
 
 
 @click.command("doctor", short_help="Check an installation of the webhook.")
@@ -25,6 +28,13 @@ _STATUS_WIDTH = max(map(len, Status)) + 2
 )
 @click.option("-n", "--namespace", help="Where to make the dry runs. Default: one that the webhook covers.")
 @click.option("-f", "--file", type=click.Path(), help="A manifest to use for the dry runs. Default: a small JobSet.")
+@click.option(
+    "--wait",
+    type=click.IntRange(min=0),
+    default=0,
+    metavar="SECONDS",
+    help="Repeat the checks for up to this long until all pass, as they should soon after a helm upgrade.",
+)
 @options.connection
 @click.option(
     "-o", "--output", type=click.Choice(("text", "json")), default="text", show_default=True, help="The output format."
@@ -33,6 +43,7 @@ def command(
     name: str | None,
     namespace: str | None,
     file: str | None,
+    wait: int,
     kubeconfig: str | None,
     kube_context: str | None,
     output: str,
@@ -46,8 +57,9 @@ def command(
     """
     manifest = _read_manifest(file) if file else None
     cluster, own_namespace = clusters.connect(kubeconfig, kube_context)
+    run_checks = functools.partial(_checks, cluster, name, namespace, own_namespace, manifest)
     checks = []
-    for check in _checks(cluster, name, namespace, own_namespace, manifest):
+    for check in _once_they_pass(run_checks, wait) if wait else run_checks():
         checks.append(check)
         if output == "text":
             _print(check)
@@ -57,6 +69,16 @@ def command(
     if Status.FAILED in statuses:
         raise SystemExit(terminal.DENIED)
     raise SystemExit(terminal.COULD_NOT_RUN if Status.UNKNOWN in statuses else terminal.ADMITTED)
+
+
+def _once_they_pass(run_checks: Callable[[], Iterator[Check]], seconds: int) -> list[Check]:
+    """Gives the last results if the time runs out."""
+    give_up = time.monotonic() + seconds
+    while True:
+        checks = list(run_checks())
+        if time.monotonic() >= give_up or all(check.status in (Status.OK, Status.WARNING) for check in checks):
+            return checks
+        time.sleep(_SECONDS_BETWEEN_TRIES)
 
 
 def _read_manifest(file: str) -> Json:
