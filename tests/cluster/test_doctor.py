@@ -113,7 +113,14 @@ def test_a_sound_release_passes_whatever_its_policies(cluster, doctor, says, val
 def test_no_replica_and_dropped_packets_are_told_apart(cluster, doctor, says, values):
     with Release(cluster, values) as release:
         says(MUTATE, "failed", "No replica is ready")
-        says(VALIDATE, *(("failed", "admitted unchecked") if values is IGNORE else ("unknown", "has to work first")))
+        says(
+            VALIDATE,
+            *(
+                ("failed", "admitted unchecked")
+                if values is IGNORE
+                else ("unknown", "calls that webhook before this one")
+            ),
+        )
         assert doctor().status == 1
         report_a_ready_replica(release)
         says(MUTATE, "failed", "Nothing listens" if values is FAIL else "caBundle")
