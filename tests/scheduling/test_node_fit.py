@@ -320,6 +320,16 @@ def test_a_queued_pod_gets_its_flavors_tolerations():
     assert "reserved:NoSchedule" in said(queued, tainted + queues(flavor("a3", {})))
 
 
+def test_the_nodes_of_a_flavor_with_too_little_quota_do_not_count():
+    local, cluster_queue, *flavors = queues(flavor("a3", {"pool": "a3"}), flavor("a4", {"pool": "a4"}))
+    small = edit(cluster_queue, {"spec.resourceGroups[0].flavors[0].resources[0].nominalQuota": 8})
+    cluster = [*TWO, local, small, *flavors]
+    assert said(job(pods=1, changes=QUEUED), cluster) == ""
+    assert said(job(pods=2, changes=QUEUED), cluster).endswith(
+        "with flavor a4 (a3 can never give it enough quota), needs a node with pool=a4, and there is none"
+    )
+
+
 def test_a_pod_set_is_not_split_between_flavors():
     cluster = TWO + queues(flavor("first", {"rack": "r1"}), flavor("second", {"rack": "r2"}))
     assert said(job(pod_set("a"), pod_set("b"), changes=QUEUED), cluster) == ""

@@ -132,11 +132,23 @@ class Demands:
             return {"scheduling": {"tolerations": [ANY_TOLERATION]}}
         return found
 
+    def flavors_with_too_little_quota(self, pod_set: PodSet) -> list[str]:
+        """Kueue never gives it these, so their nodes are of no use. If all are such, the `queue` policy says so."""
+        assessed = self.assessed.get(pod_set.name)
+        # Kueue may admit only some of the pods of a job that allows that.
+        if assessed is None or pod_set.least_count < assessed.pod_count:
+            return []
+        names = []
+        for group in assessed.groups:
+            too_small = [flavor.name for flavor in group.usable_flavors if not flavor.holds(group.requests)]
+            names += too_small if len(too_small) < len(group.usable_flavors) else []
+        return names
+
     def _flavor_choices(self, pod_set: PodSet) -> list[Placement]:
         assessed = self.assessed.get(pod_set.name)
         if assessed is None or not self._workload.is_taken_by_kueue:
             return [_UNKNOWN_PLACEMENT if named_queue(self._workload) else Placement()]
-        choices = _flavor_choices(assessed)
+        choices = _flavor_choices(assessed, self.flavors_with_too_little_quota(pod_set))
         # An admission check may add tolerations of its own.
         return [c._replace(tolerations=(ANY_TOLERATION,)) for c in choices] if self._check_controllers else choices
 
@@ -145,9 +157,12 @@ def _disagree(first: Mapping[str, str], second: Mapping[str, str]) -> bool:
     return any(second.get(key, value) != value for key, value in first.items())
 
 
-def _flavor_choices(assessed: PodSetAssessment) -> list[Placement]:
+def _flavor_choices(assessed: PodSetAssessment, left_out: list[str]) -> list[Placement]:
     """A pod set gets one flavor from each resource group. If it can get none, the `queue` policy says so."""
-    groups = [[f for f in group.usable_flavors if f.mode_conflict is None] for group in assessed.groups]
+    groups = [
+        [f for f in group.usable_flavors if f.mode_conflict is None and f.name not in left_out]
+        for group in assessed.groups
+    ]
     if not groups or not 0 < math.prod(map(len, groups)) <= _MAX_FLAVOR_CHOICES:
         return [_UNKNOWN_PLACEMENT]
     choices = []

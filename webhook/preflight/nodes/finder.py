@@ -220,12 +220,14 @@ class _NodeSearch:
         subject = f'{self._noun} "{pod_set.name}"'
         if cause is NodeCause.POD:
             subject = f"a pod of {subject}"
-        if flavors:
-            subject += f", at best with flavor {wording.listed(flavors, ' and ')},"
+        if flavors and (too_small := self._demands.flavors_with_too_little_quota(pod_set)):
+            others = f"{wording.listed(too_small, ' and ')} can never give it enough quota"
+            subject += f", with flavor {wording.listed(flavors, ' and ')} ({others}),"
+        elif flavors:
+            subject += f", even with flavor {wording.listed(flavors, ' and ')},"
         path = (*pod_set.spec_path, *reason.path) if reason.path else pod_set.item_path
-        return Obstacle(
-            cause, _hedged(public(f"{subject} ") + reason.message, is_certain), path, pod_set.name, is_certain
-        )
+        message = public(f"{subject} ") + reason.message
+        return Obstacle(cause, _hedged(message, is_certain), path, pod_set.name, is_certain)
 
 
 def _if_it_is_a_gang(obstacle: Obstacle) -> Obstacle:

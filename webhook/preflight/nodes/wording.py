@@ -112,7 +112,8 @@ def _unselected(fleet: Fleet, fit: Fit) -> FieldError:
     for expression, nodes, path in steps:
         if not nodes:
             missing = public(f"needs a node with {_requirement(expression)}, and there is none{others}")
-            return FieldError(path, missing + _label_hint(fleet, expression))
+            # A label that comes from a flavor is no slip of the author's.
+            return FieldError(path, missing + _label_hint(fleet, expression) if path else missing)
     remaining = fit.named
     narrowing = [f"the name {fit.demand.spec['nodeName']}"] if fit.demand.spec.get("nodeName") else []
     for expression, nodes, path in steps:
