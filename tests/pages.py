@@ -192,7 +192,7 @@ def sandbox(folder: Path, *flags: str) -> Iterator[Terminal]:
 
     try:
         printed = wait_for(instructions, "the sandbox's instructions", 1200)
-        enter = re.search(r"sudo (nsenter .*) bash", printed)
+        enter = re.search(r"(nsenter .*) bash", printed)
         yield Terminal(folder, "\n".join(re.findall(r"export .*", printed)), tuple(enter[1].split()) if enter else ())
     finally:
         process.terminate()

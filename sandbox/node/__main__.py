@@ -33,7 +33,7 @@ def run(folder: Path) -> None:
         chart.helm(cluster, "install", chart.CHART, values, "--wait")
         print(
             f"\nThe cluster has a network of its own. In another terminal, open a shell in it:\n\n"
-            f"  sudo nsenter --target={os.getpid()} --net bash\n"
+            f"  {'sudo ' if 'SUDO_USER' in os.environ else ''}nsenter --target={os.getpid()} --net bash\n"
             f"  export KUBECONFIG={cluster.kubeconfig}\n"
             f"  export PATH={tools}:$PATH\n"
             f"  kubectl apply -f sandbox/node/job.yaml && kubectl wait job/train --for=jsonpath={{.status.ready}}=1\n"

@@ -191,6 +191,14 @@ def test_a_dry_run_that_others_refuse_proves_nothing(cluster, doctor, says, writ
             assert (ran.status, text in ran.err) == (2, True)
 
 
+def test_a_pod_that_is_not_ready_is_named_though_another_answers(cluster, says):
+    with Release(cluster, ONE_WORKER) as release, Replica(release):
+        template = json.loads(release.kubectl("get", "deployment/traingate", "-o", "jsonpath={.spec.template}").stdout)
+        metadata = {"name": "crashing", "labels": template["metadata"]["labels"]}
+        release.kubectl("create", given=template | {"apiVersion": "v1", "kind": "Pod", "metadata": metadata})
+        says("Replicas", "warning", "pod crashing is not ready")
+
+
 def test_a_replica_that_does_not_serve_the_latest_config_fails(cluster, doctor, says):
     with Release(cluster, ONE_WORKER) as release, Replica(release):
         says("Config", "ok")

@@ -135,6 +135,9 @@ def test_an_audit_of_one_policy_is_summed_up_by_namespace_and_submitter(example,
 
 TTL = {"ttl": {"params": {"minimumSecond": 3}}}
 MISTAKES = {
+    "such as 2027-03-31": {"exceptions": [{"policy": "ttl", "namespace": "a", "reason": "b", "expires": "2027-02-30"}]},
+    "must be a date": {"exceptions": [{"policy": "ttl", "namespace": "a", "reason": "b", "expires": "30d"}]},
+    "needs namespaces": {"overrides": [{"cannotStart": "Deny"}]},
     "minimumSecond": {"policies": TTL},
     "minimumSeconds": {"policies": {"ttl": {"params": {"minimumSeconds": "long"}}}},
     "tll": {"policies": {"tll": {"enabled": False}}},

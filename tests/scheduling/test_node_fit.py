@@ -330,6 +330,11 @@ def test_the_nodes_of_a_flavor_with_too_little_quota_do_not_count():
     )
 
 
+def test_a_pod_that_its_mode_keeps_off_the_nodes_is_told_the_mode():
+    settings = {"preemption": {"providers": ["gke"], "defaultMode": "constrain"}}
+    assert said(job(), TWO, settings).endswith("(its preemption mode is constrain, so it runs only on spot nodes)")
+
+
 def test_a_pod_set_is_not_split_between_flavors():
     cluster = TWO + queues(flavor("first", {"rack": "r1"}), flavor("second", {"rack": "r2"}))
     assert said(job(pod_set("a"), pod_set("b"), changes=QUEUED), cluster) == ""

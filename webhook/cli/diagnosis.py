@@ -36,7 +36,6 @@ from webhook.policy.config import Config
 from webhook.policy.loading import load
 from webhook.policy.matching import labels_of, selects
 from webhook.server import ping
-from webhook.text import plural
 from webhook.workload.progress import true_conditions
 
 
@@ -384,7 +383,10 @@ def check_rules(cluster: LiveCluster, webhook: Webhook, answered: set[str]) -> I
     except (Unknown, ReadFailed) as error:
         yield Check(_RULES, Status.UNKNOWN, f"the release's Config and policies cannot be read: {error}")
         return
-    by_pod, problem = _digests_of_pods(cluster, installation)
+    by_pod, not_ready, problem = _digests_of_pods(cluster, installation)
+    for name in not_ready:
+        advice = f"If that lasts, see why with `kubectl describe pod {name} -n {installation.namespace}` and its log."
+        yield Check("Replicas", Status.WARNING, f"pod {name} is not ready", advice)
     behind = [f"pod {name}" for name, digest in by_pod.items() if digest != installation.digest]
     if not behind and answered - {installation.digest}:
         behind = ["the replica that answered"]
@@ -397,16 +399,21 @@ def check_rules(cluster: LiveCluster, webhook: Webhook, answered: set[str]) -> I
             _RULES, Status.WARNING, f"not every replica could be asked which Config it has loaded: {problem}", advice
         )
     elif by_pod or answered:
-        who = f"each of {plural(len(by_pod), 'replica')}" if by_pod else "the replica that answered"
+        who = f"each of {len(by_pod)} replicas" if len(by_pod) > 1 else "the replica that answered"
         yield Check(_RULES, Status.OK, f"{who} serves the latest one")
 
 
-def _digests_of_pods(cluster: LiveCluster, installation: Installation) -> tuple[dict[str, str], str]:
-    """Those of the pods that get reviews, by name, and why any is missing."""
+def _digests_of_pods(cluster: LiveCluster, installation: Installation) -> tuple[dict[str, str], list[str], str]:
+    """Those of the pods that get reviews, by name; the pods that are not ready; and why a digest is missing."""
     digests: dict[str, str] = {}
+    not_ready = []
     try:
         for pod in cluster.each(PODS, installation.namespace, NO_DEADLINE.reads_end, installation.selector):
-            if "Ready" in true_conditions(pod) and "deletionTimestamp" not in pod["metadata"]:
+            if "deletionTimestamp" in pod["metadata"]:
+                continue
+            if "Ready" not in true_conditions(pod):
+                not_ready.append(pod["metadata"]["name"])
+            else:
                 name, port = (
                     pod["metadata"]["name"],
                     lookup(pod, ("spec", "containers", 0, "ports", 0, "containerPort")),
@@ -415,8 +422,8 @@ def _digests_of_pods(cluster: LiveCluster, installation: Installation) -> tuple[
                 # A replica of an older release has no such path.
                 digests[name] = text_at(cluster.api.get(path, time.monotonic() + _PROXY_SECONDS), "digest")
     except (ReadFailed, Frozen) as error:
-        return digests, str(error)
-    return digests, ""
+        return digests, not_ready, str(error)
+    return digests, not_ready, ""
 
 
 def _why_behind(installation: Installation) -> str:

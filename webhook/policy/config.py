@@ -12,7 +12,7 @@ from webhook.policy import matching
 from webhook.policy.checking import checked
 from webhook.policy.model import WARN, Policy
 from webhook.preflight.settings import node_settings, read_settings, settings_problems, shape_problems
-from webhook.scheduling.modes import MODES, PROVIDERS, Markers, Preemption, combine
+from webhook.scheduling.modes import MODES, PROVIDERS, Markers, Mode, Preemption, combine
 from webhook.text import suggestion
 
 _CONTROLLERS: dict[str, list[str]] = {
@@ -108,6 +108,27 @@ class Config:
     def misfits(self, policies: Mapping[str, Policy | None]) -> list[InputError]:
         """Where it names a policy, a rule or a param that these policies do not have."""
         return list(_misfits(self._document, policies)) if self._document else []
+
+    def oversights(self, policies: Mapping[str, Policy | None]) -> Iterator[InputError]:
+        """The settings that are allowed, but can hardly be what was meant."""
+        if (document := self._document) is None:
+            return
+        layers = [((), self._base, ()), *((("overrides", n), own, (n,)) for n, own in enumerate(self._overrides))]
+        for root, layer, overrides in layers:
+            preemption = self.preemption(overrides)
+            is_ruled_out = preemption.default_mode not in (Mode.NONE, *preemption.allowed_modes)
+            if is_ruled_out and layer.get("preemption", {}).keys() & {"defaultMode", "allowedModes"}:
+                modes = f"allowedModes, which are {', '.join(preemption.allowed_modes)} here"
+                problem = f"defaultMode {preemption.default_mode} is not among {modes}, so no job may ask for it"
+                yield document.error((*root, "preemption"), f"{problem}; set the two together")
+        switched = {
+            name for _, layer, _ in layers for name, own in layer.get("policies", {}).items() if "enabled" in own
+        }
+        for root, layer, _ in layers:
+            for name in layer.get("policies", {}).keys() - switched:
+                if (policy := policies.get(name)) and not policy.enabled:
+                    problem = f"policy '{name}' is off by default, so these settings do nothing; add enabled: true"
+                    yield document.error((*root, "policies", name), problem)
 
     def _layers(self, overrides: tuple[int, ...]) -> list[Json]:
         return [self._base, *(self._overrides[index] for index in overrides)]

@@ -368,4 +368,5 @@ class _Loader:
             for exception in config.exceptions
             if exception.has_expired()
         ]
+        self.notices += sorted(map(str, config.oversights(by_name)))
         return config

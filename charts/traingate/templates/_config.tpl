@@ -1,10 +1,20 @@
 {{/*
-Fails on a Config that names a policy, a rule or a param which does not exist. The replicas would keep their old rules,
-and Helm would say that all is well. values.schema.json has checked the other keys.
+Fails on a Config that names a policy, a rule or a param which does not exist, or has a date that is none. The replicas
+would keep their old rules, and Helm would say that all is well. values.schema.json has checked the other keys.
 
 A policy in a ConfigMap of the user's own cannot be seen from here. It may have any name, even that of a built-in one.
 */}}
 {{- define "traingate.checkConfig" -}}
+{{- range $index, $exception := .Values.config.exceptions -}}
+  {{- if and .expires (ne (toDate "2006-01-02" .expires | date "2006-01-02") .expires) -}}
+    {{- fail (printf "config.exceptions[%d]: expires must be a date such as 2027-03-31" $index) -}}
+  {{- end -}}
+{{- end -}}
+{{- range $index, $override := .Values.config.overrides -}}
+  {{- if and (kindIs "invalid" .namespaces) (kindIs "invalid" .namespaceSelector) -}}
+    {{- fail (printf "config.overrides[%d]: an override needs namespaces or a namespaceSelector" $index) -}}
+  {{- end -}}
+{{- end -}}
 {{- if not .Values.policyConfigMaps -}}
   {{- $builtin := .Values.builtinPolicies | ternary (.Files.Get "files/policies.json" | fromJson) dict -}}
   {{- $own := list -}}

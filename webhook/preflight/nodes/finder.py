@@ -227,6 +227,10 @@ class _NodeSearch:
             subject += f", even with flavor {wording.listed(flavors, ' and ')},"
         path = (*pod_set.spec_path, *reason.path) if reason.path else pod_set.item_path
         message = public(f"{subject} ") + reason.message
+        if reason.path == terms.TERMS and (mode := self._modes[pod_set.name]) in (Mode.CONSTRAIN, Mode.PREVENT):
+            # The author may never have written this affinity, or even chosen the mode.
+            nodes = "only on" if mode == Mode.CONSTRAIN else "never on"
+            message += public(f" (its preemption mode is {mode}, so it runs {nodes} spot nodes)")
         return Obstacle(cause, _hedged(message, is_certain), path, pod_set.name, is_certain)
 
 
