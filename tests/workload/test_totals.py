@@ -86,6 +86,14 @@ def test_without_its_runtime_a_trainjobs_total_is_unchecked(expression):
     assert "not checked in full: mine" in verdict.unchecked[0]
 
 
+def test_a_missing_runtime_is_reported_once_with_the_policies_of_both_calls():
+    mutation = {"name": "m", "forEach": "workload.containers", "defaults": "{'tty': true}"}
+    rule = {"name": "r", "expression": "workload.gpus < 1"}
+    policies = [policy("both", mutations=[mutation], validations=[rule]), policy("checks", validations=[rule])]
+    (reason,) = review(trainjob(), rules({}, [*policies, policy("mutates", mutations=[mutation])], False)).unchecked
+    assert sorted(reason.partition("not checked in full: ")[2].split(", ")) == ["both", "checks", "mutates"]
+
+
 def test_a_rule_about_other_requests_needs_no_runtime():
     rule = {"name": "r", "expression": "size(workload.preemption.requests) > 0"}
     verdict = review(trainjob(), rules({}, [policy(kinds=["TrainJob"], validations=[rule])], False))

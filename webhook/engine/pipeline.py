@@ -35,6 +35,7 @@ from webhook.workload import applied
 from webhook.workload.model import Workload, name_of
 
 _NOT_JUDGED = (Outcome.MALFORMED, Outcome.TOO_LARGE)
+_BEFORE_POLICIES = ", so these were not checked in full: "
 
 
 def mutate(request: Request, rules: RuleSet, cluster: Cluster) -> Verdict:
@@ -107,7 +108,7 @@ def review(request: Request, rules: RuleSet, cluster: Cluster) -> Verdict:
     second = validate(request, rules, cluster)
     return Verdict(
         _once_each(first.findings + second.findings),
-        list(dict.fromkeys(second.unchecked + first.unchecked)),
+        _each_reason_once(second.unchecked + first.unchecked),
         first.object,
         list(dict.fromkeys(first.exceptions + second.exceptions)),
         second.annotations,
@@ -201,7 +202,19 @@ def _unchecked(reason: str, policies: list[str], facts: Facts) -> str:
     if not policies:
         return reason
     reason = public(reason) if disclosure.can_quote_only_the_request(policies, facts) else reason
-    return reason + public(f", so these were not checked in full: {', '.join(policies)}")
+    return reason + public(_BEFORE_POLICIES + ", ".join(policies))
+
+
+def _each_reason_once(unchecked: list[str]) -> list[str]:
+    """Both calls may give one reason, each with the policies that it could not run."""
+    merged: dict[str, str] = {}
+    for text in unchecked:
+        reason, _, policies = text.partition(_BEFORE_POLICIES)
+        earlier = merged.setdefault(reason, text)
+        listed = earlier.partition(_BEFORE_POLICIES)[2]
+        if more := [name for name in policies.split(", ") if name and name not in listed.split(", ")]:
+            merged[reason] = earlier + public((", " if listed else _BEFORE_POLICIES) + ", ".join(more))
+    return list(merged.values())
 
 
 def _not_judged(error: TooLarge | OutOfTime, workload: Workload | None, facts: Facts) -> Verdict:
