@@ -72,8 +72,19 @@ sections:
           name: The container's name.
           job: *job
           spec: The container, as in the manifest.
+          gpus: >-
+            How many GPUs the container has, counted as in [Totals](#totals). Each claim that it names in
+            `resources.claims` counts in full.
           path: The path of the container.
           pointer: The pointer to the container.
+      volumes:
+        about: One item for each volume of each pod template.
+        fields:
+          job: *job
+          name: The volume's name.
+          spec: The volume, as in the manifest.
+          path: The path of the volume.
+          pointer: The pointer to the volume.
       images:
         about: One item for the image of each container and of each image volume. A part that an image lacks is empty.
         fields:

@@ -174,3 +174,31 @@ def test_a_volume_may_have_an_image_and_a_container_may_lack_one(of_pod):
     assert of_pod("workload.images.map(i, [i.name, i.path])", containers=[{"name": "c"}], volumes=volumes) == [
         ["weights", f"{POD}.volumes[1].image.reference"]
     ]
+
+
+def test_each_container_has_its_own_gpus(of_pod):
+    containers = [
+        asking("a", limits={GPU: 2}),
+        asking("b", requests={"amd.com/gpu": 1}),
+        asking("c", limits={"cpu": 1}),
+    ]
+    pod = {"containers": containers, "initContainers": [asking("d", limits={GPU: 8})]}
+    assert dict(of_pod("workload.containers.map(c, [c.name, c.gpus])", **pod)) == {"a": 2, "b": 1, "c": 0, "d": 8}
+
+
+def test_a_container_has_the_gpus_of_the_claims_that_it_names(value):  # noqa: F811
+    request = {"name": "r", "exactly": {"deviceClassName": "gpu.nvidia.com", "count": 4}}
+    template = {"apiVersion": "resource.k8s.io/v1", "kind": "ResourceClaimTemplate", "metadata": {"name": "four"}}
+    template["spec"] = {"spec": {"devices": {"requests": [request]}}}
+    pod = {
+        f"{POD}.containers": [asking("a", claims=[{"name": "g"}]), asking("b")],
+        f"{POD}.resourceClaims": [{"name": "g", "resourceClaimTemplateName": "four"}],
+    }
+    assert value("workload.containers.map(c, c.gpus)", jobset(pod), template=template) == [4, 0]
+
+
+def test_the_gpus_of_a_container_are_counted_only_for_a_rule_that_reads_them(monkeypatch):
+    monkeypatch.delattr("webhook.view.totals.gpus_of_pod")
+    each = {"name": "r", "forEach": "workload.containers.filter(c, has(c.spec.image))"}
+    mine = policy(validations=[each | {"expression": "false"}], mutations=[each | {"defaults": "{'tty': true}"}])
+    assert summary(review(jobset(), rules({}, [mine], False))) == ["Deny mine/r"]

@@ -3,10 +3,12 @@
 import re
 
 import pytest
+import yaml
 
 from sandbox import ROOT
 from tests.manifests import POD, RUNTIME_POD, TTL, edit, jobset, pod_patch, policy, replicated_job, runtime, trainjob
 from tests.reviewing import review, rules, summary
+from tests.test_docs import sample
 from webhook.view import SHAPE
 
 JOB = "spec.replicatedJobs[0]"
@@ -230,3 +232,25 @@ def test_an_old_violation_does_not_excuse_an_edit_of_what_a_field_shows(expressi
     old = jobset({"spec.suspend": True, path: {"kueue.x-k8s.io/podset-group-name": "a"}})
     assert summary(review(edit(old, {f"{path}.more": "b"}), rule_set, old)) == ["Deny mine/none"]
     assert summary(review(edit(old, {f"{POD}.tolerations": [{"key": "a"}]}), rule_set, old)) == ["Warn mine/none"]
+
+
+def test_volumes(value):
+    volume = {"name": "data", "hostPath": {"path": "/data"}}
+    pod = "spec.replicatedJobs[1].template.spec.template.spec"
+    pointer = "/spec/replicatedJobs/1/template/spec/template/spec/volumes/0"
+    assert value("workload.volumes", edit(PAIR, {f"{pod}.volumes": [volume]})) == [
+        {"job": "workers", "name": "data", "spec": volume, "path": f"{pod}.volumes[0]", "pointer": pointer}
+    ]
+
+
+def test_the_documented_rule_that_builds_its_items_points_at_the_volume():
+    volumes = [{"name": "tmp", "emptyDir": {}}, {"name": "data", "hostPath": {"path": "/data"}}]
+    mine = policy(validations=yaml.safe_load(sample("policies", "name: host-path")))
+    (finding,) = review(jobset({f"{POD}.volumes": volumes}), rules({}, [mine], False)).findings
+    assert (finding.field, finding.message) == (f"{POD}.volumes[1].hostPath", "volume data is a hostPath; use a claim")
+
+
+def test_a_misspelt_field_of_a_volume_is_a_warning(traingate, write):
+    rule = {"name": "r", "forEach": "workload.volumes", "expression": "!has(item.spec.hostPth)"}
+    ran = traingate("test", "--strict", write("p/policy.yaml", policy(validations=[rule])).parent)
+    assert "did you mean 'hostPath'?" in ran.err

@@ -8,7 +8,7 @@ from webhook.cel.libraries.quantities import QuantityValue
 from webhook.cel.libraries.strings import quote
 from webhook.kube.pods import CONTAINER_LISTS
 from webhook.kube.resources import added
-from webhook.paths import Json, PathNamer, format_path, format_pointer
+from webhook.paths import Json, PathNamer, format_path, format_pointer, list_at, text_at
 from webhook.scheduling import preemption
 from webhook.trainjob.model import OwnedJobSet, TrainJob
 from webhook.trainjob.secrets import Supplied, in_pods
@@ -21,6 +21,7 @@ from webhook.workload.secrets import SecretReference, Use
 
 POD = record("job", "count", "metadata", "spec", "path", "pointer", preemption=record("mode", "met", "reason", "path"))
 POD |= record("requests", "gpus", "maySpot")
+_CONTAINER = record("name", "job", "spec", "path", "pointer", "gpus")
 _POD_RESOURCES: Json = {"resources": {"limits": {}, "requests": {}}}
 _SECRET_REF = record("name", "path", "fromRuntime", "isNew")
 
@@ -41,6 +42,16 @@ class _Pod(Struct):
     def count_gpus(self) -> totals.Gpus:
         require_types(self._whole_spec, _POD_RESOURCES)
         return totals.gpus_of_pod(self._whole_spec, self._environment)
+
+    def gpus_of(self, container: Json) -> int:
+        """Those of a pod that has only this container, and only the claims that it names."""
+        self._environment.deadline.check()
+        require_types(container, _POD_RESOURCES)
+        used = {text_at(claim, "name") for claim in list_at(container, "resources", "claims")}
+        claims = [
+            each for each in list_at(self._whole_spec, "resourceClaims") if used and text_at(each, "name") in used
+        ]
+        return totals.gpus_of_pod({"containers": [container], "resourceClaims": claims}, self._environment).in_all
 
     def compute(self, field: str) -> Any:
         if field == "path":
@@ -77,6 +88,17 @@ def _gpus(view: View) -> int:
     return totals.gpus_of_job((pod["count"], pod.count_gpus()) for pod in pods if pod["count"] > 0)
 
 
+class _Container(Struct):
+    """It has no `__init__`, so that making one costs about as much as making a dict."""
+
+    __slots__ = ("pod",)
+    fields = _CONTAINER
+    pod: _Pod
+
+    def compute(self, field: str) -> int:
+        return self.pod.gpus_of(self["spec"])
+
+
 def _containers(view: View) -> list[Json]:
     """One that a controller adds to several pod sets is written once, and so is listed once."""
     found: dict[str, Json] = {}
@@ -89,9 +111,24 @@ def _containers(view: View) -> list[Json]:
         for path, fields in added_containers(view.workload, pod_set):
             places.append((fields, format_path(path), format_pointer(path)))
         for spec, text, pointer in places:
-            item = {"name": spec.get("name") or "", "job": pod_set.name, "spec": spec, "path": text, "pointer": pointer}
+            item = _Container(name=spec.get("name") or "", job=pod_set.name, spec=spec, path=text, pointer=pointer)
+            item.pod = pod
             found.setdefault(pointer, item)
     return list(found.values())
+
+
+def _volumes(view: View) -> list[Json]:
+    return [
+        {
+            "job": pod["job"],
+            "name": volume.get("name") or "",
+            "spec": volume,
+            "path": f"{pod['path']}.spec.volumes[{index}]",
+            "pointer": f"{pod['pointer']}/spec/volumes/{index}",
+        }
+        for pod in view["pods"]
+        for index, volume in enumerate(pod["spec"].get("volumes") or ())
+    ]
 
 
 def _node_selectors(view: View) -> list[Json]:
@@ -171,7 +208,8 @@ FIELDS = {
     "podsByJob": Field(lambda view: {pod["job"]: pod for pod in view["pods"]}, needs_runtime=True),
     "requests": Field(_requests, needs_runtime=True),
     "gpus": Field(_gpus, needs_runtime=True),
-    "containers": Field(_containers, [record("name", "job", "spec", "path", "pointer")], needs_runtime=True),
+    "containers": Field(_containers, [_CONTAINER], needs_runtime=True),
+    "volumes": Field(_volumes, [record("job", "name", "spec", "path", "pointer")], needs_runtime=True),
     "nodeSelectors": Field(
         _node_selectors, [record("job", "name", "value", "path")], needs_runtime=True, shows=("nodeSelector",)
     ),
