@@ -2,7 +2,9 @@
 
 import pytest
 
-from tests.manifests import admission_policy, config, jobset, policy, runtime, trainjob
+from tests import pages
+from tests.manifests import POD, admission_policy, config, jobset, policy, runtime, trainjob
+from tests.test_docs import sample
 
 CASES = {"cases": [{"name": "plain", "object": jobset()}]}
 
@@ -90,3 +92,53 @@ def test_verbose_shows_what_is_expected_to_stay_unchecked(traingate, write):
     )
     assert ran.status == 0
     assert "unchecked, as expected: TrainingRuntime 'torch' is not available" in ran.out
+
+
+def expecting(traingate, write, result, *flags, manifest=None):
+    variable = {"name": "a", "forEach": "workload.containers", "defaults": "{'env': [{'name': 'A', 'value': 'b'}]}"}
+    removal = {"name": "b", "jsonPatch": "[JSONPatch{op: 'remove', path: '/spec/newField'}]"}
+    write("p/policy.yaml", policy(mutations=[variable, removal]))
+    cases = [{"name": "plain", "object": manifest or jobset(), "result": result}]
+    return traingate("test", *flags, write("p/tests.yaml", {"cases": cases}).parent)
+
+
+@pytest.mark.parametrize(
+    ("path", "warning"),
+    [
+        (f"{POD}.contaners[0].env", f"{POD} has no field 'contaners'; did you mean 'containers'?"),
+        (f"{POD}.containers[0].evn", f"{POD}.containers[0] has no field 'evn'; did you mean 'env'?"),
+        (f"{POD}.containers[1].env", f"{POD}.containers has no item 1"),
+        (f"{POD}.containers.env", f"{POD}.containers has no field 'env'"),
+        ("metadata.labels.example.com/team", "metadata.labels.example has no field 'com/team'"),
+    ],
+)
+def test_null_at_a_path_that_leads_nowhere_is_a_warning(traingate, write, path, warning):
+    assert expecting(traingate, write, {path: None}).status == 0
+    strict = expecting(traingate, write, {path: None}, "--strict")
+    assert (strict.status, strict.out) == (1, "1 passed, 0 failed, 1 warning\n")
+    assert warning in strict.err
+
+
+@pytest.mark.parametrize(
+    "path",
+    [f"{POD}.containers[1]", f"{POD}.affinity.nodeAffinity", 'metadata.labels["example.com/team"]', "spec.newField"],
+)
+def test_null_at_a_path_that_could_have_a_value_is_no_warning(traingate, write, path):
+    ran = expecting(traingate, write, {path: None}, "--strict", manifest=jobset({"spec.newField": 1}))
+    assert (ran.status, ran.err) == (0, "")
+
+
+def test_a_wrong_result_is_shown_as_json(traingate, write):
+    out = expecting(traingate, write, {f"{POD}.containers[0].env": None, f"{POD}.hostIPC": True}).out
+    assert 'env is [{"name": "A", "value": "b"}], not absent\n' in out
+    assert "hostIPC is absent, not true\n" in out
+
+
+def test_the_documented_case_for_a_trainjob_passes_with_the_guides_policy(traingate, write, tmp_path):
+    terminal = pages.Terminal(tmp_path)
+    for step in pages.steps(pages.WRITE):
+        if not isinstance(step, pages.Command):
+            assert terminal.take(step) is None
+    assert traingate("test", "--strict", terminal.folder / "team").out == "3 passed, 0 failed\n"
+    (terminal.folder / "team/tests.yaml").write_text(sample("policy-tests", "kind: TrainJob"))
+    assert traingate("test", "--strict", terminal.folder / "team").out == "1 passed, 0 failed\n"

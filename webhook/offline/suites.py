@@ -1,5 +1,6 @@
 """The `tests.yaml` beside a policy, and the warnings of policies whether or not they have tests."""
 
+import json
 import os
 import re
 from collections.abc import Iterator
@@ -22,6 +23,7 @@ from webhook.policy import kind_names, loading, standard
 from webhook.policy.checking import checked
 from webhook.policy.config import read_config
 from webhook.policy.config_files import TESTS_FILE
+from webhook.policy.field_check import mistake_in_path
 from webhook.policy.loading import Sources, load
 from webhook.policy.matching import Route
 from webhook.policy.model import ALL_KINDS, ANY_NAMESPACE, Policy
@@ -137,7 +139,7 @@ class CaseResult(NamedTuple):
     failures: list[str]
     # Why, for each part of the policy that could not be evaluated.
     unchecked: list[str]
-    # What the case leaves out without saying so, though it is a fair test of the rest.
+    # What the case does not test although it seems to. It is still a fair test of the rest.
     warnings: list[str]
 
 
@@ -154,6 +156,7 @@ def run(case: Case, under_test: UnderTest) -> CaseResult:
     request = simulator.request(manifest, old and simulator.received(old))
     cluster = _CaseCluster(context, fields.get("permissions"))
     verdict = engine.review(request, simulator.rules, cluster)
+    warnings = list(_mistakes_in_result(case, manifest, verdict.object or manifest))
     if (
         verdict.unchecked
         and not fields.get("unchecked")
@@ -161,9 +164,17 @@ def run(case: Case, under_test: UnderTest) -> CaseResult:
     ):
         remedy = "add it to the case's `context`, or expect this with `unchecked: true`"
         problems = [f"this case leaves part of the policy unchecked: {why}; {remedy}" for why in verdict.unchecked]
-        warnings = [str(case.suite.error(case.path, problem)) for problem in problems]
+        warnings += [str(case.suite.error(case.path, problem)) for problem in problems]
         return CaseResult(list(_failures(fields, verdict._replace(unchecked=[]))), [], warnings)
-    return CaseResult(list(_failures(fields, verdict)), verdict.unchecked, [])
+    return CaseResult(list(_failures(fields, verdict)), verdict.unchecked, warnings)
+
+
+def _mistakes_in_result(case: Case, submitted: Json, mutated: Json) -> Iterator[str]:
+    """Nothing stands at a misspelt path, so a case that expects `null` there would pass whatever the policy does."""
+    for text, expected in case.fields.get("result", {}).items():
+        path = parse_path(text)
+        if expected is None and lookup(submitted, path) is None and (mistake := mistake_in_path(mutated, path)):
+            yield str(case.suite.error((*case.path, "result", text), f"{mistake}"))
 
 
 def _lacks_only_the_jobset(verdict: Verdict, request: Request, simulator: Simulator, cluster: Cluster) -> bool:
@@ -195,7 +206,11 @@ def _failures(fields: Json, verdict: Verdict) -> Iterator[str]:
     yield from (f"unexpected: {_describe(finding)}" for finding in remaining)
     for text, expected in fields.get("result", {}).items():
         if (actual := lookup(verdict.object, parse_path(text))) != expected or type(actual) is not type(expected):
-            yield f"{text} is {actual!r}, not {expected!r}"
+            yield f"{text} is {_as_text(actual)}, not {_as_text(expected)}"
+
+
+def _as_text(value: object) -> str:
+    return "absent" if value is None else json.dumps(value, ensure_ascii=False)
 
 
 def _is_as_expected(finding: Finding, expected: Json) -> bool:
@@ -203,7 +218,8 @@ def _is_as_expected(finding: Finding, expected: Json) -> bool:
 
 
 def _describe(finding: Finding) -> str:
-    return f"rule: {finding.rule}, action: {finding.action}, field: {finding.field}, message: {finding.message}"
+    field = finding.field or "absent"
+    return f"rule: {finding.rule}, action: {finding.action}, field: {field}, message: {finding.message}"
 
 
 _POLICY_ENDINGS = ("Policy", "PolicyBinding")

@@ -1,4 +1,4 @@
-"""Checks the field names in one policy's expressions against the schemas."""
+"""Checks the field names in a policy's expressions, and in its tests, against the schemas."""
 
 import functools
 from collections.abc import Iterator, Mapping
@@ -10,7 +10,8 @@ from webhook.cel.layouts import SCALAR, UNKNOWN, Layout, Spot, StructLayout, Wri
 from webhook.cel.syntax import Expr
 from webhook.cluster.interface import CLUSTER_RUNTIMES, JOBS, JOBSETS, NAMESPACES, TRAINING_KINDS, TRAINJOBS
 from webhook.crds.layouts import CRON_JOBS, any_object, definition, known_objects, object_of
-from webhook.paths import Json, Path
+from webhook.paths import Json, Path, format_path, lookup
+from webhook.text import suggestion
 
 # The parts of the view that show a part of a manifest as it is, and their types in the schemas.
 _MANIFEST_PARTS = {
@@ -21,6 +22,7 @@ _MANIFEST_PARTS = {
     "pods.spec": "PodSpec",
     # It has every field of a Container, and one more.
     "containers.spec": "EphemeralContainer",
+    "volumes.spec": "Volume",
     "dependencies.spec": "DependsOn",
     "failureRules.spec": "FailurePolicyRule",
     "volumeClaims.spec": "PersistentVolumeClaim",
@@ -122,6 +124,25 @@ def view_layout() -> Layout:
     for path, part in others.items():
         layout = layouts.with_field(layout, path.split("."), part)
     return layout
+
+
+def mistake_in_path(manifest: Json, path: Path) -> str | None:
+    """Why the path can lead to nothing in this object. Its last step may be a list item that is not there."""
+    layout = object_of(manifest["apiVersion"], manifest["kind"])
+    for depth, step in enumerate(path):
+        holder = format_path(path[:depth]) or manifest["kind"]
+        is_present = lookup(manifest, path[: depth + 1]) is not None
+        if isinstance(step, str):
+            field = layouts.field_of(layout, step)
+            if field is None and not is_present:
+                names = [name for form in layout if isinstance(form, StructLayout) for name in form.fields]
+                return f"{holder} has no field '{step}'{suggestion(step, names)}"
+            layout = field or UNKNOWN
+        elif is_present or depth == len(path) - 1:
+            layout = layouts.items_of(layout)
+        else:
+            return f"{holder} has no item {step}; correct the index, or expect null for the item itself"
+    return None
 
 
 # Finding the line and the nearest name of a mistake takes far longer than finding the mistake.
