@@ -86,6 +86,14 @@ def test_without_its_runtime_a_trainjobs_total_is_unchecked(expression):
     assert "not checked in full: mine" in verdict.unchecked[0]
 
 
+def test_a_missing_runtime_is_reported_once_with_the_policies_of_both_calls():
+    mutation = {"name": "m", "forEach": "workload.containers", "defaults": "{'tty': true}"}
+    rule = {"name": "r", "expression": "workload.gpus < 1"}
+    policies = [policy("both", mutations=[mutation], validations=[rule]), policy("checks", validations=[rule])]
+    (reason,) = review(trainjob(), rules({}, [*policies, policy("mutates", mutations=[mutation])], False)).unchecked
+    assert sorted(reason.partition("not checked in full: ")[2].split(", ")) == ["both", "checks", "mutates"]
+
+
 def test_a_rule_about_other_requests_needs_no_runtime():
     rule = {"name": "r", "expression": "size(workload.preemption.requests) > 0"}
     verdict = review(trainjob(), rules({}, [policy(kinds=["TrainJob"], validations=[rule])], False))
@@ -166,3 +174,31 @@ def test_a_volume_may_have_an_image_and_a_container_may_lack_one(of_pod):
     assert of_pod("workload.images.map(i, [i.name, i.path])", containers=[{"name": "c"}], volumes=volumes) == [
         ["weights", f"{POD}.volumes[1].image.reference"]
     ]
+
+
+def test_each_container_has_its_own_gpus(of_pod):
+    containers = [
+        asking("a", limits={GPU: 2}),
+        asking("b", requests={"amd.com/gpu": 1}),
+        asking("c", limits={"cpu": 1}),
+    ]
+    pod = {"containers": containers, "initContainers": [asking("d", limits={GPU: 8})]}
+    assert dict(of_pod("workload.containers.map(c, [c.name, c.gpus])", **pod)) == {"a": 2, "b": 1, "c": 0, "d": 8}
+
+
+def test_a_container_has_the_gpus_of_the_claims_that_it_names(value):  # noqa: F811
+    request = {"name": "r", "exactly": {"deviceClassName": "gpu.nvidia.com", "count": 4}}
+    template = {"apiVersion": "resource.k8s.io/v1", "kind": "ResourceClaimTemplate", "metadata": {"name": "four"}}
+    template["spec"] = {"spec": {"devices": {"requests": [request]}}}
+    pod = {
+        f"{POD}.containers": [asking("a", claims=[{"name": "g"}]), asking("b")],
+        f"{POD}.resourceClaims": [{"name": "g", "resourceClaimTemplateName": "four"}],
+    }
+    assert value("workload.containers.map(c, c.gpus)", jobset(pod), template=template) == [4, 0]
+
+
+def test_the_gpus_of_a_container_are_counted_only_for_a_rule_that_reads_them(monkeypatch):
+    monkeypatch.delattr("webhook.view.totals.gpus_of_pod")
+    each = {"name": "r", "forEach": "workload.containers.filter(c, has(c.spec.image))"}
+    mine = policy(validations=[each | {"expression": "false"}], mutations=[each | {"defaults": "{'tty': true}"}])
+    assert summary(review(jobset(), rules({}, [mine], False))) == ["Deny mine/r"]
