@@ -41,8 +41,8 @@ _VIEWS = ("workload", "oldWorkload")
 _COMPARISONS = frozenset({"oldObject", "oldWorkload", *(f"workload.{field}" for field in view.COMPARING_FIELDS)})
 _VIEWS_OF_METADATA = frozenset({"workload.parent", "workload.kueue"})
 _NEEDING_RUNTIME = frozenset(f"{holder}.{field}" for holder in (*_VIEWS, "") for field in view.FIELDS_NEEDING_RUNTIME)
-# Far more often than the view's, these are the requests of some `resources` or of `workload.preemption`.
-_NEEDING_RUNTIME -= {".requests"}
+# Far more often than the view's, these are the fields of a manifest, or the requests of `workload.preemption`.
+_NEEDING_RUNTIME -= {".requests", ".volumes"}
 
 # It is given the syntax tree of an expression, and may raise CompileError.
 Vet = Callable[[Expr], None]

@@ -83,7 +83,8 @@ class Defaulter:
         is_added_container = any(
             path == container.field for source in self._workload.kind.pod_sets for container in source.added_containers
         )
-        if (is_added_container or (len(path) > 1 and path[-2] in _LISTS_OF_MERGED_ITEMS)) and "spec" in defaults:
+        is_item = len(path) > 1 and path[-2] in (*_LISTS_OF_MERGED_ITEMS, "volumes")
+        if (is_added_container or is_item) and "spec" in defaults:
             return {key: value for key, value in defaults.items() if key != "spec"} | _as_map(defaults["spec"])
         return defaults
 
