@@ -112,6 +112,8 @@ SOUND = {
     "a launcher in a comment, a string and a file": jobset(shell(f"# {FOUR}\necho '{FOUR}'\ncat <<E\n{FOUR}\nE\n")),
     "options from a variable": jobset(shell("torchrun --nnodes=2 $OPTIONS train.py")),
     "variables from a ConfigMap": jobset("torchrun --nnodes=2 train.py", changes=FROM_CONFIG_MAP),
+    "the right address beside a ConfigMap": jobset(STATIC, changes=FROM_CONFIG_MAP),
+    "an address that a ConfigMap may fill": jobset(STATIC.replace(FIRST, "$(HEAD)"), changes=FROM_CONFIG_MAP),
     "a reference that a ConfigMap may fill": jobset(STATIC.replace("=2", "=$(N)"), changes=FROM_CONFIG_MAP),
     "variables that the script exports": in_script(
         f"export PET_NODE_RANK=$JOB_COMPLETION_INDEX PET_MASTER_ADDR={FIRST}", "torchrun --nnodes=2 t.py"
@@ -339,6 +341,22 @@ def test_one_finding_tells_of(name):
 )
 def test_a_finding_is_only_a_warning_if(manifest):
     assert [each.action for each in findings(manifest)] == ["Warn"]
+
+
+@pytest.mark.parametrize("address", ["NAME-w-0.NAME", "NAME-w-0-0.older"])
+@pytest.mark.parametrize("command", [STATIC, C10D, C10D.replace("--rdzv-backend=c10d", RANK)])
+def test_variables_from_a_config_map_do_not_hide_an_address_that_names_no_pod(command, address):
+    (finding,) = findings(jobset(command.replace(FIRST, address), changes=FROM_CONFIG_MAP))
+    assert finding.rule == "address"
+    assert finding.message.startswith("no pod is named")
+    # With the backend and the endpoint both given, no variable can move the rendezvous.
+    assert finding.action == ("Deny" if command == C10D and address.endswith("older") else "Warn")
+
+
+def test_a_trainjob_is_told_where_to_mount_shared_memory():
+    job = trainjob("torch", ["torchrun", "t.py"], resourcesPerNode={"limits": {"nvidia.com/gpu": 8}})
+    (finding,) = findings(job)
+    assert finding.message.endswith("at /dev/shm in spec.runtimePatches, or in the runtime")
 
 
 def test_one_of_a_jobsets_jobs_is_not_judged_as_if_it_were_the_whole():

@@ -190,6 +190,18 @@ class Launch:
         return self.settings.get(setting, NOT_KNOWN)
 
     @lazy
+    def as_written(self) -> "Launch":
+        """The launch if no unseen variable, such as one from `envFrom`, moves its rendezvous. It may be this one."""
+        defaults = {
+            setting: self.launcher.defaults[setting]
+            for setting in (Setting.ENDPOINT, Setting.BACKEND)
+            if self.launcher is TORCHRUN
+            and self.settings.get(setting) is NOT_KNOWN
+            and self.launcher.variables[setting] not in self.command.variables.values
+        }
+        return dataclasses.replace(self, settings={**self.settings, **defaults}) if defaults else self
+
+    @lazy
     def is_standalone(self) -> bool:
         return bool(self(Setting.STANDALONE).number)
 

@@ -97,6 +97,8 @@ def shared_memory_obstacles(container: Container) -> Iterator[Obstacle]:
             f"{gpus} GPUs share the default /dev/shm of 64 MiB, which NCCL and data loaders outgrow; "
             "mount an emptyDir with medium: Memory at /dev/shm"
         )
+        if container.pods.owner.path and container.pods.owner.kind == "JobSet":
+            message += " in spec.runtimePatches, or in the runtime"
         yield obstacle(LaunchCause.SHARED_MEMORY, container, Value("", (*container.path, "resources")), message)
 
 

@@ -64,11 +64,23 @@ class Member(NamedTuple):
 
 
 def rendezvous_obstacles(pod_sets: Sequence[PodSetContainers], directory: Directory) -> Iterator[Obstacle]:
+    found = list(_obstacles(pod_sets, directory, as_written=False))
+    yield from found
+    launches = (launch for _, containers in pod_sets for container in containers for launch in container.launches)
+    if any(launch.as_written is not launch for launch in launches):
+        # An address that names no pod is a mistake even if an unseen variable replaces it, but the job may then run.
+        reported = {each.path for each in found if each.cause is LaunchCause.ADDRESS}
+        for each in _obstacles(pod_sets, directory, as_written=True):
+            if each.cause is LaunchCause.ADDRESS and each.path not in reported:
+                yield each._replace(is_certain=False)
+
+
+def _obstacles(pod_sets: Sequence[PodSetContainers], directory: Directory, as_written: bool) -> Iterator[Obstacle]:
     groups: dict[object, list[Member]] = {}
     # By pod set, the pods that may join any rendezvous, because there is no telling what they run.
     undecided: dict[str, int] = {}
     for pods, containers in pod_sets:
-        members = [member for container in containers for member in _members(container, directory)]
+        members = [member for container in containers for member in _members(container, directory, as_written)]
         if sum(bool(container.launches) for container in containers) > 1:
             # The containers of one pod share its addresses, and may well meet there.
             members = [member for member in members if not addresses.is_own(member.host)]
@@ -88,11 +100,12 @@ def rendezvous_obstacles(pod_sets: Sequence[PodSetContainers], directory: Direct
         yield from _Rendezvous(members, others, has_neighbours, directory).obstacles()
 
 
-def _members(container: Container, directory: Directory) -> Iterator[Member]:
+def _members(container: Container, directory: Directory, as_written: bool) -> Iterator[Member]:
     # A script that starts launchers in the background may start several nodes in each pod.
     if len(container.launches) > 1 and any(launch.command.is_in_background for launch in container.launches):
         return
-    for launch in container.launches:
+    for read in container.launches:
+        launch = read.as_written if as_written else read
         if (nodes := launch.nodes) and launch.backend in (*_BACKENDS, UNKNOWN):
             host = launch.host_and_port[0] if launch.backend in _BACKENDS else UNKNOWN
             target = directory.find(host)
