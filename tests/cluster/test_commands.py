@@ -53,6 +53,22 @@ def test_check_live_takes_old_objects_and_runtimes_from_the_cluster(gate, ns, co
     }
 
 
+def test_check_live_says_once_that_a_stored_job_is_checked_only_for_changes(gate, ns, connection, traingate, write):
+    def notes(*manifests):
+        ran = traingate("check", write("a.yaml", *manifests), "--live", *connection, *gate.flags)
+        return [line for line in ran.err.splitlines() if "already in the cluster" in line]
+
+    gate.configure(GKE)
+    clean(ns.apply([jobset(), jobset(name="second"), runtime()]))
+    assert notes(runtime(), jobset(name="new")) == []
+    assert notes(jobset()) == [
+        f"note: JobSet {ns.name}/llm is already in the cluster, so only what the file changes was checked; "
+        f"run `traingate explain jobset/llm -n {ns.name}`"
+    ]
+    (note,) = notes(jobset(), jobset(name="second"))
+    assert "llm and 1 other job are already" in note
+
+
 def test_a_cluster_that_refuses_is_an_error_with_its_reason(gate, traingate, write):
     kubeconfig = f"--kubeconfig={gate.cluster.kubeconfig_for('stranger', 'no-such-token')}"
     for command in (["audit"], ["check", "--live", write("a.yaml", jobset())]):

@@ -22,10 +22,10 @@ from webhook.manifests.writing import to_yaml
 from webhook.offline import applying, stored
 from webhook.offline.auditing import FailedReads
 from webhook.offline.checked_policies import PolicyCompiler, is_policy
-from webhook.offline.simulator import Simulator, WriteResult, kinds_defined_by
+from webhook.offline.simulator import ObjectKey, Simulator, WriteResult, kinds_defined_by
 from webhook.paths import Json, lookup, with_value
 from webhook.policy.loading import Sources
-from webhook.text import shorten
+from webhook.text import plural, shorten
 from webhook.workload import applied
 
 _MAX_RECORD_SHOWN = 40
@@ -134,7 +134,7 @@ def command(
     # Every document is kept until the end, so frequent garbage collection would only scan them again and again.
     gc.set_threshold(200_000, 20, 1000)
     requester = user_info(user, groups)
-    cluster = live_rules = None
+    cluster = live_rules = kubeconfig_namespace = None
     if live:
         from webhook.cli import cluster_rules, clusters  # noqa: PLC0415 (--live brings urllib3)
 
@@ -185,6 +185,7 @@ def command(
         dry_runs = DryRuns(cluster.api, simulator, [simulator.key(document.value) for document in inputs.documents])
 
     compiler = PolicyCompiler(rules.kinds, inputs.documents)
+    stored_jobs: dict[ObjectKey, None] = {}
 
     def result_for(outcome: WriteResult, document: Document, patch: list[Json], shown_diff: str = "") -> Result:
         result = result_of(outcome, document, patch, shown_diff)
@@ -199,6 +200,9 @@ def command(
             outcome = simulator_for(document).apply(document.value, find_stored(document))
         if not outcome.covered and not document.remarks and not is_policy(document):
             return None
+        kind = rules.kinds.find(outcome.request.resource)
+        if live and outcome.request.old is not None and kind and not kind.is_template:
+            stored_jobs[simulator.key(document.value)] = None
         if dry_runs is not None:
             outcome = dry_runs.added_to(outcome)
         if document.unit in unreadable:
@@ -214,12 +218,27 @@ def command(
     judged = [result for result in results if result is not None]
     errors = inputs.errors + failed_reads.errors
     run = Run(judged + unrendered, errors, skipped=results.count(None) + inputs.others, strict=strict)
+    _note_stored_jobs(list(stored_jobs), kubeconfig_namespace)
     note_placeholders(judged)
     note_default_values(judged, search)
     run = run._replace(policies=rules.every_policy, switched_off=switched_off.counts(inputs.documents, rules.kinds))
     run = run._replace(not_read=[*inputs.not_read, *not_read_in([*context, *crds, *old]), *sources.hidden_policies()])
     report(run, output, stdin_filename)
     raise SystemExit(run.exit_status)
+
+
+def _note_stored_jobs(jobs: list[ObjectKey], current_namespace: str | None) -> None:
+    """An update is not blamed for what was wrong before it, so a job that is stuck would seem to be sound."""
+    if not jobs:
+        return
+    first, *others = jobs
+    who = f"{first.kind} {first.namespace}/{first.name} "
+    who += f"and {plural(len(others), 'other job')} are" if others else "is"
+    flag = "" if first.namespace == current_namespace else f" -n {first.namespace}"
+    terminal.print_notice(
+        f"{who} already in the cluster, so only what the {'files change' if others else 'file changes'} was checked; "
+        f"run `traingate explain {first.kind.lower()}/{first.name}{flag}`"
+    )
 
 
 def _diff(document: Document, mutated: Json) -> str:
