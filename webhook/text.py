@@ -10,6 +10,7 @@ _NEIGHBOURS = 8
 _CUTOFF = 0.7
 # Nearly every shorter name is one slip from a handful of guesses, so suggesting those would list them.
 _SHORTEST_PUBLIC_SUGGESTION = 4
+_GAP = " ... "
 
 
 class Message(str):
@@ -137,6 +138,19 @@ def shorten(text: str, limit: int) -> str:
     head = (limit - 3) // 2
     tail = limit - 3 - head
     return f"{text[:head]}...{text[len(text) - tail :]}"
+
+
+def shorten_sentence(text: str, limit: int) -> str:
+    """As `shorten`, but it cuts between words, and keeps the last clause whole if that takes at most half the room."""
+    if len(text) <= limit:
+        return text
+    room = limit - len(_GAP)
+    end = text[len(text) - room // 2 - 1 :]
+    _, semicolon, clause = end.rpartition("; ")
+    tail = clause if semicolon else end.partition(" ")[2]
+    head = text[: room - len(tail) + 1].rpartition(" ")[0]
+    # A very long word leaves no place to cut.
+    return f"{head}{_GAP}{tail}" if tail and len(head) >= room // 4 else shorten(text, limit)
 
 
 def plural(count: int, noun: str) -> str:

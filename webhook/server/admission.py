@@ -12,7 +12,7 @@ from webhook.engine import Finding, Request, Verdict
 from webhook.engine.disclosure import as_public
 from webhook.paths import Json
 from webhook.policy.model import AUDIT, DENY, WARN
-from webhook.text import plural, printable, shorten
+from webhook.text import plural, printable, shorten, shorten_sentence
 
 API_VERSION = "admission.k8s.io/v1"
 OPERATIONS = ("CREATE", "UPDATE", "DELETE", "CONNECT")
@@ -20,6 +20,10 @@ OPERATIONS = ("CREATE", "UPDATE", "DELETE", "CONNECT")
 # The API server cuts a warning at 256 characters once all of a write's warnings pass 4,096, and then drops the rest.
 _MAX_WARNING = 256
 _WARNING_ROOM = {"mutate": 1024, "validate": 3072}
+# What a TrainJob's finding says of a value that its author did not write. webhook/trainjob/rendering.py words it.
+_ORIGIN = re.compile(
+    r" \((?:from|in the JobSet made from|added by Trainer's \w+ plugin for) (?:Cluster)?TrainingRuntime [^()]*\)"
+)
 _MAX_DENIALS = 100
 _MAX_DENIAL = 2000
 _CODES = {"Unauthorized": 401, "Forbidden": 403, "RequestEntityTooLarge": 413, "Invalid": 422, "TooManyRequests": 429}
@@ -142,8 +146,7 @@ def _warnings(verdict: Verdict, phase: str) -> list[str]:
     texts = []
     for finding in verdict.findings:
         if finding.action == WARN:
-            full = f"{finding.label} {finding.describe()}"
-            texts.append(full if len(full) <= _MAX_WARNING else f"{finding.label} {finding.message}")
+            texts.append(_fullest_that_fits(finding))
     if phase == "validate":
         texts += [f"[traingate/unchecked] {reason}" for reason in verdict.unchecked]
     warnings: list[str] = []
@@ -151,7 +154,7 @@ def _warnings(verdict: Verdict, phase: str) -> list[str]:
     # Some room is kept for a last warning that counts those left out.
     room = _WARNING_ROOM[phase] - 80
     for text in unique:
-        warning = shorten(printable(shorten(text, _MAX_WARNING)), _MAX_WARNING)
+        warning = shorten_sentence(printable(shorten_sentence(text, _MAX_WARNING)), _MAX_WARNING)
         if (room := room - len(warning)) < 0:
             return [
                 *warnings,
@@ -159,6 +162,14 @@ def _warnings(verdict: Verdict, phase: str) -> list[str]:
             ]
         warnings.append(warning)
     return warnings
+
+
+def _fullest_that_fits(finding: Finding) -> str:
+    """The field and the place in the runtime go before any of the message does, since `check` gives them both."""
+    for text in (finding.describe(), finding.message):
+        if len(warning := f"{finding.label} {text}") <= _MAX_WARNING:
+            return warning
+    return _ORIGIN.sub("", warning)
 
 
 def _audit_annotations(verdict: Verdict) -> dict[str, str]:
