@@ -188,7 +188,11 @@ cases:
             - matchExpressions: [{key: gpu, operator: In, values: [NVIDIA A100]}]
             - matchExpressions: [{key: gpu, operator: In, values: [h100]}]
     findings:
-      - {rule: recent, action: Warn}
+      - rule: recent
+        action: Warn
+        message: >-
+          'NVIDIA A100' is not valid; use at most 63 letters, digits, '-', '_' and '.', with a letter or digit at each
+          end
 
   - name: an image that the kubelet cannot parse
     object: *job

@@ -68,6 +68,22 @@ def test_policies_shows_a_namespaces_settings_and_explains_one(traingate, write)
     assert "did you mean 'ttl'" in traingate("policies", "tll").err
 
 
+@pytest.mark.parametrize("name", ["queue/quota", "[queue/quota]"])
+def test_policies_explains_the_rule_that_a_finding_names(traingate, name):
+    ran = traingate("policies", name)
+    assert (ran.status, "  quota (Warn): " in ran.out, "can give at most" in ran.out) == (0, True, True)
+    assert "LocalQueue" not in ran.out
+    assert "has no rule 'qouta'; did you mean 'quota'?" in traingate("policies", "queue/qouta").err
+    assert "unknown policy 'qeue'; did you mean 'queue'?" in traingate("policies", "qeue/quota").err
+
+
+def test_policies_explains_a_built_in_check_in_words(traingate):
+    shown = traingate("policies", "pod-structure").out
+    assert "workload.obstacles" not in shown
+    assert "Deny pod\n" not in shown
+    assert "Deny the pod has no volume 'data'" in shown
+
+
 def steps(ran):
     return [[(step["step"], step["result"]) for step in result["steps"]] for result in ran.json()["results"]]
 

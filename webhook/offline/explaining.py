@@ -1,6 +1,7 @@
 """Policies in words, for `traingate policies` and the catalogue in the docs."""
 
 import os
+import re
 from typing import NamedTuple
 
 from webhook.cluster.interface import TRAINING_KINDS
@@ -8,9 +9,11 @@ from webhook.manifests.document import InputError, InputErrors
 from webhook.offline import suites
 from webhook.paths import Json
 from webhook.policy.config_files import TESTS_FILE
-from webhook.policy.model import ALL_KINDS, Policy
+from webhook.policy.model import ALL_KINDS, Policy, Rule
+from webhook.preflight.finders import FINDERS
 
 _ALWAYS_ON = "JobSet, TrainJob, runtimes"
+_OBSTACLES = re.compile(r"workload\.obstacles\.(\w+)\.(\w+)")
 
 
 class Example(NamedTuple):
@@ -43,3 +46,27 @@ def examples_of(policy: Policy) -> list[Example]:
     if cases[0].suite.value.get("policy", policy.name) not in (policy.name, policy.own_name):
         return []
     return [Example(case.fields["name"], case.fields.get("findings", [])) for case in cases]
+
+
+def examples_to_show(policy: Policy, only_rule: str | None) -> list[Example]:
+    """Those that tell a reader something: a case need not give the message that it expects."""
+    fixed = {rule.name: rule.message for rule in policy.rules if rule.test and not rule.message_program}
+    shown = []
+    for name, expected in examples_of(policy):
+        findings = [
+            finding | {"message": message}
+            for finding in expected
+            if only_rule in (None, finding["rule"])
+            and (message := finding.get("message") or fixed.get(finding["rule"]))
+        ]
+        if findings or not (expected or only_rule):
+            shown.append(Example(name, findings))
+    return shown
+
+
+def meaning_of(rule: Rule) -> str:
+    """Its expression, or words if that only names one of the checks that are written in Python."""
+    source = " ".join(rule.source.split())
+    if (named := _OBSTACLES.fullmatch(source)) and named[1] in FINDERS:
+        return next((words for cause, words in FINDERS[named[1]].causes.items() if cause == named[2]), source)
+    return source

@@ -1,6 +1,7 @@
 """`traingate policies`."""
 
 import json
+from collections.abc import Sequence
 
 import click
 
@@ -47,6 +48,8 @@ def command(
 ) -> None:
     """List the policies in force in a namespace, with their params and exceptions; or explain the one named NAME.
 
+    NAME may be POLICY/RULE, as in the brackets of a finding.
+
     Without -c or -p, it shows the Config and policies of the kubeconfig's cluster, if there is one.
     """
     is_asked_for = bool(kubeconfig or kube_context or sources.cluster or cluster_config.name)
@@ -68,12 +71,19 @@ def command(
     for assumption in reads.assumptions:
         terminal.print_notice(assumption)
     here = rules.policies_in(namespace)
+    name, rule = _policy_and_rule(name, here) if name else (name, None)
     chosen = [policy for policy in here if name in (None, policy.name, policy.own_name)]
     if name is None:
         chosen = [policy for policy in chosen if not policy.kyverno or policy.kyverno.namespace in ("", namespace)]
     if name and not chosen:
         hint = suggestion(name, [policy.name for policy in here]) or "; `traingate policies` lists them"
         raise InputError(f"unknown policy '{name}'{hint}")
+    parts = [each.name for policy in chosen for each in policy.rules]
+    parts += [each.name for policy in chosen for each in policy.mutations]
+    if rule and rule not in parts:
+        # A finding may name a step that is no rule, so the policy is still worth showing.
+        terminal.print_notice(f"policy '{name}' has no rule '{rule}'{suggestion(rule, parts)}")
+        rule = None
     entries = [_entry(policy, rules, namespace, overrides) for policy in chosen]
     preemption = rules.config.preemption(overrides)
     spot = {
@@ -85,12 +95,21 @@ def command(
         terminal.say(json.dumps({"namespace": namespace, "policies": entries, "preemption": spot}, indent=2))
     elif name:
         for policy, entry in zip(chosen, entries, strict=True):
-            _explain(policy, entry)
+            _explain(policy, entry, rule)
     else:
         terminal.print_table([["POLICY", "ACTION", "APPLIES TO", "PARAMS"], *map(_row, entries)])
         terminal.say("\n" + printable(f"Preemption in {namespace}: {_pairs(spot)}"))
         for entry in entries:
             _print_exceptions(entry)
+
+
+def _policy_and_rule(text: str, policies: Sequence[Policy]) -> tuple[str, str | None]:
+    """A policy's own name may have a slash in it too."""
+    text = text.removeprefix("[").removesuffix("]") or text
+    name, _, rule = text.rpartition("/")
+    if not name or any(text in (policy.name, policy.own_name) for policy in policies):
+        return text, None
+    return name, rule
 
 
 def _connect(kubeconfig: str | None, kube_context: str | None, is_asked_for: bool) -> tuple[LiveCluster | None, str]:
@@ -211,7 +230,7 @@ def _print_exceptions(entry: Json) -> None:
         terminal.say(printable(f"Exception to {entry['name']}: PolicyException {each['name']}{remarks}"))
 
 
-def _explain(policy: Policy, entry: Json) -> None:
+def _explain(policy: Policy, entry: Json, only_rule: str | None) -> None:
     terminal.say(click.style(printable(policy.name), bold=True) + printable(f" ({entry['file'] or 'built in'})"))
     if policy.description:
         terminal.say(click.wrap_text(printable(" ".join(policy.description.split())), 100))
@@ -225,14 +244,16 @@ def _explain(policy: Policy, entry: Json) -> None:
     _print_exceptions(entry)
     terminal.say("\nRules:")
     for rule, configured in zip(policy.rules, entry["rules"], strict=True):
-        terminal.say(printable(f"  {rule.name} ({_rule_state(configured)}): {' '.join(rule.source.split())}"))
+        if only_rule in (None, rule.name):
+            meaning = explaining.meaning_of(rule)
+            terminal.say(printable(f"  {rule.name} ({_rule_state(configured)}): {meaning}"))
     for mutation in policy.mutations:
-        for program in mutation.programs:
+        for program in mutation.programs if only_rule in (None, mutation.name) else ():
             terminal.say(printable(f"  {mutation.name} (Mutate): {' '.join(program.source.split())}"))
-    if examples := explaining.examples_of(policy):
+    if examples := explaining.examples_to_show(policy, only_rule):
         terminal.say("\nExamples, from its tests:")
     for title, findings in examples:
         terminal.say(printable(f"  {title}" + ("" if findings else ": admitted")))
         for finding in findings:
             action = click.style(finding["action"], fg=terminal.COLOURS[finding["action"]])
-            terminal.say(f"    {action} {printable(finding.get('message') or finding['rule'])}")
+            terminal.say(f"    {action} {printable(finding['message'])}")
