@@ -1,5 +1,6 @@
 """Work is counted in calls, so that it does not depend on the machine. The benchmark measures time and memory."""
 
+import gc
 import math
 import sys
 
@@ -47,12 +48,15 @@ def write(manifest, its_runtime, old=None, work=None):
 def work_of_creation_and_edit(name, mode, entries):
     manifest, its_runtime = growth.all_cases()[name](entries)
     work = Work()
+    # A collection could finalize what other tests have left behind, and those calls would count too.
+    gc.disable()
     sys.setprofile(work.count)
     try:
         stored = write(edit(manifest, {MODE: mode}), its_runtime, None, work)
         write(growth.with_toleration(stored), its_runtime, stored, work)
     finally:
         sys.setprofile(None)
+        gc.enable()
     return work
 
 
