@@ -1,6 +1,7 @@
 """libyaml's events to values. go-yaml, which kubectl uses, is a port of libyaml, so the two agree on syntax."""
 
 import re
+import sys
 from typing import Any, NamedTuple
 
 import yaml
@@ -125,7 +126,8 @@ class YamlReader:
             return resolve_tagged(event.tag, text)
         if not event.style:
             if text not in self._plain:
-                self._plain[text] = resolve(text)
+                # Documents then share their keys, which saves memory, and time in passing them between processes.
+                self._plain[text] = resolve(sys.intern(text))
             return self._plain[text]
         if self._has_slash_escape and event.style == '"':
             written = self._source.text[event.start_mark.index : event.end_mark.index]
