@@ -56,7 +56,7 @@ def test_a_job_that_waits_its_turn_hears_what_is_free_and_how_many_are_ahead(ten
     created = at(tenant.workload_of(jobset(name="second")), "metadata.creationTimestamp")
     tenant.wait(lambda: datetime.datetime.now(datetime.UTC).strftime("%FT%TZ") > created, "the next second")
     wait_in_queue(tenant, "third")
-    assert explain("jobset/first").out.startswith(f"JobSet {tenant.name}/first is running.")
+    tenant.wait(lambda: explain("jobset/first").out.startswith(f"JobSet {tenant.name}/first is running."), "its pods")
     tenant.wait(lambda: "1 of 3 GPUs" in explain("jobset/third").out, "the queue's status")
     said = explain("jobset/third").out
     assert said.startswith("Nothing keeps")
