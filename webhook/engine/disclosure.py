@@ -7,13 +7,12 @@ Such a caller may be any pod, asking in anyone's name. `as_public` lets through 
 from collections.abc import Iterator
 
 from webhook.cel import Program
-from webhook.cluster.interface import JOBS, PODS
-from webhook.engine.request import CREATE, Facts, Request
+from webhook.engine.request import Facts, Request
 from webhook.engine.verdict import INCONCLUSIVE, Finding, Outcome, Verdict
 from webhook.kube import shape
 from webhook.kube.errors import CannotJudge
 from webhook.paths import format_path, lookup
-from webhook.policy.matching import Route, may_match
+from webhook.policy.matching import may_match_pods_or_jobs
 from webhook.policy.model import Policy
 from webhook.text import Message, private, public, public_form
 from webhook.trainjob.model import OwnedJobSet, TrainJob
@@ -51,7 +50,7 @@ def sees_only_the_request(policy: Policy, facts: Facts) -> bool:
     """Whether all that the policy's expressions can read in this review was sent, or is in traingate's own files."""
     workload = facts.workload
     # The Pods that it is shown may have what a mutating policy has taken from the cluster.
-    if facts.settings.predicted and any(may_match(policy, Route(each, CREATE)) for each in (PODS, JOBS)):
+    if facts.settings.predicted and may_match_pods_or_jobs(policy):
         return False
     if policy.param_source or isinstance(workload, TrainJob | OwnedJobSet):
         return False

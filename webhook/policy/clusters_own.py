@@ -40,7 +40,7 @@ def compile_if_about_pods_or_jobs(manifest: Json) -> Policy | None:
     matches: tuple[Json, ...] = (lookup(manifest, ("spec", "matchConstraints")) or {},)
     name, own_format = manifest["metadata"]["name"], Format(manifest["kind"])
     policy = Policy(name, "", "", matches, (), {}, (), ignores_errors=False, format=own_format)
-    if not any(matching.may_match(policy, route) for route in _ROUTES):
+    if not matching.may_match_pods_or_jobs(policy):
         return None
     try:
         if own_format.is_kubernetes_own:

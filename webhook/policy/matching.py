@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import NamedTuple
 
-from webhook.cluster.interface import NAMESPACES, Resource, Selection
+from webhook.cluster.interface import JOBS, NAMESPACES, PODS, Resource, Selection
 from webhook.paths import Json, lookup
 from webhook.policy.model import Policy
 from webhook.scheduling.terms import accepts
@@ -85,6 +85,11 @@ def in_rules(match: Json, route: Route, name: str | None) -> bool:
 def may_match(policy: Policy, route: Route) -> bool:
     """Whether some request on this route could match, whatever its name, labels and namespace."""
     return route.resource.plural not in _EXEMPT and all(in_rules(match, route, None) for match in policy.matches)
+
+
+def may_match_pods_or_jobs(policy: Policy) -> bool:
+    """Whether it could match the creation of one."""
+    return any(may_match(policy, Route(resource, "CREATE")) for resource in (PODS, JOBS))
 
 
 def selects_namespaces(policy: Policy) -> bool:

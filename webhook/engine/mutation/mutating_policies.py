@@ -244,11 +244,10 @@ def _patched(shown: Json, patch: PatchExpression, scope: Json, subject: Subject,
         return shown
     # An unknown field is dropped from a custom resource, and from whatever a webhook such as Kyverno sends back.
     is_strict = subject.request.resource in BUILT_INTO_KUBERNETES and not (policy.kyverno or policy.is_api_servers)
-    errors, earlier = (
-        decoding_errors(without_nulls(each, ()), subject.schema, not is_strict) for each in (patched, shown)
-    )
-    known = {(error.path[-1], error.message) for error in earlier}
-    _raise_first([error for error in errors if (error.path[-1], error.message) not in known], _Undecodable)
+    if errors := decoding_errors(without_nulls(patched, ()), subject.schema, not is_strict):
+        earlier = decoding_errors(without_nulls(shown, ()), subject.schema, not is_strict)
+        known = {(error.path[-1], error.message) for error in earlier}
+        _raise_first([error for error in errors if (error.path[-1], error.message) not in known], _Undecodable)
     return patched
 
 

@@ -42,7 +42,7 @@ def is_for(policy: Policy, resource: Resource) -> bool:
 
 def is_for_templates(bound: BoundPolicy) -> bool:
     policy = bound.policy
-    return policy.format.only_mutates and bound.projects_pods and any(is_for(policy, r) for r in MADE_FROM_TEMPLATES)
+    return policy.format.only_mutates and bound.projects_pods and matching.may_match_pods_or_jobs(policy)
 
 
 def on_object(
